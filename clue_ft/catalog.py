@@ -1,0 +1,39 @@
+"""The tasks, boards and experiments that ship with the package, read without starting Hydra."""
+
+from pathlib import Path
+
+from clue_ft.config import Board, TaskConfig, from_yaml
+from clue_ft.errors import unknown
+
+
+def _shipped(name: str) -> Path:
+    """A wheel holds conf/ and experiments/ inside the package; a checkout holds them beside it."""
+    package = Path(__file__).resolve().parent
+    return package / f"_{name}" if (package / f"_{name}").is_dir() else package.parent / name
+
+
+CONF = _shipped("conf")
+EXPERIMENTS = _shipped("experiments")
+
+
+def options(group: str) -> list[str]:
+    folder = EXPERIMENTS if group == "experiment" else CONF / group
+    return sorted(file.relative_to(folder).as_posix().removesuffix(".yaml") for file in folder.rglob("*.yaml"))
+
+
+def load_task(name: str) -> TaskConfig:
+    return from_yaml(TaskConfig, _file("task", name), section="task")
+
+
+def load_board(name: str) -> Board:
+    return from_yaml(Board, _file("board", name))
+
+
+def load_diagnostics() -> TaskConfig:
+    return from_yaml(TaskConfig, CONF / "diagnostics.yaml")
+
+
+def _file(group: str, name: str) -> Path:
+    if name not in options(group):
+        raise unknown(group, name, options(group))
+    return CONF / group / f"{name}.yaml"

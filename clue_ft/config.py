@@ -1,0 +1,219 @@
+"""The typed schema that conf/ fills. docs/configuration.md explains each key.
+
+A run's name hashes the settings that differ from the defaults here, so a new key leaves old runs' names alone.
+For the same reason a default here must never change: set another value in conf/ instead.
+"""
+
+import math
+import re
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import yaml
+from omegaconf import MISSING, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from clue_ft.errors import UserError, first_line, unknown
+
+Schema = TypeVar("Schema")
+
+PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+PATH_KEYS = (
+    "output_dir",
+    "data.dir",
+    "data.train_file",
+    "data.dev_file",
+    "data.test_file",
+    "model.path",
+    "submit.output",
+)
+
+
+@dataclass
+class Source:
+    """Where a task's data is published."""
+
+    archive: str = MISSING  # the official zip's name, without its ending
+    sha256: str = MISSING
+    mirror_md5: str | None = None  # set where PaddleNLP mirrors the zip
+    hub_config: str | None = None  # set where the hub's clue/clue can stand in for the zip
+
+
+@dataclass
+class TestSet:
+    """An official test file, and enough facts to know it again without having it."""
+
+    versions: list[str] = MISSING
+    file: str = MISSING
+    submission: str = MISSING
+    rows: int | None = None
+    fingerprint: str | None = None
+    ids: str | None = None  # digest of the ids: in file order for rows, sorted for keys
+    first_id: str | None = None  # the lowest
+    groups: int | None = None  # lines of the file, for ChID, whose rows and fingerprint are not published
+
+
+@dataclass
+class TaskConfig:
+    name: str = MISSING
+    source: Source = field(default_factory=Source)
+    train: list[str] = field(default_factory=list)
+    dev: list[str] = field(default_factory=list)
+    rows: dict[str, int] = field(default_factory=dict)  # labelled examples in the official train and dev
+    tests: list[TestSet] = field(default_factory=list)
+    reader: str = MISSING
+    fields: dict[str, list[str]] = field(default_factory=dict)  # what the reader needs -> names it may have in a file
+    labels: list[str] = field(default_factory=list)
+    answer: str = "label"  # what a submission holds: label, option, blank or text
+    metric: str = "accuracy"
+    stale_names: list[str] = field(default_factory=list)
+    published: dict[str, float] = field(default_factory=dict)  # model -> dev score
+    published_source: str = ""
+
+    def test_set(self, version: str) -> TestSet:
+        for test in self.tests:
+            if version in test.versions:
+                return test
+        raise unknown(f"{self.name} test version", version, [v for test in self.tests for v in test.versions])
+
+
+@dataclass
+class ModelConfig:
+    name: str = MISSING
+    path: str = MISSING
+    revision: str | None = None
+    lower_case: bool | None = None
+    num_layers: int | None = None
+    dropout: float | None = None
+    trust_remote_code: bool = False
+
+
+@dataclass
+class DataConfig:
+    dir: str | None = None
+    train_file: str | None = None
+    dev_file: str | None = None
+    test_file: str | None = None
+    test_version: str = "1.1"
+    max_length: int = 128
+    to_simplified: bool = False
+    limit_train: int | None = None
+    limit_dev: int | None = None
+    limit_test: int | None = None
+
+
+@dataclass
+class TrainConfig:
+    epochs: float = 3
+    max_steps: int | None = None
+    lr: float = 3e-5
+    batch_size: int = 32
+    warmup: float = 0.1
+    weight_decay: float = 0.01
+    adam_epsilon: float = 1e-8
+    bias_correction: bool = True
+    max_grad_norm: float = 1.0
+    precision: str = "auto"
+    unpad: bool = True
+    eval_every: int | None = None
+    patience: int | None = None
+    max_tokens: int | None = None
+    processes: int | None = None
+    log_every: int = 10
+    save_every: int = 500
+
+
+@dataclass
+class TrackerConfig:
+    name: str = "none"
+
+
+@dataclass
+class SubmitConfig:
+    """With a board set, the command ends by packing its runs into a zip."""
+
+    board: str | None = None
+    output: str | None = None
+    unofficial: bool = False
+
+
+@dataclass
+class Config:
+    task: TaskConfig = field(default_factory=TaskConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    head: dict[str, Any] = field(default_factory=dict)  # its name, and the arguments of its class
+    data: DataConfig = field(default_factory=DataConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    tracker: TrackerConfig = field(default_factory=TrackerConfig)
+    submit: SubmitConfig = field(default_factory=SubmitConfig)
+    seed: int = 42
+    output_dir: str = "outputs"
+
+
+@dataclass
+class Board:
+    name: str = MISSING
+    test_version: str = MISSING
+    tasks: list[str] = MISSING
+    optional: list[str] = field(default_factory=list)  # accepted in a zip, left out of the mean
+
+
+_RANGES: dict[str, tuple[float, float]] = {
+    "seed": (0, 2**32 - 1),
+    "model.num_layers": (1, math.inf),
+    "model.dropout": (0, 0.99),
+    "data.max_length": (8, math.inf),
+    "train.warmup": (0, 1),
+    **{f"data.limit_{split}": (0, math.inf) for split in ("train", "dev", "test")},
+    **{
+        f"train.{key}": (0, math.inf)
+        for key in ("epochs", "max_steps", "lr", "weight_decay", "adam_epsilon", "max_grad_norm")
+    },
+    **{
+        f"train.{key}": (1, math.inf)
+        for key in ("batch_size", "eval_every", "patience", "max_tokens", "processes", "log_every", "save_every")
+    },
+}
+
+
+def flatten(values: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{'train': {'lr': 1}} -> {'train.lr': 1}"""
+    flat = {}
+    for key, value in values.items():
+        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value})
+    return flat
+
+
+def validate(config: Config) -> None:
+    values = flatten(asdict(config))
+    for key, (low, high) in _RANGES.items():
+        value = values[key]
+        if value is not None and not (low <= value <= high and math.isfinite(value)):
+            allowed = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+            raise UserError(f"{key}={value} is out of range: it must be {allowed}.")
+    if config.train.precision not in PRECISIONS:
+        raise unknown("train.precision", config.train.precision, PRECISIONS)
+    config.task.test_set(config.data.test_version)
+
+
+def to_yaml(config: Config) -> str:
+    return yaml.safe_dump(asdict(config), allow_unicode=True, sort_keys=False)
+
+
+def from_yaml(schema: type[Schema], path: Path, section: str | None = None) -> Schema:
+    """Fill a schema from a plain YAML file. Nothing in the file is interpolated or run."""
+    try:
+        values = yaml.safe_load(path.read_text(encoding="utf-8"))
+        literal = _escape(values[section] if section else values)
+        return cast(Schema, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), literal)))
+    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def _escape(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _escape(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_escape(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

@@ -1,0 +1,1 @@
+"""From zips, folders and downloads to typed examples."""

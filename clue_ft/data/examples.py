@@ -1,0 +1,66 @@
+"""What readers make and heads take. `label` is None, and `answers` empty, where the gold answer is not known."""
+
+from typing import NamedTuple
+
+Id = int | str
+Span = tuple[int, int]  # characters; the end is exclusive
+Answer = str | int  # a label, a piece of text, or an option's index
+
+
+class TextExample(NamedTuple):
+    """One text, or two, to classify."""
+
+    id: Id
+    text: str
+    pair: str | None = None
+    keep: tuple[Span, ...] = ()  # parts of `text` that must survive truncation
+    label: str | None = None
+
+
+class SpanExample(NamedTuple):
+    """A question whose answer is a piece of its context."""
+
+    id: Id
+    question: str
+    context: str
+    answers: tuple[str, ...] = ()
+    span: Span | None = None  # where the answer to train on lies
+
+
+class ChoiceExample(NamedTuple):
+    id: Id
+    passage: str
+    question: str
+    options: tuple[str, ...]
+    label: int | None = None
+
+
+class BlankExample(NamedTuple):
+    """One blank of a passage. The blanks of a group share their options, and no two take the same."""
+
+    id: Id
+    pieces: tuple[str, ...]  # the passage, cut at all its blanks
+    blank: int  # this blank follows pieces[blank]
+    options: tuple[str, ...]
+    group: int
+    label: int | None = None
+
+
+Example = TextExample | SpanExample | ChoiceExample | BlankExample
+
+
+def gold(example: Example) -> Answer | tuple[str, ...] | None:
+    return example.answers if isinstance(example, SpanExample) else example.label
+
+
+def texts(example: Example) -> tuple[str, ...]:
+    """All the text that a model is shown."""
+    match example:
+        case TextExample():
+            return (example.text,) if example.pair is None else (example.text, example.pair)
+        case SpanExample():
+            return example.question, example.context
+        case ChoiceExample():
+            return example.passage, example.question, *example.options
+        case BlankExample():
+            return *example.pieces, *example.options

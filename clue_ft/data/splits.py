@@ -1,0 +1,136 @@
+"""Loading a split: find its files, read them, tell whether they are the official ones, and take the sample."""
+
+import hashlib
+import random
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+
+from clue_ft.config import DataConfig, TaskConfig, TestSet
+from clue_ft.data.examples import BlankExample, Example, SpanExample, gold, texts
+from clue_ft.data.readers import NO_AGREEMENT, READERS, Reading
+from clue_ft.data.sources import MissingData, data_folder, find_file
+from clue_ft.data.text import File
+from clue_ft.errors import UserError, unknown
+from clue_ft.files import checksum
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass
+class Split:
+    examples: list[Example]
+    source: str
+    total: int  # examples before any limit
+    repairs: dict[str, int] = field(default_factory=dict)
+    left_out: frozenset[int] = frozenset()  # positions of the rows that have no gold label
+    unofficial: str | None = None  # why this is not the official split in full
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self.examples)
+
+
+def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = True) -> Split | None:
+    """None where `data.limit_<name>=0` skips the split."""
+    limit, own_file = getattr(data, f"limit_{name}"), getattr(data, f"{name}_file")
+    if limit == 0:
+        return None
+    files: list[File]
+    if own_file:
+        files = [Path(own_file).expanduser()]
+    elif name == "test":
+        files = [_find_test_file(task, data, download)]
+    else:
+        files = [find_file(task, data_folder(data.dir), file, download) for file in getattr(task, name)]
+    split = read_split(task, files, labelled=name != "test")
+    if name == "test":
+        split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
+    elif split.total != task.rows.get(name, split.total):
+        split.unofficial = f"{split.source} has {split.total:,} examples; the official set has {task.rows[name]:,}"
+    if limit is None or limit >= split.total:
+        return split
+    limited = f"data.limit_{name} keeps {limit:,} of {split.total:,} examples"
+    reason = f"{split.unofficial}, and {limited}" if split.unofficial else limited
+    return Split(sample(split.examples, limit), split.source, split.total, split.repairs, unofficial=reason)
+
+
+def read_split(task: TaskConfig, files: Sequence[File], labelled: bool) -> Split:
+    if task.reader not in READERS:
+        raise unknown("task.reader", task.reader, READERS)
+    reading, source = Reading(task, labelled), " and ".join(map(str, files))
+    rows = [example for file in files for example in READERS[task.reader](file, reading)]
+    examples = [example for example in rows if gold(example) != NO_AGREEMENT]
+    left_out = frozenset(position for position, example in enumerate(rows) if gold(example) == NO_AGREEMENT)
+    if left_out:
+        reading.repairs[f"rows labelled {NO_AGREEMENT!r} left out"] = len(left_out)
+    if not examples:
+        raise UserError(f"{source} holds no usable examples.")
+    return Split(examples, source, len(examples), dict(reading.repairs), left_out)
+
+
+def sample(examples: list[Example], size: int) -> list[Example]:
+    """The same examples for every seed, in file order. Blanks stay with their group, since they are decoded jointly."""
+
+    def unit(position: int) -> int:
+        example = examples[position]
+        return example.group if isinstance(example, BlankExample) else position
+
+    units = [list(positions) for _, positions in groupby(range(len(examples)), unit)]
+    draw = random.Random(0).random  # the one method whose stream Python promises to keep
+    units.sort(key=lambda _: draw())
+    return [examples[position] for position in sorted([p for positions in units for p in positions][:size])]
+
+
+def fingerprint(examples: Sequence[Example]) -> str:
+    """A hash of the content, which the file's encoding and layout do not change. conf/task pins its values."""
+    state = hashlib.sha256()
+    for example in examples:
+        place = example.span if isinstance(example, SpanExample) else getattr(example, "group", None)
+        state.update("\x1f".join((f"\x1e{example.id} {gold(example)} {place}", *texts(example))).encode())
+    return state.hexdigest()[:16]
+
+
+def _find_test_file(task: TaskConfig, data: DataConfig, download: bool) -> File:
+    folder, test = data_folder(data.dir), task.test_set(data.test_version)
+    try:
+        return find_file(task, folder, test.file, download)
+    except MissingData as missing:
+        # Zips from before 2021 hold only the 1.0 test set, under the name test.json.
+        try:
+            old = find_file(task, folder, "test.json", download=False)
+        except MissingData:
+            raise missing from None
+        if not _is(test, read_split(task, [old], labelled=False)):
+            raise
+        return old
+
+
+def _why_unofficial(split: Split, file: File, task: TaskConfig, version: str) -> str | None:
+    test = task.test_set(version)
+    if _is(test, split) or (test.fingerprint is None and _is_in_official_zip(file, task, test)):
+        return None
+    for other in task.tests:
+        if _is(other, split):
+            raise UserError(
+                f"{file} is the {other.versions[0]} test set of {task.name}, not {version}. "
+                f"Get the current {task.source.archive}.zip, or ask for test version {other.versions[0]}."
+            )
+    return f"{file} is not the official {version} test set"
+
+
+def _is(test: TestSet, split: Split) -> bool:
+    if test.fingerprint is not None:
+        return split.fingerprint == test.fingerprint
+    first, last = split.examples[0], split.examples[-1]
+    return isinstance(last, BlankExample) and (first.id, last.group + 1) == (test.first_id, test.groups)
+
+
+def _is_in_official_zip(file: File, task: TaskConfig, test: TestSet) -> bool:
+    if not isinstance(file, zipfile.Path) or file.name != test.file:
+        return False
+    archive = Path(str(file.root.filename))
+    return archive.is_file() and checksum(archive) == task.source.sha256

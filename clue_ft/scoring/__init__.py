@@ -1,0 +1,1 @@
+"""From scores to answers, and from answers to metrics."""

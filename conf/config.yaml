@@ -1,0 +1,19 @@
+# python -m clue_ft task=cmrc --cfg
+# The keys and their defaults are in clue_ft/config.py. A task brings its own head and recipe.
+defaults:
+  - schema
+  - _self_
+  - model: roberta-wwm
+  - head: classification
+  - task: null
+  - tracker: none
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+# A run names its own folder, so Hydra gets one hidden place for its record of the last sweep.
+hydra:
+  output_subdir: null
+  sweep:
+    dir: ${output_dir}/.sweep
+    subdir: .

@@ -1,0 +1,2 @@
+# One label for a text or a pair of texts.
+name: classification

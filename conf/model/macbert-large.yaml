@@ -1,0 +1,4 @@
+# python -m clue_ft task=tnews model=macbert-large
+# MacBERT, large.
+name: macbert-large
+path: hfl/chinese-macbert-large

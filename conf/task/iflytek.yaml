@@ -1,0 +1,53 @@
+# @package _global_
+# python -m clue_ft task=iflytek
+# IFLYTEK: the category of an app's description.
+defaults:
+  - override /head: classification
+
+task:
+  name: iflytek
+  source:
+    archive: iflytek_public
+    sha256: c59b961b29f1d0bad0c5e01aa62e4a61a80e9cfb980ce89b06c000851fbb3b06
+    mirror_md5: 19e4b19947db126f69aae18db0da2b87
+    hub_config: iflytek
+  train: [train.json]
+  dev: [dev.json]
+  rows: {train: 12133, dev: 2599}
+  tests:
+    - versions: ["1.0", "1.1"]
+      file: test.json
+      submission: iflytek_predict.json
+      rows: 2600
+      fingerprint: "9404320d59d51a43"
+      ids: "c23630ff7c949800"
+      first_id: "0"
+  reader: texts
+  fields:
+    text: [sentence]
+  labels: ["0", "1", "2", "3", "4", "5", "6", "7", "8", "9", "10", "11", "12", "13", "14", "15", "16", "17", "18",
+    "19", "20", "21", "22", "23", "24", "25", "26", "27", "28", "29", "30", "31", "32", "33", "34", "35", "36", "37",
+    "38", "39", "40", "41", "42", "43", "44", "45", "46", "47", "48", "49", "50", "51", "52", "53", "54", "55", "56",
+    "57", "58", "59", "60", "61", "62", "63", "64", "65", "66", "67", "68", "69", "70", "71", "72", "73", "74", "75",
+    "76", "77", "78", "79", "80", "81", "82", "83", "84", "85", "86", "87", "88", "89", "90", "91", "92", "93", "94",
+    "95", "96", "97", "98", "99", "100", "101", "102", "103", "104", "105", "106", "107", "108", "109", "110", "111",
+    "112", "113", "114", "115", "116", "117", "118"]
+  metric: accuracy
+  published_source: PaddleNLP, dev, best of a grid
+  published:
+    bert-base: 61.29
+    roberta-wwm: 61.23
+    roberta-wwm-large: 62.02
+    ernie: 62.25
+    ernie3-medium: 60.67
+    ernie3-base: 61.56
+    ernie3-xbase: 61.87
+    rbt3: 59.18
+
+# PaddleNLP's best recipe for RoBERTa-wwm-ext.
+data:
+  max_length: 128
+train:
+  epochs: 3
+  lr: 5e-5
+  batch_size: 16

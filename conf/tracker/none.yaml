@@ -1,0 +1,2 @@
+# Metrics go to the run folder and nowhere else.
+name: none
