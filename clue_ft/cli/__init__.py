@@ -1,0 +1,46 @@
+"""The command line. Each command is a module with `configure(parser)` and `main(arguments)`, imported on demand."""
+
+import argparse
+import importlib
+import signal
+import sys
+from collections.abc import Sequence
+
+from clue_ft.console import set_up_console
+from clue_ft.errors import Interrupted, UserError, unknown
+from clue_ft.launch import is_main_process
+
+COMMANDS = {
+    "predict": "predict with a finished run",
+    "score": "score a prediction file against dev",
+    "submit": "pack runs into a checked zip",
+    "check": "list all that is wrong with a zip",
+    "data": "fetch, verify and audit data",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    set_up_console(quiet=not is_main_process())
+    try:
+        return _dispatch(words)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except (Interrupted, KeyboardInterrupt) as stop:
+        print("Stopped. The same command goes on from the last saved state.", file=sys.stderr)
+        return 128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT)
+
+
+def _dispatch(words: list[str]) -> int:
+    name = words.pop(0) if words and "=" not in words[0] and words[0][:1] not in "-~" else None
+    if name is not None and name not in COMMANDS:
+        raise UserError(f"{unknown('command', name, COMMANDS)} To train, give no command: `clue-ft task=cmrc`.")
+    command = importlib.import_module(f"{__name__}.{name or 'train'}")
+    parser = argparse.ArgumentParser(
+        prog=f"clue-ft {name}" if name else "clue-ft",
+        description=command.__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    command.configure(parser)
+    return command.main(parser.parse_intermixed_args(words))

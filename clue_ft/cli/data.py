@@ -1,0 +1,37 @@
+"""Fetch the tasks' data if it is absent, verify it, and audit it."""
+
+import argparse
+
+from clue_ft import catalog
+from clue_ft.cli.options import add_data_dir
+from clue_ft.errors import UserError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("words", nargs="*", metavar="TASK", help="tasks (all), and any settings such as model=xlm-r")
+    add_data_dir(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from hydra import compose
+
+    from clue_ft.audit import audit
+    from clue_ft.compose import as_overrides, hydra_session, to_config
+
+    settings = [word for word in arguments.words if "=" in word]
+    # Most Chinese encoders share BERT's vocabulary.
+    if not any(word.startswith("model=") for word in settings):
+        settings.append("model=bert-base")
+    with hydra_session():
+        tasks = [word for word in arguments.words if "=" not in word] or catalog.options("task")
+        configs = [to_config(compose("config", as_overrides([f"task={task}", *settings]))) for task in tasks]
+    failures = []
+    for config in configs:
+        config.data.dir = arguments.data_dir or config.data.dir
+        try:
+            print(audit(config), flush=True)
+        except UserError as error:
+            failures.append(str(error))
+    if failures:
+        raise UserError("\n".join(failures))
+    return 0

@@ -1,0 +1,18 @@
+"""Arguments that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from clue_ft import catalog
+
+
+def path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def add_board(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--board", default="clue1.1", help=f"{' or '.join(catalog.options('board'))} (%(default)s)")
+
+
+def add_data_dir(parser: argparse.ArgumentParser, default: str = "$CLUE_DATA_DIR, else the user's cache") -> None:
+    parser.add_argument("--data-dir", metavar="DIR", help=f"holds official zips or unpacked folders ({default})")

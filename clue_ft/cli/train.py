@@ -1,0 +1,41 @@
+"""Fine-tune a Chinese encoder on CLUE tasks, score dev and predict test.
+
+clue-ft task=cmrc model=roberta-wwm train.lr=2e-5
+clue-ft -m task=afqmc,tnews seed=1,2,3
+clue-ft experiment=clue11
+"""
+
+import argparse
+import textwrap
+
+from clue_ft import __version__, catalog
+from clue_ft.cli import COMMANDS
+from clue_ft.cli.options import path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="settings; --cfg lists them all")
+    parser.add_argument("-m", "--multirun", action="store_true", help="sweep over comma-separated values")
+    parser.add_argument("-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the config and stop")
+    parser.add_argument("--config-dir", type=path, metavar="DIR", help="your own task/, model/ or experiment/ files")
+    parser.add_argument("--version", action="version", version=f"clue_ft {__version__}")
+    commands = "".join(f"\n  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
+    groups = (
+        textwrap.fill(
+            f"{group}: {' '.join(catalog.options(group))}", 100, subsequent_indent="  ", break_on_hyphens=False
+        )
+        for group in ("task", "model", "head", "experiment")
+    )
+    parser.epilog = f"other commands, each with its own --help:{commands}\n\n" + "\n".join(groups)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    from clue_ft import jobs
+    from clue_ft.compose import as_overrides
+
+    overrides = as_overrides(arguments.overrides, arguments.config_dir)
+    if arguments.cfg:
+        print(jobs.show_config(overrides), end="")
+    else:
+        jobs.run_all(overrides, arguments.multirun)
+    return 0

@@ -1,0 +1,132 @@
+"""From `key=value` words to a checked Config, through Hydra."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import cast
+
+import yaml
+from hydra import initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from clue_ft import catalog
+from clue_ft.config import PATH_KEYS, Config, flatten, validate
+from clue_ft.data.sources import BUNDLED
+from clue_ft.errors import UserError, first_line, unknown
+
+_GROUPS = ("task", "model", "head", "tracker", "experiment")
+
+
+@contextmanager
+def hydra_session() -> Iterator[None]:
+    """Starts Hydra on conf/ and experiments/, and puts its errors in the user's terms."""
+    store = ConfigStore.instance()
+    store.store(name="schema", node=Config)
+    for name in catalog.options("experiment"):
+        node = OmegaConf.load(catalog.EXPERIMENTS / f"{name}.yaml")
+        store.store(group="experiment", name=name, node=node, package="_global_")
+    try:
+        with initialize_config_dir(str(catalog.CONF), job_name="clue_ft", version_base="1.3"):
+            yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise _explain(error) from error
+
+
+def as_overrides(words: Sequence[str], config_dir: Path | None = None) -> list[str]:
+    """Quotes what Hydra's grammar would refuse or misread, such as Chinese text, ~, brackets and = in a path."""
+    overrides = [_quote(word) for word in words]
+    if config_dir is not None:
+        if not config_dir.is_dir():
+            raise UserError(f"--config-dir {config_dir} is not a folder.")
+        overrides.append(f"hydra.searchpath=[{_quoted(f'file://{config_dir.resolve()}')}]")
+    return overrides
+
+
+def is_sweep(overrides: Sequence[str]) -> bool:
+    return any(override.is_sweep_override() for override in OverridesParser.create().parse_overrides(list(overrides)))
+
+
+def to_config(composed: DictConfig) -> Config:
+    if OmegaConf.is_missing(composed.task, "name"):
+        raise UserError(f"Name a task, as in `clue-ft task=cmrc`. The tasks are {', '.join(catalog.options('task'))}.")
+    config = cast(Config, OmegaConf.to_object(composed))
+    validate(config)
+    _settle_paths(config)
+    # A checkpoint in place of the named one must not inherit its name, or its published scores.
+    named = catalog.CONF / "model" / f"{config.model.name}.yaml"
+    if named.is_file() and yaml.safe_load(named.read_text(encoding="utf-8"))["path"] != config.model.path:
+        config.model.name = Path(config.model.path).name
+    return config
+
+
+def _settle_paths(config: Config) -> None:
+    """Absolute paths, so that a saved config means the same from any working directory."""
+    for key in PATH_KEYS:
+        section, _, name = key.rpartition(".")
+        owner = getattr(config, section) if section else config
+        value = getattr(owner, name)
+        if value is None or value == BUNDLED:
+            continue
+        path = Path(value).expanduser()
+        if key == "output_dir" or key == "submit.output":
+            setattr(owner, name, str(path))  # printed often, and never read back
+        elif key != "model.path" or path.exists():
+            setattr(owner, name, str(path.absolute()))
+
+
+def _quote(word: str) -> str:
+    key, equals, value = word.partition("=")
+    if not equals and not word.startswith("~"):
+        raise UserError(f"{word!r} is not of the form key=value. If it is part of a path, put the path in quotes.")
+    is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""['"]|\$\{""", value)
+    if not is_path and _parses(word):
+        return word
+    # Commas still sweep, unless they lie inside brackets or in the name of something that exists.
+    whole = is_path and "," in value and _exists(value)
+    pieces = [value] if whole else re.split(r",(?![^(\[]*[)\]])", value)
+    quoted = f"{key}={','.join(map(_quoted, pieces))}"
+    if not _parses(quoted):
+        raise unknown("key", key, _keys())
+    return quoted
+
+
+def _exists(value: str) -> bool:
+    """Whether the path exists at least as far as its last comma."""
+    path = Path(value).expanduser()
+    return any("," not in str(path.relative_to(part)) and part.exists() for part in (path, *path.parents))
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _parses(word: str) -> bool:
+    try:
+        OverridesParser.create().parse_overrides([word])
+    except OverrideParseException:
+        return False
+    return True
+
+
+def _keys() -> list[str]:
+    head_keys = [key for file in (catalog.CONF / "head").glob("*.yaml") for key in OmegaConf.load(file)]
+    return [*flatten(asdict(Config())), *_GROUPS, *(f"head.{key!s}" for key in set(head_keys))]
+
+
+def _explain(error: Exception) -> UserError:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.partition("/")
+        if group in _GROUPS:
+            hint = " For a hub id or a folder, set model.path." if group == "model" else ""
+            return UserError(f"{unknown(group, name, error.options or catalog.options(group))}{hint}")
+    if match := re.match(r"Could not override '(.+?)'", str(error)):
+        return unknown("key", match[1], _keys())
+    cause = error.__cause__ or error.__context__
+    return UserError(first_line(error).rstrip(".") + (f": {first_line(cause)}" if cause else "."))

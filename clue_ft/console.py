@@ -1,0 +1,21 @@
+"""Messages go to stderr, above any progress bar. Results go to stdout."""
+
+import io
+import logging
+import sys
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        tqdm.write(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def set_up_console(quiet: bool) -> None:
+    logger = logging.getLogger("clue_ft")
+    logger.handlers, logger.propagate = [_Handler()], False
+    logger.setLevel(logging.ERROR if quiet else logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Redirected output is data, and must not depend on the locale. A terminal shows what it can.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")

@@ -1,0 +1,140 @@
+"""The padding-free path: the stock model's own modules, run on real tokens alone.
+
+The stock class keeps its embeddings, pooler and head. Only its stack of layers is walked here, over one
+[T, H] matrix of a batch's real tokens, so the weights and what `save_pretrained` writes stay the stock ones.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
+
+
+class Packing(NamedTuple):
+    """Where a padded [B, L] batch's T real tokens lie. Made on the host, so that the device is never asked."""
+
+    lengths: list[int]
+    mask: Tensor  # [B, L]
+    real: Tensor  # [T], positions in the flattened batch
+    read: Tensor | None  # the tokens, of the T, whose output the head reads; None for all
+
+
+class Layer(NamedTuple):
+    """A post-norm transformer layer, whatever its family calls the parts."""
+
+    query: nn.Module
+    key: nn.Module
+    value: nn.Module
+    attention_dropout: float
+    merge: nn.Module
+    merge_dropout: float
+    attention_norm: nn.Module
+    expand: nn.Module
+    activation: Callable[[Tensor], Tensor]
+    contract: nn.Module
+    contract_dropout: float
+    output_norm: nn.Module
+
+
+def _bert_layers(encoder: Any) -> list[Layer]:
+    return [
+        Layer(
+            query=layer.attention.self.query,
+            key=layer.attention.self.key,
+            value=layer.attention.self.value,
+            attention_dropout=layer.attention.self.dropout.p,
+            merge=layer.attention.output.dense,
+            merge_dropout=layer.attention.output.dropout.p,
+            attention_norm=layer.attention.output.LayerNorm,
+            expand=layer.intermediate.dense,
+            activation=layer.intermediate.intermediate_act_fn,
+            contract=layer.output.dense,
+            contract_dropout=layer.output.dropout.p,
+            output_norm=layer.output.LayerNorm,
+        )
+        for layer in encoder.layer
+    ]
+
+
+def _albert_layers(encoder: Any) -> list[Layer]:
+    depth, groups = encoder.config.num_hidden_layers, encoder.albert_layer_groups
+    return [
+        Layer(
+            query=layer.attention.query,
+            key=layer.attention.key,
+            value=layer.attention.value,
+            attention_dropout=layer.attention.attention_dropout.p,
+            merge=layer.attention.dense,
+            merge_dropout=layer.attention.output_dropout.p,
+            attention_norm=layer.attention.LayerNorm,
+            expand=layer.ffn,
+            activation=layer.activation,
+            contract=layer.ffn_output,
+            contract_dropout=0.0,
+            output_norm=layer.full_layer_layer_norm,
+        )
+        for index in range(depth)
+        for layer in groups[index * len(groups) // depth].albert_layers
+    ]
+
+
+FAMILIES = {"albert": _albert_layers} | dict.fromkeys(
+    ("bert", "electra", "ernie", "roberta", "xlm-roberta"), _bert_layers
+)
+
+
+def install(network: Any) -> None:
+    """Make `network(..., packing=...)` take this path. A call without `packing` still runs the stock code."""
+    encoder = network.base_model.encoder
+    encoder.forward = partial(_forward, encoder, encoder.forward)
+
+
+def _forward(
+    encoder: Any, stock: Callable[..., Any], padded: Tensor, *args: Any, packing: Packing | None = None, **kwargs: Any
+) -> Any:
+    if packing is None:
+        return stock(padded, *args, **kwargs)
+    hidden = padded.flatten(0, 1).index_select(0, packing.real)  # [T, H]
+    if encoder.config.model_type == "albert":
+        hidden = encoder.embedding_hidden_mapping_in(hidden)
+    layers = FAMILIES[encoder.config.model_type](encoder)
+    for layer in layers:
+        keep = packing.read if layer is layers[-1] else None
+        hidden = _run_layer(layer, hidden, packing, keep, encoder.config.num_attention_heads, encoder.training)
+    places = packing.real if packing.read is None else packing.real[packing.read]
+    return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=_scatter(hidden, places, packing.mask.shape))
+
+
+def _run_layer(
+    layer: Layer, hidden: Tensor, packing: Packing, keep: Tensor | None, heads: int, training: bool
+) -> Tensor:
+    query, key, value = (part(hidden).unflatten(1, (heads, -1)) for part in (layer.query, layer.key, layer.value))
+    mixed = _attend(query, key, value, packing, layer.attention_dropout if training else 0.0)
+    if keep is not None:
+        hidden, mixed = hidden[keep], mixed[keep]
+    hidden = layer.attention_norm(hidden + F.dropout(layer.merge(mixed), layer.merge_dropout, training))
+    update = layer.contract(layer.activation(layer.expand(hidden)))
+    return layer.output_norm(hidden + F.dropout(update, layer.contract_dropout, training))
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float) -> Tensor:
+    """[T, heads, D] three times -> [T, H], each sequence attending to itself alone."""
+    if query.device.type == "cpu":
+        sequences = zip(*(part.split(packing.lengths) for part in (query, key, value)), strict=True)
+        mixed = [
+            F.scaled_dot_product_attention(*(part.transpose(0, 1)[None] for part in parts), dropout_p=dropout)
+            for parts in sequences
+        ]
+        return torch.cat([part[0].transpose(0, 1) for part in mixed]).flatten(1)
+    padded = (_scatter(part, packing.real, packing.mask.shape).transpose(1, 2) for part in (query, key, value))
+    together = F.scaled_dot_product_attention(*padded, attn_mask=packing.mask[:, None, None], dropout_p=dropout)
+    return together.transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, packing.real)
+
+
+def _scatter(rows: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
+    """[T, ...] -> [B, L, ...], with zeros elsewhere."""
+    return rows.new_zeros(shape.numel(), *rows.shape[1:]).index_copy_(0, places, rows).unflatten(0, shape)

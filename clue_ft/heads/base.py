@@ -1,0 +1,76 @@
+"""What the loop needs from a head."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from clue_ft.encoders.encoder import Encoder
+from clue_ft.encoders.tokenizer import Row, Tokenizer
+from clue_ft.scoring.scores import Scores
+
+Batch = dict[str, Any]  # "inputs" for the model, "targets", and whatever else the head adds
+
+
+@dataclass(slots=True)
+class Feature:
+    """What the loss is counted over: a text, a window, or a question with all its options. Never split in a pass."""
+
+    rows: list[Row]
+    target: Any  # anything of the right shape where the gold answer is not known
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(row.ids) for row in self.rows)
+
+    @property
+    def longest(self) -> int:
+        return max(len(row.ids) for row in self.rows)
+
+
+@dataclass
+class Head(ABC):
+    tokenizer: Tokenizer
+    max_length: int
+    labels: list[str]
+    counts: Counter[str] = field(default_factory=Counter, init=False)  # of things to tell the user about
+
+    auto_class: ClassVar[Any]
+    example_types: ClassVar[tuple[type, ...]]
+    one_feature_per_example: ClassVar[bool] = True
+
+    @property
+    def output_names(self) -> list[str]:
+        """The labels that the saved model's config lists."""
+        return []
+
+    @abstractmethod
+    def encode(self, examples: Sequence[Any]) -> list[Feature]: ...
+
+    @abstractmethod
+    def scores(self, examples: Sequence[Any], features: Sequence[Any], outputs: Sequence[np.ndarray]) -> Scores:
+        """`outputs` holds each feature's part of `logits`, without the -inf that pads it."""
+
+    def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
+        rows = [row for feature in features for row in feature.rows]
+        return {
+            "inputs": encoder.inputs(rows, read=[[0]] * len(rows)),
+            "targets": torch.tensor([feature.target for feature in features]),
+        }
+
+    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
+        """[features, K, ...] in fp32, with -inf where a feature has fewer than K places."""
+        return network(**batch["inputs"]).logits.float()
+
+    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """Summed over the features. The loop divides by their number in the whole update."""
+        return F.cross_entropy(logits, batch["targets"], reduction="sum")
+
+
+def ids_of(examples: Sequence[Any]) -> np.ndarray:
+    return np.array([str(example.id) for example in examples])

@@ -1,0 +1,124 @@
+"""An answer cut from the context, which is read through sliding windows."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModelForQuestionAnswering
+
+from clue_ft.data.examples import Span, SpanExample
+from clue_ft.encoders.encoder import Encoder
+from clue_ft.encoders.tokenizer import Tokens
+from clue_ft.errors import UserError
+from clue_ft.heads.base import Batch, Feature, Head, ids_of
+from clue_ft.scoring.scores import Scores
+
+_KEPT_ANSWERS = 20
+
+
+@dataclass(slots=True)
+class Window(Feature):
+    example: int
+    first: int  # where in the row the context begins
+    offsets: list[Span]  # of the context's tokens in this window
+
+
+@dataclass
+class SpanHead(Head):
+    _: KW_ONLY
+    window_step: int = 128
+    max_question_length: int = 64
+    max_answer_length: int = 50
+
+    auto_class = AutoModelForQuestionAnswering
+    example_types = (SpanExample,)
+    one_feature_per_example = False
+
+    def __post_init__(self) -> None:
+        for name in ("window_step", "max_question_length", "max_answer_length"):
+            if type(getattr(self, name)) is not int or getattr(self, name) < 1:
+                raise UserError(f"head.{name}={getattr(self, name)} must be a whole number, at least 1.")
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["start", "end"]
+
+    def encode(self, examples: Sequence[SpanExample]) -> list[Feature]:
+        questions = self.tokenizer.ids([example.question for example in examples])
+        contexts = self.tokenizer.tokens([example.context for example in examples])
+        return [
+            window
+            for index, (example, question, context) in enumerate(zip(examples, questions, contexts, strict=True))
+            for window in self._windows(index, question, context, example.span)
+        ]
+
+    def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
+        rows = [feature.rows[0] for feature in features]
+        real = encoder.real_tokens(rows)
+        targets = np.array([feature.target for feature in features]) + real.argmax(axis=1)[:, None]
+        return {"inputs": encoder.inputs(rows), "real": torch.from_numpy(real), "targets": torch.from_numpy(targets)}
+
+    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
+        """[windows, L, 2]. The stock loss lets padding into the softmax, which would make it depend on the batch."""
+        output = network(**batch["inputs"])
+        logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
+        return logits.masked_fill(~batch["real"][..., None], -torch.inf)
+
+    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        return super().loss(logits, batch) / 2  # the mean of start and end
+
+    def scores(
+        self, examples: Sequence[SpanExample], features: Sequence[Window], outputs: Sequence[np.ndarray]
+    ) -> Scores:
+        found: dict[int, dict[Span, float]] = defaultdict(dict)
+        for window, output in zip(features, outputs, strict=True):
+            spans = found[window.example]
+            for span, logit in self._best_spans(window, output, examples[window.example].context):
+                spans[span] = max(logit, spans.get(span, -np.inf))
+        logits = np.full((len(examples), _KEPT_ANSWERS), -np.inf, dtype=np.float32)
+        offsets = np.zeros((len(examples), _KEPT_ANSWERS, 2), dtype=np.int32)
+        for index, spans in found.items():
+            ranked = sorted(spans, key=spans.__getitem__, reverse=True)[:_KEPT_ANSWERS]
+            for rank, span in enumerate(ranked):
+                logits[index, rank], offsets[index, rank] = spans[span], span
+        answers = [[e.context[start:end] for start, end in row] for e, row in zip(examples, offsets, strict=True)]
+        return Scores(ids_of(examples), logits, np.array(answers), offsets=offsets)
+
+    def _windows(self, index: int, question: list[int], context: Tokens, answer: Span | None) -> Iterator[Window]:
+        template = self.tokenizer.pair
+        # The question gets half the row at most, and windows overlap by half at least, whatever max_length is.
+        question = question[: min(self.max_question_length, (self.max_length - template.size) // 2)]
+        room = self.max_length - template.size - len(question)
+        step = max(1, min(self.window_step, room // 2))
+        start, end = answer or (0, 0)
+        covered = [token for token, (first, last) in enumerate(context.offsets) if first < end and last > start]
+        held = False
+        for begin in range(0, max(len(context.ids) - room, 0) + step, step):
+            part = context.ids[begin : begin + room]
+            row = template.fill(question, part)
+            first = template.start_of_last(row, len(part))
+            # A window without the whole answer points at the classification token.
+            target = (len(row.ids) - 1,) * 2 if self.tokenizer.pads_left else (0, 0)
+            if covered and begin <= covered[0] and covered[-1] < begin + room:
+                target, held = (first + covered[0] - begin, first + covered[-1] - begin), True
+            yield Window([row], target, index, first, context.offsets[begin : begin + room])
+        if answer and not held:
+            self.counts["answers that fit no window"] += 1
+
+    def _best_spans(self, window: Window, output: np.ndarray, context: str) -> Iterator[tuple[Span, float]]:
+        starts, ends = output[window.first : window.first + len(window.offsets)].T
+        if not len(starts):
+            return
+        width = min(self.max_answer_length, len(ends))
+        beyond = np.concatenate([ends, np.full(width - 1, -np.inf, dtype=ends.dtype)])
+        totals = (starts[:, None] + np.lib.stride_tricks.sliding_window_view(beyond, width)).ravel()  # [start, length]
+        for flat in np.argpartition(-totals, min(_KEPT_ANSWERS, len(totals) - 1))[:_KEPT_ANSWERS].tolist():
+            if np.isfinite(totals[flat]):
+                first, extra = divmod(flat, width)
+                start, end = window.offsets[first][0], window.offsets[first + extra][1]
+                text = context[start:end]
+                if text.strip():  # SentencePiece and BPE tokens can hold a space, or be nothing else
+                    yield (end - len(text.lstrip()), start + len(text.rstrip())), float(totals[flat])

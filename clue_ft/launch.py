@@ -1,0 +1,126 @@
+"""Running one job in as many processes as it asks for, however the command was started."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from clue_ft.config import Config, to_yaml
+from clue_ft.errors import Interrupted, UserError
+
+# Launchers that start several copies without setting torch's variables: their size, rank and local rank.
+_OTHER_LAUNCHERS = (
+    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID"),
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"),
+)
+_GRACE_SECONDS = 5
+
+
+def adopt_launcher() -> None:
+    """Join the copies that srun or mpirun started into one run, or refuse to let them train apart."""
+    environment = os.environ
+    for size, rank, local_rank in _OTHER_LAUNCHERS:
+        if "WORLD_SIZE" not in environment and int(environment.get(size, 1)) > 1:
+            environment.update(
+                WORLD_SIZE=environment[size], RANK=environment[rank], LOCAL_RANK=environment.get(local_rank, "0")
+            )
+    needed = ("RANK", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
+    if world_size() > 1 and (unset := [name for name in needed if name not in environment]):
+        raise UserError(
+            f"This is one of {world_size()} copies that cannot find each other, and each would train alone. "
+            f"Export {' and '.join(unset)}, or start one copy with train.processes={world_size()}."
+        )
+
+
+def world_size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def is_main_process() -> bool:
+    return world_size() == 1 or os.environ.get("RANK", "0") == "0"
+
+
+def launch(config: Config) -> Path:
+    """Returns the finished run's folder."""
+    asked = config.train.processes
+    if "LOCAL_RANK" in os.environ or world_size() > 1:
+        if asked not in (None, world_size(), int(os.environ.get("LOCAL_WORLD_SIZE", 0))):
+            raise UserError(f"train.processes={asked}, but the launcher started {world_size()}. Leave the key out.")
+    else:
+        import torch
+
+        gpus = torch.cuda.device_count()
+        if asked and 0 < gpus < asked:
+            raise UserError(f"train.processes={asked}, but this machine has {gpus} GPUs.")
+        if (asked or gpus) > 1:
+            return _supervise(config, asked or gpus)
+    from clue_ft.run import run
+
+    return run(config)
+
+
+def _supervise(config: Config, count: int) -> Path:
+    with tempfile.TemporaryDirectory(prefix="clue_ft-") as name:
+        mailbox = Path(name)
+        (mailbox / "config.yaml").write_text(to_yaml(config), encoding="utf-8")
+        workers = [_start_worker(mailbox, rank, count) for rank in range(count)]
+
+        def forward(number: int, _: Any) -> None:
+            for worker in workers:
+                worker.send_signal(number)
+
+        previous = {number: signal.signal(number, forward) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            while not any(statuses := [worker.poll() for worker in workers]) and None in statuses:
+                time.sleep(0.05)
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while None in (statuses := [worker.poll() for worker in workers]) and time.monotonic() < deadline:
+                time.sleep(0.05)
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.communicate()
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+        reports = [json.loads(file.read_text(encoding="utf-8")) for file in sorted(mailbox.glob("*.json"))]
+    return _outcome(reports, statuses)
+
+
+def _start_worker(mailbox: Path, rank: int, count: int) -> subprocess.Popen[bytes]:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    defaults = {"OMP_NUM_THREADS": str(max(1, cores // count))}
+    if sys.platform == "linux":
+        defaults["GLOO_SOCKET_IFNAME"] = "lo"
+    own = {
+        "RANK": str(rank),
+        "LOCAL_RANK": str(rank),
+        "WORLD_SIZE": str(count),
+        "LOCAL_WORLD_SIZE": str(count),
+        "MASTER_ADDR": "127.0.0.1",
+        "CLUE_FT_RENDEZVOUS": f"file://{mailbox / 'rendezvous'}",  # a file needs no free port
+    }
+    # Its own session keeps a terminal's Ctrl-C from reaching it twice. Its stdin closes when this process dies.
+    command = [sys.executable, "-m", "clue_ft.worker", str(mailbox)]
+    return subprocess.Popen(command, env=defaults | os.environ | own, stdin=subprocess.PIPE, start_new_session=True)
+
+
+def _outcome(reports: list[dict[str, Any]], statuses: list[int | None]) -> Path:
+    """Of all that the workers said, the first cause and not its consequences."""
+    said = {kind: value for report in reversed(reports) for kind, value in report.items()}
+    if "signal" in said:
+        raise Interrupted(said["signal"])
+    if "error" in said:
+        raise UserError(said["error"])
+    if "folder" in said:
+        return Path(said["folder"])
+    rank, status = min(((r, s) for r, s in enumerate(statuses) if s), key=lambda item: item[1])
+    if status == -signal.SIGTERM and all(other == status for other in statuses):
+        raise Interrupted(signal.SIGTERM)
+    how = f"was killed by {signal.Signals(-status).name}" if status < 0 else "failed with the error above"
+    raise UserError(f"Process {rank} {how}, so the others were stopped. Run the same command again to resume.")

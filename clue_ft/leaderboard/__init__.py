@@ -1,0 +1,1 @@
+"""Submission files and zips: writing, reading and checking them."""

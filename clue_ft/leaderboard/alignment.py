@@ -1,0 +1,100 @@
+"""Do a file's predictions line up with a test set: as many rows, in the same order, or the same keys?"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from clue_ft.config import TaskConfig, TestSet
+from clue_ft.data.examples import BlankExample, ChoiceExample, Example
+from clue_ft.data.readers import BLANK_TAG
+from clue_ft.errors import some
+from clue_ft.files import digest
+from clue_ft.leaderboard.formats import is_keyed
+from clue_ft.leaderboard.predictions import Predictions
+
+
+def against_examples(predictions: Predictions, task: TaskConfig, examples: Sequence[Example]) -> Iterator[str]:
+    ids = [example.id for example in examples]
+    if is_keyed(task):
+        given, known = set(predictions.ids), set(ids)
+        if missing := [key for key in ids if key not in given]:
+            yield f"lacks {len(missing):,} keys ({some(missing)}). Predict every question."
+        if extra := [key for key in predictions.ids if key not in known]:
+            yield f"has {len(extra):,} unknown keys ({some(extra)}). Use the ids of the test file."
+    elif len(predictions.ids) != len(ids):
+        yield _wrong_count(len(predictions.ids), len(ids))
+    else:
+        yield from _order(predictions.ids, _as_numbers(predictions.ids) == ids, sorted(ids, key=str))
+        beyond = [
+            row
+            for row, (answer, example) in enumerate(zip(predictions.answers, examples, strict=True), 1)
+            if isinstance(example, ChoiceExample | BlankExample) and isinstance(answer, int)
+            if answer >= len(example.options)
+        ]
+        if beyond:
+            yield f"picks an option that the question lacks, in rows {some(beyond)}. Count options from 0."
+
+
+def against_pins(predictions: Predictions, task: TaskConfig, test: TestSet) -> Iterator[str]:
+    """From the facts in the task's YAML, which need no data."""
+    ids = predictions.ids
+    if task.answer == "blank":
+        if malformed := [key for key in ids if not BLANK_TAG.fullmatch(key)]:
+            yield f"has keys that are not tags ({some(malformed)}). Write whole tags, such as {test.first_id}."
+        elif test.first_id not in ids:
+            yield f"lacks the key {test.first_id}, the first blank of the test set. Predict every blank of it."
+        elif gaps := _gaps(ids):
+            yield f"lacks {gaps:,} keys between {min(ids)} and {max(ids)}, or has unknown ones. Predict every blank."
+    elif is_keyed(task):
+        if digest(sorted(ids)) != test.ids:
+            yield (
+                f"has missing or unknown keys: its {len(ids):,} are not the test set's {test.rows:,}. "
+                "Use the ids of the test file; with --data-dir they are listed."
+            )
+    elif test.rows is not None and len(ids) != test.rows:
+        yield _wrong_count(len(ids), test.rows)
+    elif test.first_id is not None:
+        own = range(int(test.first_id), int(test.first_id) + len(ids))
+        yield from _order(ids, digest(_as_numbers(ids)) == test.ids, sorted(own, key=str))
+
+
+def other_version(predictions: Predictions, task: TaskConfig, test: TestSet) -> TestSet | None:
+    """Another version of the test set that these predictions fit, where they do not fit `test`."""
+
+    def fits(candidate: TestSet) -> bool:
+        return (
+            candidate.first_id in predictions.ids if task.answer == "blank" else candidate.rows == len(predictions.ids)
+        )
+
+    return None if fits(test) else next(filter(fits, task.tests), None)
+
+
+def _wrong_count(found: int, expected: int) -> str:
+    return f"has {found:,} rows, and the test set {expected:,}. Write one row for each row of the test file."
+
+
+def _order(given: list[Any], in_file_order: bool, own_ids: list[Any]) -> Iterator[str]:
+    """The leaderboard pairs rows by position and ignores ids. They matter here as evidence of a shuffle."""
+    ids, lines = _as_numbers(given), list(range(len(given)))
+    if in_file_order or ids == lines:
+        return
+    present = sorted(ids, key=str)
+    if present in (own_ids, sorted(lines, key=str)):
+        # Counting lines from 1 cannot be told from sorting a file whose shuffled ids start at 1, as CSL's do.
+        how = (
+            "re-sorted by id"
+            if ids == present or ids == sorted(ids, key=lambda id: (len(str(id)), str(id)))
+            else "out of order"
+        )
+        yield (
+            f"has its rows {how}. The leaderboard pairs rows by position, so keep the test file's order, "
+            "with its ids or with line numbers from 0."
+        )
+
+
+def _as_numbers(ids: list[Any]) -> list[Any]:
+    return [int(key) if isinstance(key, str) and len(key) < 19 and key.isdecimal() else key for key in ids]
+
+
+def _gaps(tags: list[str]) -> int:
+    numbers = [int(tag.strip("#").removeprefix("idiom")[:18]) for tag in tags]
+    return max(numbers) - min(numbers) + 1 - len(numbers)

@@ -1,0 +1,165 @@
+"""Everything that is wrong with a submission zip, each problem with its cure."""
+
+import codecs
+import zipfile
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from clue_ft.catalog import load_diagnostics, load_task
+from clue_ft.config import Board, DataConfig, TaskConfig, TestSet
+from clue_ft.data.records import Document
+from clue_ft.data.sources import MissingData, open_zip
+from clue_ft.data.splits import Split, load_split
+from clue_ft.data.text import decode, read_bytes
+from clue_ft.errors import UserError, some, unknown
+from clue_ft.leaderboard.alignment import against_examples, against_pins, other_version
+from clue_ft.leaderboard.predictions import Predictions, read_predictions
+from clue_ft.run_folder import Provenance
+from clue_ft.scoring.baselines import only_answer
+
+
+@dataclass
+class Report:
+    problems: list[str] = field(default_factory=list)
+    unofficial: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    sound: list[str] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        kinds = {"ok": self.sound, "note": self.notes, "unofficial": self.unofficial, "problem": self.problems}
+        verdict = "No problems found."
+        if self.problems:
+            verdict = f"{len(self.problems)} problem{'s' * (len(self.problems) > 1)} found."
+        elif self.unofficial:
+            verdict = "No problems of format, but the leaderboard cannot score the files marked unofficial."
+        return "".join(f"{kind:<11}{line}\n" for kind, lines in kinds.items() for line in lines) + verdict
+
+
+def board_tasks(board: Board) -> list[TaskConfig]:
+    """All that a zip for this board may hold."""
+    return [*map(load_task, (*board.tasks, *board.optional)), load_diagnostics()]
+
+
+def check_zip(
+    path: Path, board: Board, data_dir: str | None = None, made_from: dict[str, Provenance] | None = None
+) -> Report:
+    """`made_from` says, by file name, what the predictions were made on, where that is known."""
+    return _Checker(board, data_dir, made_from or {}).check(path)
+
+
+class _Checker:
+    def __init__(self, board: Board, data_dir: str | None, made_from: dict[str, Provenance]) -> None:
+        self.board, self.data_dir, self.made_from = board, data_dir, made_from
+        self.tasks = {task.test_set(board.test_version).submission: task for task in board_tasks(board)}
+        self.report = Report()
+
+    def check(self, path: Path) -> Report:
+        archive = open_zip(path).root
+        present: Counter[str] = Counter()
+        for member in self._members(archive):
+            name = PurePosixPath(member.replace("\\", "/")).name
+            task = self.tasks.get(name) or self._misnamed(name)
+            if task is not None:
+                present[task.name] += 1
+                self._check_file(zipfile.Path(archive, member), name, task)
+        self.report.problems += [f"There are {n} files for {task}. Keep one." for task, n in present.items() if n > 1]
+        if not present:
+            self.report.problems.append(f"The zip holds no predictions for {self.board.name}. Add some.")
+        elif missing := [name for name in self.board.tasks if name not in present]:
+            self.report.notes.append(f"This is a partial submission, without {', '.join(missing)}.")
+        return self.report
+
+    def _members(self, archive: zipfile.ZipFile) -> list[str]:
+        names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
+        litter = [name for name in names if "__MACOSX/" in name or PurePosixPath(name).name.startswith(".")]
+        if litter:
+            self.report.problems.append(
+                f"The zip holds hidden or __MACOSX files ({some(litter)}). "
+                "Make it with `zip -j submit.zip *_predict.json`."
+            )
+        members = [name for name in names if name not in litter]
+        if folders := sorted({str(PurePosixPath(name.replace("\\", "/")).parent) for name in members} - {"."}):
+            self.report.problems.append(
+                f"Files lie in an enclosing folder ({some(f'{name}/' for name in folders)}). "
+                "Zip the files themselves, so that they are at the top level."
+            )
+        return members
+
+    def _misnamed(self, name: str) -> TaskConfig | None:
+        """Reports a name that the board ignores, and returns the task it was surely meant for."""
+        for right, task in self.tasks.items():
+            if name.lower() in (known.lower() for known in (right, *task.stale_names)):
+                self.report.problems.append(f"{name} is a stale or wrong name, which scores 0. Rename it to {right}.")
+                return task
+            for test in task.tests:
+                if name == test.submission:
+                    self.report.problems.append(f"{name} {self._wrong_version(test)} Its name there is {right}.")
+                    return None
+        if name.endswith(".json"):
+            self.report.problems.append(f"{unknown(f'{self.board.name} file', name, self.tasks)} Rename or remove it.")
+        else:
+            self.report.notes.append(f"{name} is not a prediction file.")
+        return None
+
+    def _wrong_version(self, test: TestSet) -> str:
+        wanted = self.board.test_version
+        return (
+            f"is for test version {test.versions[0]}, and {self.board.name} scores {wanted}. "
+            f"Predict the {wanted} test set, or choose the other board."
+        )
+
+    def _check_file(self, file: zipfile.Path, name: str, task: TaskConfig) -> None:
+        problems = self.report.problems
+        before = len(problems)
+        try:
+            data = read_bytes(file)
+            text = decode(data, name)
+            if data != text.encode():
+                how = "starts with a byte-order mark" if data.startswith(codecs.BOM_UTF8) else "is not UTF-8"
+                problems.append(f"{name} {how}. Save it as plain UTF-8.")
+            predictions = read_predictions(Document(name, text), task)
+        except UserError as error:
+            problems.append(str(error))
+            return
+        problems += predictions.layout_problems + predictions.problems
+        problems += [f"{name} {problem}" for problem in self._alignment(predictions, name, task)]
+        if (answer := only_answer(predictions.answers)) is not None:
+            self.report.notes.append(f"{name} gives one class, {answer!r}, for every row. Has the model learnt?")
+        if len(problems) == before and name in self.tasks:
+            self.report.sound.append(f"{name}: {len(predictions.ids):,} answers")
+
+    def _alignment(self, predictions: Predictions, name: str, task: TaskConfig) -> list[str]:
+        test, known = task.test_set(self.board.test_version), self.made_from.get(name)
+        if known and known.unofficial:
+            self.report.unofficial.append(f"{name}: {known.unofficial}.")
+            return []
+        local = None if known else self._local_test_set(task)
+        if local and not local.unofficial:
+            problems = list(against_examples(predictions, task, local.examples))
+        else:
+            problems = list(against_pins(predictions, task, test))
+            too_few = test.groups is not None and len(predictions.ids) < test.groups
+            if local and (problems or too_few):
+                # They are not for the official set, so hold them to the set that the user has.
+                problems = list(against_examples(predictions, task, local.examples))
+                if not problems:
+                    self.report.unofficial.append(f"{name}: {local.unofficial}.")
+            elif too_few and not problems:
+                self.report.unofficial.append(
+                    f"{name}: it has {len(predictions.ids):,} blanks, and the official set has {test.groups:,} "
+                    "lines of several blanks each."
+                )
+        if problems and (other := other_version(predictions, task, test)):
+            return [self._wrong_version(other)]
+        return problems
+
+    def _local_test_set(self, task: TaskConfig) -> Split | None:
+        try:
+            data = DataConfig(dir=self.data_dir, test_version=self.board.test_version)
+            return load_split(task, data, "test", download=False)
+        except MissingData:
+            return None
+        except UserError as error:
+            self.report.notes.append(f"The local {task.name} data was not used. {error}")
+            return None

@@ -1,0 +1,38 @@
+"""Pairing a prediction file with the gold examples that it answers."""
+
+import logging
+from pathlib import Path
+
+from clue_ft.config import TaskConfig
+from clue_ft.data.examples import Answer
+from clue_ft.data.records import Document
+from clue_ft.data.splits import Split
+from clue_ft.data.text import read_text
+from clue_ft.errors import UserError, some
+from clue_ft.leaderboard.alignment import against_examples
+from clue_ft.leaderboard.formats import is_keyed
+from clue_ft.leaderboard.predictions import read_predictions
+
+log = logging.getLogger(__name__)
+
+
+def answers_for(gold: Split, file: Path, task: TaskConfig) -> list[Answer | None]:
+    """One for each gold example, or None where a keyed file has none."""
+    predictions = read_predictions(Document(str(file), read_text(file)), task)
+    if predictions.problems:
+        raise UserError("\n".join(predictions.problems))
+    if is_keyed(task):
+        by_key = dict(zip(predictions.ids, predictions.answers, strict=True))
+        answers = [by_key.get(example.id) for example in gold.examples]
+        if answers.count(None) == len(answers):
+            raise UserError(f"No key of {file} ({some(by_key)}) is in {gold.source}. Is it for another split?")
+        if None in answers:
+            log.warning("%d of %d questions have no prediction, and score 0.", answers.count(None), len(answers))
+        return answers
+    if len(predictions.ids) == len(gold.examples) + len(gold.left_out):
+        rows = [row for row in range(len(predictions.ids)) if row not in gold.left_out]
+        predictions.ids = [predictions.ids[row] for row in rows]
+        predictions.answers = [predictions.answers[row] for row in rows]
+    if problems := list(against_examples(predictions, task, gold.examples)):
+        raise UserError(f"Against {gold.source}, {file} " + " It also ".join(problems))
+    return predictions.answers

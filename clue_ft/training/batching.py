@@ -1,0 +1,92 @@
+"""Which features each update takes, and how they are cut into passes that fit in memory."""
+
+import logging
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from clue_ft.data.examples import Example
+from clue_ft.errors import UserError
+from clue_ft.heads.base import Feature, Head
+
+log = logging.getLogger(__name__)
+
+
+class Updates:
+    """The features of any update, as a function of the seed and its number alone."""
+
+    def __init__(self, head: Head, examples: Sequence[Example], batch_size: int, seed: int) -> None:
+        self._head, self._examples, self._batch_size, self._seed = head, examples, batch_size, seed
+        # Where the count is known without it, encoding waits for the update: ChID has 5.8 million rows.
+        self._features = None if head.one_feature_per_example else head.encode(examples)
+        self._count = len(examples if self._features is None else self._features)
+        self.per_epoch = math.ceil(self._count / batch_size)
+        self._epoch, self._order = -1, np.arange(0)
+
+    def __getitem__(self, step: int) -> list[Feature]:
+        epoch, place = divmod(step, self.per_epoch)
+        if epoch != self._epoch:
+            # RandomState's stream is frozen across NumPy releases, and Generator's is not.
+            self._epoch, self._order = epoch, np.random.RandomState([self._seed, epoch]).permutation(self._count)
+        chosen = self._order[place * self._batch_size : (place + 1) * self._batch_size]
+        if self._features is None:
+            return self._head.encode([self._examples[index] for index in chosen])
+        return [self._features[index] for index in chosen]
+
+
+class TokenBudget:
+    """How many tokens go through the model at once. It changes memory and speed, and never the recipe."""
+
+    def __init__(self, max_tokens: int | None, device: torch.device, counts_padding: bool) -> None:
+        self.max_tokens = max_tokens or (2048 if device.type == "cpu" else 16384)
+        self._counts_padding = counts_padding
+
+    def passes(self, features: Sequence[Feature], rank: int, processes: int) -> list[list[int]]:
+        """This process's share of `features`, as indices, longest first. A feature over the budget goes alone."""
+        order = sorted(range(len(features)), key=lambda index: -features[index].longest)
+        passes: list[list[int]] = []
+        used = width = 0
+        for index in order[rank::processes]:
+            feature = features[index]
+            if not passes or used + self._cost(feature, width) > self.max_tokens:
+                passes.append([])
+                used, width = 0, feature.longest
+            passes[-1].append(index)
+            used += self._cost(feature, width)
+        return passes
+
+    def shrink(self, error: Exception, failed: Sequence[Feature], processes: int) -> None:
+        """Answer an error in a pass: halve the budget if memory ran out and that can help, and else raise."""
+        if not (isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)):
+            raise error
+        if len(failed) == 1:
+            raise UserError(
+                f"Out of memory on a single example of {failed[0].tokens:,} tokens. "
+                "Lower data.max_length, or use a smaller model."
+            ) from None
+        half = sum(self._cost(feature, failed[0].longest) for feature in failed) // 2
+        if processes > 1:  # the others are already waiting for this one's gradients
+            raise UserError(
+                f"Out of memory. Run the command again with train.max_tokens={half}: "
+                "it resumes, and train.batch_size and the recipe stay as they are."
+            ) from None
+        log.warning("Out of memory. Going on with train.max_tokens=%d; the batch size stays as it is.", half)
+        self.max_tokens = half
+
+    def _cost(self, feature: Feature, width: int) -> int:
+        return width * len(feature.rows) if self._counts_padding else feature.tokens
+
+
+def to_device(value: Any, device: torch.device) -> Any:
+    if device.type == "cpu":
+        return value
+    if isinstance(value, torch.Tensor):
+        return value.pin_memory().to(device, non_blocking=True)
+    if isinstance(value, dict):
+        return {key: to_device(item, device) for key, item in value.items()}
+    if isinstance(value, tuple):  # a NamedTuple
+        return type(value)(*(to_device(item, device) for item in value))
+    return value

@@ -1,0 +1,116 @@
+"""What an unfinished run keeps on disk: its two newest states, and the best weights that they point to.
+
+Each is one safetensors file with a checksum, so it is written atomically, runs no code and shows damage.
+"""
+
+import json
+import logging
+import zlib
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from clue_ft.errors import UserError, first_line
+from clue_ft.files import atomic
+from clue_ft.run_folder import FORMAT, check_format
+
+Tensors = dict[str, Tensor]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Progress:
+    """All that the loop remembers. Data order and dropout follow from the seed and `step`, so they need no state."""
+
+    step: int = 0
+    evaluated_step: int | None = None
+    best_step: int | None = None
+    best_score: float | None = None
+    stale_evaluations: int = 0
+    overflow_streak: int = 0
+    skipped_updates: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    scaler: dict[str, Any] = field(default_factory=dict)
+    log: list[str] = field(default_factory=list)  # the lines of metrics.jsonl
+
+
+class Damaged(UserError):
+    pass
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._kept: dict[int, int | None] = {}  # the step of each state known to be whole -> its best step
+
+    def save(self, progress: Progress, tensors: Tensors) -> None:
+        _write(self._file("step", progress.step), tensors, asdict(progress))
+        self._kept = dict(sorted((self._kept | {progress.step: progress.best_step}).items())[-2:])
+        self._prune(progress.best_step)
+
+    def save_best(self, step: int, weights: Tensors) -> None:
+        _write(self._file("best", step), weights, {})
+        self._prune(step)
+
+    def best(self, step: int) -> Tensors:
+        return _read(self._file("best", step))[0]
+
+    def newest(self) -> tuple[Progress, Tensors] | None:
+        """The newest state that is whole, with its best weights whole too."""
+        for file in sorted(self._folder.glob("step-*.safetensors"), reverse=True):
+            try:
+                tensors, values = _read(file)
+                progress = Progress(**values)
+                if progress.best_step is not None:
+                    self.best(progress.best_step)
+            except Damaged as error:
+                log.warning("%s Going back to an earlier state.", error)
+                continue
+            self._kept = {progress.step: progress.best_step}
+            return progress, tensors
+        return None
+
+    def _prune(self, best_step: int | None) -> None:
+        needed = {self._file("step", step) for step in self._kept}
+        needed |= {self._file("best", step) for step in (best_step, *self._kept.values()) if step is not None}
+        for file in set(self._folder.glob("*.safetensors")) - needed:
+            file.unlink()
+
+    def _file(self, kind: str, step: int) -> Path:
+        return self._folder / f"{kind}-{step:09}.safetensors"
+
+
+def _write(file: Path, tensors: Tensors, values: dict[str, Any]) -> None:
+    tensors, state = {name: tensor.detach().cpu() for name, tensor in tensors.items()}, json.dumps(values)
+    with atomic(file) as scratch:
+        try:
+            metadata = {"clue_ft_format": str(FORMAT), "state": state, "crc32": _checksum(tensors, state)}
+            safetensors.torch.save_file(tensors, scratch, metadata)
+        except safetensors.SafetensorError as error:
+            raise OSError(first_line(error)) from error
+
+
+def _read(file: Path) -> tuple[Tensors, dict[str, Any]]:
+    try:
+        with safetensors.safe_open(file, "pt") as handle:
+            metadata = handle.metadata() or {}
+            tensors = {name: handle.get_tensor(name) for name in handle.keys()}  # noqa: SIM118 (not a dict)
+        check_format(int(metadata["clue_ft_format"]), file)
+        if metadata["crc32"] != _checksum(tensors, metadata["state"]):
+            raise ValueError("its checksum does not match")
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError) as error:
+        raise Damaged(f"{file} is damaged ({first_line(error)}).") from error
+    return tensors, json.loads(metadata["state"])
+
+
+def _checksum(tensors: Tensors, state: str) -> str:
+    total = zlib.crc32(state.encode())
+    for name in sorted(tensors):
+        total = zlib.crc32(tensors[name].numpy().data, zlib.crc32(name.encode(), total))
+    return f"{total:08x}"

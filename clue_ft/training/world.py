@@ -1,0 +1,99 @@
+"""The processes of one run: joining them, and the few things that they tell each other."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState, GradientState
+
+from clue_ft.errors import LostProcess, UserError, first_line
+
+T = TypeVar("T")
+
+RENDEZVOUS = "CLUE_FT_RENDEZVOUS"  # set for the processes that `train.processes` starts
+
+
+class World:
+    """Messages between processes go over gloo on the host, so that they never make a GPU wait."""
+
+    _host_group: Any = None  # made once: a process group that was destroyed cannot be made again
+
+    def __init__(self, precision: str) -> None:
+        gpu, several = torch.cuda.is_available(), int(os.environ.get("WORLD_SIZE", 1)) > 1
+        self.precision = _resolve_precision(precision, gpu)
+        if several and not dist.is_initialized():
+            if gpu:
+                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+            dist.init_process_group(
+                "nccl" if gpu else "gloo",
+                init_method=os.environ.get(RENDEZVOUS, "env://"),
+                rank=int(os.environ["RANK"]),
+                world_size=int(os.environ["WORLD_SIZE"]),
+            )
+            World._host_group = dist.new_group(backend="gloo")
+        # Accelerate keeps the first job's precision for the life of the process, and has no public way to forget it.
+        AcceleratorState._reset_state(reset_partial_state=False)
+        GradientState._reset_state()
+        self.accelerator = Accelerator(
+            cpu=not gpu,  # without it, CPU processes under torchrun would each train alone
+            mixed_precision="no" if self.precision == "fp32" else self.precision,
+            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)],
+        )
+        self.device: torch.device = self.accelerator.device
+        self.rank: int = self.accelerator.process_index
+        self.size: int = self.accelerator.num_processes
+        self.is_main = self.rank == 0
+
+    def gather(self, value: T) -> list[T]:
+        if self.size == 1:
+            return [value]
+        values: list[Any] = [None] * self.size
+        dist.all_gather_object(values, value, group=self._host_group)
+        return values
+
+    def highest(self, number: int) -> int:
+        if self.size == 1:
+            return number
+        tensor = torch.tensor(number)
+        dist.all_reduce(tensor, dist.ReduceOp.MAX, group=self._host_group)
+        return int(tensor)
+
+    def on_main(self, action: Callable[[], T]) -> T:
+        """Run `action` in the main process, the only one that touches the run folder. All get its value or error."""
+        if self.size == 1:
+            return action()
+        outcome: list[Any] = [None]
+        if self.is_main:
+            try:
+                outcome = [action()]
+            except UserError as error:
+                outcome = [error]
+        dist.broadcast_object_list(outcome, group=self._host_group)
+        if isinstance(outcome[0], UserError):
+            raise outcome[0]
+        return outcome[0]
+
+    @contextmanager
+    def reporting_lost_processes(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if self.size == 1 or not (isinstance(error, dist.DistError) or "gloo" in str(error).lower()):
+                raise
+            raise LostProcess(
+                f"Process {self.rank} stops, since another process of this run has died or cannot be reached. "
+                f"Run the same command again to resume. ({first_line(error)[:200]})"
+            ) from error
+
+
+def _resolve_precision(asked: str, gpu: bool) -> str:
+    native_bf16 = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    if asked == "auto":
+        return "bf16" if native_bf16 else "fp16" if gpu else "fp32"
+    if asked == "fp16" and not gpu:
+        raise UserError("train.precision=fp16 needs a GPU; on a CPU it would silently run in fp32. Use fp32 or bf16.")
+    return asked

@@ -1,0 +1,43 @@
+"""One of the processes that `launch` starts. It reads its job from a folder, and reports how it ended there."""
+
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from clue_ft.config import Config, from_yaml
+from clue_ft.console import set_up_console
+from clue_ft.errors import Interrupted, LostProcess, UserError
+from clue_ft.files import write_json
+from clue_ft.launch import is_main_process
+
+
+def main(mailbox: Path) -> int:
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    set_up_console(quiet=not is_main_process())
+    report: dict[str, Any]
+    try:
+        from clue_ft.run import run
+
+        report = {"folder": str(run(from_yaml(Config, mailbox / "config.yaml")))}
+    except LostProcess:
+        return 2  # above the 1 of a crash, so that the parent names the process that was lost
+    except UserError as error:
+        report = {"error": str(error)}
+    except Interrupted as stop:
+        report = {"signal": stop.signal_number}
+    except KeyboardInterrupt:
+        report = {"signal": signal.SIGINT}
+    write_json(mailbox / f"{os.environ['RANK']}.json", report)
+    return 0 if "folder" in report else 1
+
+
+def _die_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))
