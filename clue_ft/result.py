@@ -93,7 +93,7 @@ def _warnings(dev: Evaluation | None, majority: float | None, progress: Progress
         elif dev.metrics["accuracy"] <= majority:
             yield "The dev score is no better than the majority baseline."
     if 0 < progress.step < _FEW_UPDATES:
-        yield f"Only {progress.step} updates were made. Scores from so few vary widely with the seed."
+        yield f"Training stopped at update {progress.step}. Scores after so few updates vary widely with the seed."
     if progress.skipped_updates:
         yield f"{progress.skipped_updates} updates were skipped, since their gradient was not finite."
     if unknown > _MANY_UNKNOWN_TOKENS:

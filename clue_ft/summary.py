@@ -52,5 +52,9 @@ def compare(folders: list[RunFolder]) -> str:
 
 
 def _caveats(result: dict[str, Any]) -> list[str]:
-    caveats = [split["unofficial"] for name, split in result["data"].items() if name != "test" and split["unofficial"]]
+    caveats = [
+        f"{name}: {split['unofficial']}"
+        for name, split in result["data"].items()
+        if name != "test" and split["unofficial"]
+    ]
     return caveats + ([f"model.num_layers={result['num_layers']}"] if result["num_layers"] else [])

@@ -50,10 +50,10 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     if name == "test":
         split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
     elif split.total != task.rows.get(name, split.total):
-        split.unofficial = f"{split.source} has {split.total:,} examples; the official set has {task.rows[name]:,}"
+        split.unofficial = f"not the official set ({split.total:,} examples for its {task.rows[name]:,})"
     if limit is None or limit >= split.total:
         return split
-    limited = f"data.limit_{name} keeps {limit:,} of {split.total:,} examples"
+    limited = f"limited to {limit:,} of {split.total:,} examples"
     reason = f"{split.unofficial}, and {limited}" if split.unofficial else limited
     return Split(sample(split.examples, limit), split.source, split.total, split.repairs, unofficial=reason)
 

@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError
 
 from clue_ft.encoders import unpadded
+from clue_ft.encoders.kernels import Packing
 from clue_ft.encoders.tokenizer import Row, Tokenizer
 from clue_ft.errors import first_line
 from clue_ft.files import atomic
@@ -24,7 +25,7 @@ class Encoder:
         self.unpadded = unpad and network.config.model_type in unpadded.FAMILIES and self._unpadded_path_agrees()
 
     def inputs(self, rows: Sequence[Row], read: Sequence[Sequence[int]] | None = None) -> dict[str, Any]:
-        """The model's arguments. `read` gives each row's positions whose output is used, if not all are."""
+        """The model's arguments. `read` is [B, R]: the positions whose output is used, if not all are."""
         return self._inputs(rows, read, self.unpadded)
 
     def real_tokens(self, rows: Sequence[Row]) -> np.ndarray:
@@ -55,11 +56,9 @@ class Encoder:
         if not unpad:
             return inputs | {"attention_mask": torch.from_numpy(mask).long()}
         lengths = [len(row.ids) for row in rows]
-        wanted = None
-        if read is not None:
-            starts = np.cumsum([0, *lengths[:-1]])
-            wanted = torch.tensor([start + at for start, places in zip(starts, read, strict=True) for at in places])
-        packing = unpadded.Packing(lengths, torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)), wanted)
+        starts = np.cumsum([0, *lengths[:-1]])
+        wanted = None if read is None else torch.from_numpy((starts[:, None] + read).ravel())
+        packing = Packing(lengths, torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)), wanted)
         return inputs | {"packing": packing}
 
     @torch.no_grad()

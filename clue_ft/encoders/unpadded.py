@@ -8,19 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
-
-class Packing(NamedTuple):
-    """Where a padded [B, L] batch's T real tokens lie. Made on the host, so that the device is never asked."""
-
-    lengths: list[int]
-    mask: Tensor  # [B, L]
-    real: Tensor  # [T], positions in the flattened batch
-    read: Tensor | None  # the tokens, of the T, whose output the head reads; None for all
+from clue_ft.encoders.kernels import Packing, add_dropped, attend, scatter
 
 
 class Layer(NamedTuple):
@@ -106,35 +97,20 @@ def _forward(
         keep = packing.read if layer is layers[-1] else None
         hidden = _run_layer(layer, hidden, packing, keep, encoder.config.num_attention_heads, encoder.training)
     places = packing.real if packing.read is None else packing.real[packing.read]
-    return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=_scatter(hidden, places, packing.mask.shape))
+    return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=scatter(hidden, places, packing.mask.shape))
 
 
 def _run_layer(
     layer: Layer, hidden: Tensor, packing: Packing, keep: Tensor | None, heads: int, training: bool
 ) -> Tensor:
-    query, key, value = (part(hidden).unflatten(1, (heads, -1)) for part in (layer.query, layer.key, layer.value))
-    mixed = _attend(query, key, value, packing, layer.attention_dropout if training else 0.0)
+    """`keep` names the only rows whose output is wanted. The others still serve as keys and values."""
+    key, value = (part(hidden).unflatten(1, (heads, -1)) for part in (layer.key, layer.value))
     if keep is not None:
-        hidden, mixed = hidden[keep], mixed[keep]
-    hidden = layer.attention_norm(hidden + F.dropout(layer.merge(mixed), layer.merge_dropout, training))
+        hidden = hidden.index_select(0, keep)
+    query = layer.query(hidden).unflatten(1, (heads, -1))
+    if keep is not None:
+        query = query.unflatten(0, (len(packing.lengths), -1))
+    mixed = attend(query, key, value, packing, layer.attention_dropout * training).flatten(1)
+    hidden = layer.attention_norm(add_dropped(hidden, layer.merge(mixed), layer.merge_dropout * training))
     update = layer.contract(layer.activation(layer.expand(hidden)))
-    return layer.output_norm(hidden + F.dropout(update, layer.contract_dropout, training))
-
-
-def _attend(query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float) -> Tensor:
-    """[T, heads, D] three times -> [T, H], each sequence attending to itself alone."""
-    if query.device.type == "cpu":
-        sequences = zip(*(part.split(packing.lengths) for part in (query, key, value)), strict=True)
-        mixed = [
-            F.scaled_dot_product_attention(*(part.transpose(0, 1)[None] for part in parts), dropout_p=dropout)
-            for parts in sequences
-        ]
-        return torch.cat([part[0].transpose(0, 1) for part in mixed]).flatten(1)
-    padded = (_scatter(part, packing.real, packing.mask.shape).transpose(1, 2) for part in (query, key, value))
-    together = F.scaled_dot_product_attention(*padded, attn_mask=packing.mask[:, None, None], dropout_p=dropout)
-    return together.transpose(1, 2).flatten(2).flatten(0, 1).index_select(0, packing.real)
-
-
-def _scatter(rows: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
-    """[T, ...] -> [B, L, ...], with zeros elsewhere."""
-    return rows.new_zeros(shape.numel(), *rows.shape[1:]).index_copy_(0, places, rows).unflatten(0, shape)
+    return layer.output_norm(add_dropped(hidden, update, layer.contract_dropout * training))

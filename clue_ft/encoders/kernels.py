@@ -1,0 +1,83 @@
+"""Attention and dropout over the real tokens of a batch, in the form that suits each device."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_LEVELS = 2**16  # a dropout rate is rounded to a multiple of 1/65536, so 0.1 becomes 0.100006
+
+
+class Packing(NamedTuple):
+    """Where a padded [B, L] batch's T real tokens lie. Made on the host, so that the device is never asked."""
+
+    lengths: list[int]
+    mask: Tensor  # [B, L]
+    real: Tensor  # [T], positions in the flattened batch
+    read: Tensor | None  # [B * R], the R tokens of each sequence, of the T, whose output the head reads; None for all
+
+
+def scatter(rows: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
+    """[T, ...] -> [B, L, ...], with zeros elsewhere."""
+    return rows.new_zeros(shape.numel(), *rows.shape[1:]).index_copy_(0, places, rows).unflatten(0, shape)
+
+
+def add_dropped(residual: Tensor, update: Tensor, rate: float) -> Tensor:
+    """residual + dropout(update)"""
+    if not rate or update.device.type != "cpu":
+        return residual + F.dropout(update, rate)
+    kept, scale = draw_mask(update.shape, rate)
+    return torch.addcmul(residual, update, kept, value=scale)
+
+
+def attend(query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float) -> Tensor:
+    """Each sequence attends to itself alone. Keys and values are [T, heads, D].
+
+    Queries are the same, or [B, R, heads, D] where only R tokens of a sequence ask. Returns a row for each query.
+    """
+    kernel = attend_one_by_one if query.device.type == "cpu" else attend_together
+    return kernel(query, key, value, packing, dropout)
+
+
+def attend_together(query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float) -> Tensor:
+    """Pads for one masked call, so a GPU launches as many kernels for any number of sequences."""
+
+    def padded(part: Tensor) -> Tensor:
+        return (part if part.ndim == 4 else scatter(part, packing.real, packing.mask.shape)).transpose(1, 2)
+
+    mask = packing.mask[:, None, None]
+    mixed = F.scaled_dot_product_attention(padded(query), padded(key), padded(value), mask, dropout)
+    rows = mixed.transpose(1, 2).flatten(0, 1)
+    return rows if query.ndim == 4 else rows.index_select(0, packing.real)
+
+
+def attend_one_by_one(query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float) -> Tensor:
+    """On a CPU a call costs little and padding much."""
+    sequences = (part.unbind() if part.ndim == 4 else part.split(packing.lengths) for part in (query, key, value))
+    mixed = [
+        _attend_within(q.transpose(0, 1), k.transpose(0, 1), v.transpose(0, 1), dropout).transpose(0, 1)
+        for q, k, v in zip(*sequences, strict=True)
+    ]
+    return torch.cat(mixed)
+
+
+def _attend_within(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:
+    """[heads, n, D]. With dropout, torch's CPU attention falls back to a kernel that is slower than these lines."""
+    if not dropout:
+        return F.scaled_dot_product_attention(query[None], key[None], value[None])[0]
+    weights = torch.bmm(query * query.shape[-1] ** -0.5, key.mT).softmax(-1)
+    kept, scale = draw_mask(weights.shape, dropout)
+    return torch.bmm(weights * kept, value) * scale
+
+
+def draw_mask(shape: torch.Size, rate: float) -> tuple[Tensor, float]:
+    """A 0/1 mask, and the factor that keeps the mean. Four decisions come from each 64 random bits.
+
+    torch draws a double for each, one at a time. The seed comes from torch, so its RNG state still decides all.
+    """
+    count, dropped = shape.numel(), round(rate * _LEVELS)
+    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw((count + 3) // 4).view(np.uint16)
+    kept = torch.from_numpy((bits[:count] >= dropped).view(np.uint8))
+    return kept.view(shape), _LEVELS / (_LEVELS - dropped)
