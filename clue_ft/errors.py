@@ -23,7 +23,7 @@ class Interrupted(BaseException):
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     """The error for a mistyped name: the nearest known one, or else all of them."""
     names = sorted(known)
-    same_ending = [other for other in names if other.endswith(f".{name.rpartition('.')[2]}")]
+    same_ending = [other for other in names if other.endswith(f".{name}")]  # lr for train.lr
     nearest = same_ending or difflib.get_close_matches(name.lower(), names, n=1)
     hint = f"Did you mean {' or '.join(nearest)}?" if nearest else f"Choose from: {', '.join(names)}."
     return UserError(f"There is no {kind} {name!r}. {hint}")

@@ -4,6 +4,7 @@ import argparse
 
 from clue_ft.catalog import load_board
 from clue_ft.cli.options import add_board, add_data_dir, path
+from clue_ft.data.sources import data_folder
 from clue_ft.errors import UserError
 from clue_ft.leaderboard.check import check_zip
 
@@ -15,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if arguments.data_dir and not path(arguments.data_dir).exists():
+    if arguments.data_dir and not data_folder(arguments.data_dir).exists():
         raise UserError(f"--data-dir {arguments.data_dir} does not exist.")
     report = check_zip(arguments.zip, load_board(arguments.board), arguments.data_dir)
     print(report)

@@ -32,12 +32,11 @@ class SpanOverlap(evaluate.Metric):
     def _info(self) -> evaluate.MetricInfo:
         return _describe("CMRC2018's exact match and F1, against the best reference.", datasets.Sequence(_TEXT))
 
-    def _compute(self, predictions: list[str | None], references: list[list[str]]) -> dict[str, float]:
+    def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
         exact = overlap = 0.0
         for prediction, golds in zip(predictions, references, strict=True):
-            if prediction is not None:
-                exact += _normalize(prediction) in map(_normalize, golds)
-                overlap += max(_f1(_tokens(prediction), _tokens(gold)) for gold in golds)
+            exact += _normalize(prediction) in map(_normalize, golds)
+            overlap += max(_f1(_tokens(prediction), _tokens(gold)) for gold in golds)
         return {"em": 100 * exact / len(references), "f1": 100 * overlap / len(references)}
 
 
@@ -48,12 +47,14 @@ def measure(metric: str, answers: Sequence[Answer | None], examples: Sequence[Ex
     """`metric` and the metrics that come with it. A missing answer scores 0."""
     if metric not in METRICS:
         raise unknown("task.metric", metric, METRICS)
+    answered = [(answer, example) for answer, example in zip(answers, examples, strict=True) if answer is not None]
     # `evaluate` casts mixed input silently and wrongly, so everything goes in as text.
-    predictions = [None if answer is None else str(answer) for answer in answers]
-    references = [list(e.answers) if isinstance(e, SpanExample) else str(e.label) for e in examples]
+    predictions = [str(answer) for answer, _ in answered]
+    references = [list(e.answers) if isinstance(e, SpanExample) else str(e.label) for _, e in answered]
     with tempfile.TemporaryDirectory() as cache_dir:
         scorer = METRICS[metric](keep_in_memory=True, cache_dir=cache_dir)
-        return scorer.compute(predictions=predictions, references=references)
+        means = scorer.compute(predictions=predictions, references=references)
+    return {name: mean * (len(answered) / len(examples)) for name, mean in means.items()}
 
 
 def _describe(description: str, references: Any) -> evaluate.MetricInfo:

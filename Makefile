@@ -1,0 +1,32 @@
+# `make quickstart` and `make test` make their own environment in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+# The release that the tests run on. The package itself accepts any from 2.6: `make TORCH=torch` takes the newest.
+TORCH ?= torch==2.13.0
+BIN := $(VENV)/bin
+
+.PHONY: quickstart test test-slow lint test-wheel
+
+quickstart: $(VENV)/.installed
+	$(BIN)/python -m clue_ft experiment=quickstart
+
+test: $(VENV)/.installed
+	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+test-slow: $(VENV)/.installed
+	$(BIN)/python -m pytest -m slow
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-wheel: $(VENV)/.installed
+	bash .ci/wheel $(BIN)/python
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "$(TORCH)"
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
