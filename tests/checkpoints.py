@@ -1,0 +1,103 @@
+"""Tiny random checkpoints, laid out like the real ones of each family."""
+
+import io
+import json
+import string
+
+import sentencepiece
+import tokenizers
+import torch
+import transformers
+
+from tests.corpus import HANZI
+
+SPECIALS = ["[PAD]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+LATIN = string.ascii_lowercase + string.digits
+VOCABULARY = [*SPECIALS, *HANZI, *LATIN, *(f"##{one}" for one in LATIN), *string.punctuation, *"，。？；："]
+SIZE = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 32}
+TEXT = [HANZI, HANZI[::-1], " ".join(LATIN), "，。？；：_[]<>/"]
+
+
+def wordpiece(folder):
+    (folder / "vocab.txt").write_text("\n".join(VOCABULARY) + "\n", encoding="utf-8")
+    return {"vocab_size": len(VOCABULARY), "pad_token_id": 0}
+
+
+def cased_wordpiece(folder):
+    """As bert-base-chinese: told to keep capitals, with none in its vocabulary."""
+    (folder / "tokenizer_config.json").write_text('{"do_lower_case": false}')
+    return wordpiece(folder)
+
+
+def _sentencepiece(file, **options):
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(TEXT), model_writer=model, vocab_size=300, hard_vocab_limit=False,
+        character_coverage=1.0, minloglevel=2, **options,
+    )  # fmt: skip
+    file.write_bytes(model.getvalue())
+    return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).vocab_size()
+
+
+def xlnet_pieces(folder):
+    symbols = ["<cls>", "<sep>", "<pad>", "<mask>", "<eod>", "<eop>"]
+    return {"vocab_size": _sentencepiece(folder / "spiece.model", control_symbols=symbols), "pad_token_id": 5}
+
+
+def xlmr_pieces(folder):
+    return {"vocab_size": _sentencepiece(folder / "sentencepiece.bpe.model") + 2, "pad_token_id": 1}
+
+
+def byte_pairs(folder):
+    """As Qwen2's: byte-level, and adding no special tokens of its own."""
+    backend = tokenizers.ByteLevelBPETokenizer()
+    backend.train_from_iterator([*TEXT, *HANZI, *HANZI], vocab_size=500, special_tokens=["<pad>", "<end>", "<mask>"])
+    stock = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(backend.to_str()),
+        pad_token="<pad>",
+        eos_token="<end>",
+        mask_token="<mask>",
+    )
+    stock.save_pretrained(folder)
+    ids = dict.fromkeys(("bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id"), 1)
+    return {"vocab_size": len(stock), "pad_token_id": 0, **ids}
+
+
+# family: model type, tokenizer, config, weight file
+FAMILIES = {
+    "bert": ("bert", cased_wordpiece, SIZE, "safetensors"),
+    "roberta-wwm": ("bert", wordpiece, SIZE, "bin"),
+    "ernie": ("ernie", wordpiece, SIZE | {"use_task_id": True, "type_vocab_size": 4}, "bin"),
+    "electra": ("electra", wordpiece, SIZE | {"embedding_size": 8}, "bin"),
+    "albert": ("albert", wordpiece, SIZE | {"embedding_size": 8}, "bin"),
+    "xlnet": ("xlnet", xlnet_pieces, {"d_model": 16, "n_layer": 2, "n_head": 2, "d_inner": 32}, "bin"),
+    "deberta": ("deberta-v2", wordpiece, SIZE | {"relative_attention": True, "conv_kernel_size": 3}, "half"),
+    "modernbert": ("modernbert", byte_pairs, SIZE | {"local_attention": 8}, "safetensors"),
+    "xlm-r": ("xlm-roberta", xlmr_pieces, SIZE | {"type_vocab_size": 1, "max_position_embeddings": 514}, "safetensors"),
+}
+UNPADDED = ["bert", "roberta-wwm", "ernie", "electra", "albert", "xlm-r"]
+
+
+def build(family, folder):
+    model_type, tokenizer, settings, weights = FAMILIES[family]
+    folder.mkdir(parents=True)
+    # Weights this large make the outputs depend on the input, so that comparing them means something.
+    config = transformers.AutoConfig.for_model(model_type, initializer_range=0.2, **settings, **tokenizer(folder))
+    torch.manual_seed(0)
+    pretraining = model_type in ("bert", "electra", "albert", "xlnet")
+    network = (transformers.AutoModelForPreTraining if pretraining else transformers.AutoModelForMaskedLM).from_config(
+        config
+    )
+    if weights == "bin":
+        config.save_pretrained(folder)
+        # Checkpoints converted from TensorFlow hold transposed views.
+        state = {name: w.T.contiguous().T if w.ndim == 2 else w for name, w in network.state_dict().items()}
+        torch.save(state, folder / "pytorch_model.bin")
+    else:
+        (network.half() if weights == "half" else network).save_pretrained(folder)
+    return folder
+
+
+def edit_config(folder, **changes):
+    file = folder / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))

@@ -1,0 +1,102 @@
+import os
+
+# Before any import reads them: no test may reach the network, or lean on the data or threads of this machine.
+os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", CUDA_VISIBLE_DEVICES="")
+os.environ.update(GLOO_SOCKET_IFNAME="lo" if os.path.exists("/sys/class/net/lo") else "lo0")  # noqa: PTH110
+os.environ.pop("CLUE_DATA_DIR", None)
+
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from clue_ft.cli import main
+from clue_ft.run_folder import RunFolder
+from tests import corpus
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+class Finished(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture(autouse=True)
+def _own_directories(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / ".cache"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the real data in ../shared/data")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory):
+    return corpus.build(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory):
+    from tests import checkpoints
+
+    root = tmp_path_factory.mktemp("checkpoints")
+    return functools.cache(lambda family="bert": checkpoints.build(family, root / family))
+
+
+@pytest.fixture(scope="session")
+def tiny(data_dir, checkpoint):
+    """The settings of a run of a second or less."""
+    return [
+        f"data.dir={data_dir}",
+        f"model.path={checkpoint('bert')}",
+        "data.max_length=40",
+        "train.epochs=1",
+        "train.batch_size=8",
+        "train.lr=3e-3",
+        "train.log_every=1",
+    ]
+
+
+@pytest.fixture
+def cli(capsys):
+    def call(*words):
+        capsys.readouterr()
+        status = main([str(word) for word in words])
+        return Finished(status, *capsys.readouterr())
+
+    return call
+
+
+@pytest.fixture
+def train(cli, tiny):
+    """Trains in this process, and returns the run's folder."""
+
+    def call(task, *settings):
+        finished = cli(f"task={task}", *tiny, *settings)
+        assert finished.status == 0, finished.err
+        return RunFolder(Path(finished.out.rpartition("folder")[2].strip()).resolve())
+
+    return call
+
+
+@pytest.fixture
+def refusal(cli):
+    """Runs a command that must fail, and returns its message."""
+
+    def call(*words):
+        finished = cli(*words)
+        assert finished.status == 1, finished.out
+        return finished.err.partition("error: ")[2]
+
+    return call

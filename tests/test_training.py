@@ -1,0 +1,182 @@
+import json
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from clue_ft import catalog
+from clue_ft.config import TrainConfig
+from clue_ft.heads.base import Head
+from clue_ft.training.evaluation import DevSet
+from clue_ft.training.optimizer import Optimizer, learning_rate
+from tests.corpus import lines, write
+from tests.helpers import json_lines, logged, prediction_files, weights
+
+
+@pytest.mark.parametrize("task", catalog.options("task"))
+def test_every_task_fills_its_run_folder(train, cli, task):
+    run = train(task, "data.limit_dev=9")
+    result, name = run.result(), catalog.load_task(task).test_set("1.1").submission
+    files = {"config.yaml", "metrics.jsonl", "model", name, "dev_predictions.json", "scores", "result.json"}
+    assert {path.name for path in run.path.iterdir()} - {".lock"} == files | {"provenance.json"}
+    assert (result["format"], result["task"], result["seed"]) == (1, task, 42)
+    assert result["score"] == result["dev"]["em" if task in ("cmrc", "drcd") else "accuracy"]
+    assert json.loads(cli("score", task, run.dev_predictions).out) == pytest.approx(result["dev"], abs=1e-3)
+    assert all(len(np.load(file, allow_pickle=False)["logits"]) for file in (run.path / "scores").iterdir())
+
+
+@pytest.mark.parametrize("task", ["tnews", "cmrc", "c3"])
+def test_every_head_learns(train, task):
+    assert train(task, "train.epochs=25", "train.lr=1e-2", "train.eval_every=25").result()["score"] > 80
+
+
+@pytest.mark.parametrize("task", ["tnews", "cmrc", "c3", "chid"])
+def test_the_token_budget_and_padding_change_nothing(train, task):
+    settings = ["model.dropout=0", "train.epochs=2", "train.max_grad_norm=0.1"]
+    expected = train(task, *settings)
+    for other in ("train.max_tokens=1", "train.max_tokens=100", "train.unpad=false"):
+        run = train(task, *settings, other, f"output_dir={other}")
+        assert logged(run, "loss") == pytest.approx(logged(expected, "loss"), abs=1e-5)
+        assert logged(run, "lr") == logged(expected, "lr")
+        assert prediction_files(run) == prediction_files(expected)
+
+
+def test_a_short_last_batch_has_a_mean_loss_too(train):
+    settings = ["model.dropout=0", "train.lr=0"]
+    first, second, third = logged(train("tnews", *settings), "loss")
+    (whole,) = logged(train("tnews", *settings, "train.batch_size=22"), "loss")
+    assert (8 * first + 8 * second + 6 * third) / 22 == pytest.approx(whole)
+
+
+def test_schedule():
+    rates = [learning_rate(step, 6, TrainConfig(lr=1.0, warmup=1 / 3)) for step in range(6)]
+    assert rates == [0.5, 1.0, 1.0, 0.75, 0.5, 0.25]
+
+
+def descend(step, scale=1.0):
+    """A small model's weights after five updates, each made by `step(network)(number)`."""
+    torch.manual_seed(0)
+    network = torch.nn.Linear(4, 3)
+    update = step(network)
+    for number in range(5):
+        network.zero_grad()
+        (network(torch.randn(6, 4)).square().sum() * scale).backward()
+        update(number)
+    return list(network.parameters())
+
+
+def ours(scaler=None, **settings):
+    def make(network):
+        optimizer = Optimizer(network, TrainConfig(**settings), scaler)
+        return lambda number: optimizer.step(number, 0.1)
+
+    return make
+
+
+def test_the_optimizer_equals_adamw_after_clipping():
+    def stock(network):
+        groups = [{"params": [network.weight]}, {"params": [network.bias], "weight_decay": 0}]
+        adam = torch.optim.AdamW(groups, lr=0.1, weight_decay=0.5)
+        return lambda _: (torch.nn.utils.clip_grad_norm_(network.parameters(), 7.0), adam.step())
+
+    torch.testing.assert_close(descend(ours(weight_decay=0.5, max_grad_norm=7.0)), descend(stock))
+
+
+def test_without_bias_correction_it_is_berts_optimizer():
+    def original(network):
+        moments = {weight: (0, 0) for weight in network.parameters()}
+
+        def update(_):
+            for weight, (mean, square) in moments.items():
+                mean, square = moments[weight] = 0.9 * mean + 0.1 * weight.grad, 0.999 * square + 0.001 * weight.grad**2
+                weight.data -= 0.1 * mean / square.sqrt()
+
+        return update
+
+    found = descend(ours(bias_correction=False, weight_decay=0, max_grad_norm=0))
+    torch.testing.assert_close(found, descend(original), atol=1e-4, rtol=0)
+
+
+def test_loss_scaling_is_undone_and_an_overflow_is_skipped():
+    scaler = torch.amp.GradScaler("cpu", init_scale=1024.0)
+    scaler.scale(torch.ones(()))
+    torch.testing.assert_close(descend(ours(scaler, max_grad_norm=7.0), 1024), descend(ours(max_grad_norm=7.0)))
+    torch.testing.assert_close(descend(ours(scaler), math.inf), descend(lambda _: lambda _: None))
+    assert scaler.get_scale() == 1024 / 2**5
+
+
+def test_bf16_computes_in_bf16_over_fp32_weights(train):
+    full, half = (train("tnews", "model.dropout=0", f"train.precision={name}") for name in ("fp32", "bf16"))
+    assert logged(half, "loss") != logged(full, "loss")
+    assert logged(half, "loss") == pytest.approx(logged(full, "loss"), abs=0.05)
+    assert len(weights(half)) == len(weights(full))
+
+
+def test_early_stopping_keeps_the_best_weights(train, monkeypatch):
+    scores, evaluate, seen = iter([10, 30, 30, 20, 99]), DevSet.evaluate, []
+
+    def scripted(self):
+        seen.append(evaluate(self))
+        return seen[-1]._replace(metrics={"accuracy": next(scores)})
+
+    monkeypatch.setattr(DevSet, "evaluate", scripted)
+    run = train("tnews", "train.epochs=9", "train.eval_every=2", "train.patience=2")
+    assert [run.result()[key] for key in ("steps", "best_step", "score")] == [8, 4, 30]
+    monkeypatch.setattr(DevSet, "evaluate", evaluate)
+    again = train("tnews", f"model.path={run.path}", "train.epochs=0")
+    assert np.load(again.scores_file("dev"))["logits"] == pytest.approx(seen[1].scores.logits)
+
+
+def test_max_steps_and_skipped_splits(train):
+    run = train("tnews", "train.max_steps=7", "data.limit_dev=0", "data.limit_test=0")
+    assert logged(run, "step") == list(range(1, 8))
+    assert run.result()["score"] is None
+    assert not prediction_files(run)
+    assert train("tnews", "data.limit_train=0").result()["steps"] == 0
+
+
+def always_pick(monkeypatch, index):
+    logits = Head.logits
+
+    def biased(self, network, batch):
+        found = logits(self, network, batch)
+        return found + 100 * (torch.arange(found.shape[1]) == index)
+
+    monkeypatch.setattr(Head, "logits", biased)
+
+
+@pytest.mark.parametrize(("task", "index", "label"), [("tnews", 5, "106"), ("wsc", 0, "false")])
+def test_files_hold_labels_and_not_indices(train, monkeypatch, task, index, label):
+    always_pick(monkeypatch, index)
+    run = train(task)
+    assert {row["label"] for row in json_lines(run.dev_predictions)} == {label}
+    assert json.loads((run.model / "config.json").read_text())["id2label"][str(index)] == label
+
+
+def test_the_summary_exposes_a_constant_model(cli, tiny, tmp_path, monkeypatch):
+    always_pick(monkeypatch, 0)
+    dev = write(tmp_path / "dev.json", lines({"sentence1": "我", "sentence2": "他", "label": x} for x in "0000000111"))
+    summary = cli("task=afqmc", *tiny, f"data.dev_file={dev}").out
+    for expected in ("accuracy 70.00", "majority  70.00", "74.63 for bert-base", "one class, '0'", "so few updates"):
+        assert expected in summary
+    assert "gives one class" in cli("submit", "outputs", "--unofficial").out
+
+
+def test_predictions_keep_the_files_order_and_ids(train, cli, tmp_path):
+    rows = [{"id": key, "sentence": "的一是"[key % 3] * (key % 9 + 2)} for key in (40, 12, 33, 7, 95, 2, 68)]
+    run = train("tnews", f"data.test_file={write(tmp_path / 'test.json', lines(rows))}", "train.max_tokens=20")
+    assert [row["id"] for row in json_lines(run.path / "tnews11_predict.json")] == [row["id"] for row in rows]
+    alone = train(
+        "tnews",
+        f"model.path={run.path}",
+        "train.epochs=0",
+        f"data.test_file={write(tmp_path / 'one.json', lines(rows[2:3]))}",
+    )
+    together, (expected,) = (np.load(folder.scores_file("tnews11"))["logits"] for folder in (run, alone))
+    assert [np.allclose(row, expected, atol=1e-5) for row in together] == [row is rows[2] for row in rows]
+
+
+def test_the_decoder_is_reported(train):
+    assert train("chid").result()["decoder"] == "optimal assignment"
+    assert train("chid", "head.joint=false").result()["decoder"] == "argmax"
