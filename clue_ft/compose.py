@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import cast
 
@@ -56,7 +56,8 @@ def is_sweep(overrides: Sequence[str]) -> bool:
 def to_config(composed: DictConfig) -> Config:
     if OmegaConf.is_missing(composed.task, "name"):
         raise UserError(f"Name a task, as in `clue-ft task=cmrc`. The tasks are {', '.join(catalog.options('task'))}.")
-    config = cast(Config, OmegaConf.to_object(composed))
+    settings = OmegaConf.merge(composed, composed.per_task.get(composed.task.name, {}))
+    config = replace(cast(Config, OmegaConf.to_object(settings)), per_task={})
     validate(config)
     _settle_paths(config)
     # A checkpoint in place of the named one must not inherit its name, or its published scores.

@@ -116,6 +116,8 @@ class TrainConfig:
     max_grad_norm: float = 1.0
     precision: str = "auto"
     unpad: bool = True
+    compile: bool = False
+    activation_checkpointing: bool = False
     eval_every: int | None = None
     patience: int | None = None
     max_tokens: int | None = None
@@ -147,6 +149,7 @@ class Config:
     train: TrainConfig = field(default_factory=TrainConfig)
     tracker: TrackerConfig = field(default_factory=TrackerConfig)
     submit: SubmitConfig = field(default_factory=SubmitConfig)
+    per_task: dict[str, Any] = field(default_factory=dict)  # task -> settings that override the rest, in a sweep
     seed: int = 42
     output_dir: str = "outputs"
 

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # These say where things are, how fast they go and what is reported. What they point to is hashed by its content.
 _NOT_IN_NAME = re.compile(
     r"output_dir|(tracker|submit)\..*|task\.(?!name$|labels$|metric$).*|model\.(name|path|revision|trust_remote_code)"
-    r"|data\.(dir|\w+_file|limit_\w+)|train\.(max_tokens|processes|log_every|save_every)"
+    r"|data\.(dir|\w+_file|limit_\w+)|train\.(max_tokens|processes|log_every|save_every|activation_checkpointing)"
 )
 
 

@@ -3,7 +3,8 @@
 import json
 import random
 
-HANZI = "的一是不了人在有我他这个们中来上大为和国地到以说时要就出会可也你对生能而子那得于着下自之年过发后作里新款支持小镇建车站底书学习"
+HANZI = "的一是不了人在有我他这个们中来上大为和国地到以说时要就出会可也你对生能而子那得于着下自之年过发后作里"
+HANZI += "新款支持小镇建车站底书学习"
 NLI = ["entailment", "neutral", "contradiction"]
 
 

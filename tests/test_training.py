@@ -85,7 +85,7 @@ def test_the_optimizer_equals_adamw_after_clipping():
 
 def test_without_bias_correction_it_is_berts_optimizer():
     def original(network):
-        moments = {weight: (0, 0) for weight in network.parameters()}
+        moments = dict.fromkeys(network.parameters(), (0, 0))
 
         def update(_):
             for weight, (mean, square) in moments.items():

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from clue_ft.encoders import unpadded
 from clue_ft.encoders.kernels import Packing
 from clue_ft.encoders.tokenizer import Row, Tokenizer
-from clue_ft.errors import first_line
+from clue_ft.errors import UserError, first_line
 from clue_ft.files import atomic
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,20 @@ class Encoder:
         self.tokenizer = tokenizer
         self.unpadded = unpad and network.config.model_type in unpadded.FAMILIES and self._unpadded_path_agrees()
 
-    def inputs(self, rows: Sequence[Row], read: Sequence[Sequence[int]] | None = None) -> dict[str, Any]:
+    def tune(self, compiled: bool, checkpointed: bool) -> None:
+        """Compile the layers, or recompute their activations in the backward pass to save memory."""
+        if self.unpadded:
+            unpadded.install(self.network, compiled, checkpointed)
+            return
+        if checkpointed:
+            try:
+                self.network.activation_checkpointing_enable()
+            except ValueError as error:
+                raise UserError(f"{first_line(error)} Lower train.max_tokens instead.") from error
+        if compiled:
+            self.network.compile(dynamic=True)
+
+    def inputs(self, rows: Sequence[Row], read: np.ndarray | None = None) -> dict[str, Any]:
         """The model's arguments. `read` is [B, R]: the positions whose output is used, if not all are."""
         return self._inputs(rows, read, self.unpadded)
 
@@ -42,7 +55,7 @@ class Encoder:
                 raise OSError(first_line(error)) from error
             self.tokenizer.stock.save_pretrained(scratch)
 
-    def _inputs(self, rows: Sequence[Row], read: Sequence[Sequence[int]] | None, unpad: bool) -> dict[str, Any]:
+    def _inputs(self, rows: Sequence[Row], read: np.ndarray | None, unpad: bool) -> dict[str, Any]:
         mask = self.real_tokens(rows)
 
         def padded(parts: list[np.ndarray], filler: int) -> torch.Tensor:

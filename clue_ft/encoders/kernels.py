@@ -26,7 +26,7 @@ def scatter(rows: Tensor, places: Tensor, shape: torch.Size) -> Tensor:
 
 def add_dropped(residual: Tensor, update: Tensor, rate: float) -> Tensor:
     """residual + dropout(update)"""
-    if not rate or update.device.type != "cpu":
+    if not rate or not _is_eager_cpu(update):
         return residual + F.dropout(update, rate)
     kept, scale = draw_mask(update.shape, rate)
     return torch.addcmul(residual, update, kept, value=scale)
@@ -37,7 +37,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout:
 
     Queries are the same, or [B, R, heads, D] where only R tokens of a sequence ask. Returns a row for each query.
     """
-    kernel = attend_one_by_one if query.device.type == "cpu" else attend_together
+    kernel = attend_one_by_one if _is_eager_cpu(query) else attend_together
     return kernel(query, key, value, packing, dropout)
 
 
@@ -61,6 +61,11 @@ def attend_one_by_one(query: Tensor, key: Tensor, value: Tensor, packing: Packin
         for q, k, v in zip(*sequences, strict=True)
     ]
     return torch.cat(mixed)
+
+
+def _is_eager_cpu(tensor: Tensor) -> bool:
+    """A compiled graph can hold neither NumPy's generator nor a loop over this batch's lengths."""
+    return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
 
 
 def _attend_within(query: Tensor, key: Tensor, value: Tensor, dropout: float) -> Tensor:

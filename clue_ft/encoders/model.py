@@ -45,7 +45,9 @@ def position_limit(config: Any) -> int | None:
     return positions - config.pad_token_id - 1 if config.model_type in ("roberta", "xlm-roberta") else positions
 
 
-def load_model(folder: Path, model: ModelConfig, config: Any, auto_class: Any, labels: Sequence[str]) -> Any:
+def load_model(
+    folder: Path, model: ModelConfig, config: Any, auto_class: Any, labels: Sequence[str], pretrained_head: bool
+) -> Any:
     """`labels` names the head's outputs, where it has named ones. New weights come from torch's global seed."""
     relabelled = bool(labels) and list(config.id2label.values()) != list(labels)
     if labels:
@@ -56,6 +58,7 @@ def load_model(folder: Path, model: ModelConfig, config: Any, auto_class: Any, l
             folder,
             config=config,
             dtype=torch.float32,  # or a half-precision checkpoint would be trained in half precision
+            use_kernels=False,  # or `transformers` may fetch code from the hub and run it in place of its own
             ignore_mismatched_sizes=True,
             output_loading_info=True,
             trust_remote_code=model.trust_remote_code,
@@ -70,6 +73,10 @@ def load_model(folder: Path, model: ModelConfig, config: Any, auto_class: Any, l
         if config.model_type != "bert" and any(name.startswith("bert.") for name in loaded["unexpected_keys"]):
             cure = 'The weights are a BERT\'s: set "model_type": "bert" in config.json.'
         raise UserError(f"{folder} would leave {len(random)} encoder weights random ({some(random, 2)}). {cure}")
+    if pretrained_head and fresh:
+        raise UserError(
+            f"{folder} has no pretrained head ({some(sorted(fresh), 2)} missing). Use the task's default head."
+        )
 
     if relabelled:
         _reset_classifier(network, fresh)

@@ -1,7 +1,7 @@
 """Choosing and checking a checkpoint's tokenizer, and joining token ids into a model's input rows."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -77,11 +77,14 @@ class Tokenizer:
         self.separator: list[int] = self._special(stock.sep_token_id, "\n")
         self.mask: list[int] = self._special(stock.mask_token_id, "_")
 
-    def ids(self, texts: Sequence[str]) -> list[list[int]]:
-        """A text that repeats is tokenized once, and its list of ids is shared."""
+    def lookup(self, texts: Iterable[str]) -> dict[str, list[int]]:
+        """Each distinct text's ids. Passages and candidates repeat a lot."""
         distinct = list(dict.fromkeys(texts))
         encodings = self._backend.encode_batch_fast(self._converted(distinct), add_special_tokens=False)
-        known = {text: self._plain(encoding.ids) for text, encoding in zip(distinct, encodings, strict=True)}
+        return {text: self._plain(encoding.ids) for text, encoding in zip(distinct, encodings, strict=True)}
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        known = self.lookup(texts)
         return [known[text] for text in texts]
 
     def tokens(self, texts: Sequence[str]) -> list[Tokens]:
@@ -91,7 +94,7 @@ class Tokenizer:
         return [known[text] for text in texts]
 
     def unknown_share(self, texts: Sequence[str]) -> float:
-        rows = self.ids(list(dict.fromkeys(texts)))
+        rows = self.lookup(texts).values()
         return sum(ids.count(self.stock.unk_token_id) for ids in rows) / max(1, sum(map(len, rows)))
 
     def id_of(self, token: str) -> int | None:

@@ -8,7 +8,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
 from clue_ft.encoders.kernels import Packing, add_dropped, attend, scatter
@@ -78,24 +80,38 @@ FAMILIES = {"albert": _albert_layers} | dict.fromkeys(
 )
 
 
-def install(network: Any) -> None:
+def install(network: Any, compiled: bool = False, checkpointed: bool = False) -> None:
     """Make `network(..., packing=...)` take this path. A call without `packing` still runs the stock code."""
+    run_layer: Callable[..., Tensor] = _compiled_layer() if compiled else _run_layer
+    if checkpointed:
+        run_layer = partial(checkpoint, run_layer, use_reentrant=False)
     encoder = network.base_model.encoder
-    encoder.forward = partial(_forward, encoder, encoder.forward)
+    encoder.forward = partial(_forward, encoder, run_layer)
+
+
+def _compiled_layer() -> Callable[..., Tensor]:
+    graph = torch.compile(_run_layer, dynamic=True)
+    # The graph does not use the list of lengths, but would be compiled anew for each size of it.
+    return lambda layer, hidden, packing, *rest: graph(layer, hidden, packing._replace(lengths=[]), *rest)
 
 
 def _forward(
-    encoder: Any, stock: Callable[..., Any], padded: Tensor, *args: Any, packing: Packing | None = None, **kwargs: Any
+    encoder: Any,
+    run_layer: Callable[..., Tensor],
+    padded: Tensor,
+    *args: Any,
+    packing: Packing | None = None,
+    **kwargs: Any,
 ) -> Any:
     if packing is None:
-        return stock(padded, *args, **kwargs)
+        return type(encoder).forward(encoder, padded, *args, **kwargs)
     hidden = padded.flatten(0, 1).index_select(0, packing.real)  # [T, H]
     if encoder.config.model_type == "albert":
         hidden = encoder.embedding_hidden_mapping_in(hidden)
     layers = FAMILIES[encoder.config.model_type](encoder)
     for layer in layers:
         keep = packing.read if layer is layers[-1] else None
-        hidden = _run_layer(layer, hidden, packing, keep, encoder.config.num_attention_heads, encoder.training)
+        hidden = run_layer(layer, hidden, packing, keep, encoder.config.num_attention_heads, encoder.training)
     places = packing.real if packing.read is None else packing.real[packing.read]
     return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=scatter(hidden, places, packing.mask.shape))
 
@@ -109,7 +125,7 @@ def _run_layer(
         hidden = hidden.index_select(0, keep)
     query = layer.query(hidden).unflatten(1, (heads, -1))
     if keep is not None:
-        query = query.unflatten(0, (len(packing.lengths), -1))
+        query = query.unflatten(0, (len(packing.mask), -1))
     mixed = attend(query, key, value, packing, layer.attention_dropout * training).flatten(1)
     hidden = layer.attention_norm(add_dropped(hidden, layer.merge(mixed), layer.merge_dropout * training))
     update = layer.contract(layer.activation(layer.expand(hidden)))

@@ -43,11 +43,15 @@ class Head(ABC):
     auto_class: ClassVar[Any]
     example_types: ClassVar[tuple[type, ...]]
     one_feature_per_example: ClassVar[bool] = True
+    pretrained: ClassVar[bool] = False  # whether the head's own weights must come from the checkpoint
 
     @property
     def output_names(self) -> list[str]:
         """The labels that the saved model's config lists."""
         return []
+
+    def check(self, encoder: Encoder) -> None:  # noqa: B027 (most heads start from nothing, so any encoder will do)
+        """Refuse a checkpoint whose pretrained head does not work."""
 
     @abstractmethod
     def encode(self, examples: Sequence[Any]) -> list[Feature]: ...
@@ -59,7 +63,7 @@ class Head(ABC):
     def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
         rows = [row for feature in features for row in feature.rows]
         return {
-            "inputs": encoder.inputs(rows, read=[[0]] * len(rows)),
+            "inputs": encoder.inputs(rows, read=np.zeros((len(rows), 1), dtype=int)),
             "targets": torch.tensor([feature.target for feature in features]),
         }
 

@@ -1,11 +1,12 @@
 """Putting a checkpoint, its tokenizer and a head together."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
-from clue_ft.config import Config
+from clue_ft.config import Config, ModelConfig
 from clue_ft.data.examples import Example
 from clue_ft.encoders.encoder import Encoder
 from clue_ft.encoders.model import load_config, load_model, position_limit
@@ -15,6 +16,8 @@ from clue_ft.heads import make_head
 from clue_ft.heads.base import Head
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.world import World
+
+_CHECKED = "clue_ft_checked_head"  # in a saved config.json: this head needs no second trial
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +37,18 @@ def load_head(config: Config, checkpoint: Path, example: Example) -> Head:
 
 def load_predictor(config: Config, checkpoint: Path, example: Example, world: World) -> Predictor:
     head = load_head(config, checkpoint, example)
+    encoder = _load_encoder(config, config.model, checkpoint, head)
+    if head.pretrained and getattr(encoder.network.config, _CHECKED, None) != config.head["name"]:
+        # A pretrained head is at home on top of all the layers, so that is where it is tried.
+        whole = replace(config.model, num_layers=None)
+        head.check(encoder if whole == config.model else _load_encoder(config, whole, checkpoint, head))
+        setattr(encoder.network.config, _CHECKED, config.head["name"])
+    encoder.tune(config.train.compile, config.train.activation_checkpointing)
+    return Predictor(encoder, head, world, config.train.max_tokens)
+
+
+def _load_encoder(config: Config, model: ModelConfig, checkpoint: Path, head: Head) -> Encoder:
     torch.manual_seed(config.seed)
-    model_config = load_config(checkpoint, config.model)
-    network = load_model(checkpoint, config.model, model_config, head.auto_class, head.output_names)
-    return Predictor(Encoder(network, head.tokenizer, config.train.unpad), head, world, config.train.max_tokens)
+    model_config = load_config(checkpoint, model)
+    network = load_model(checkpoint, model, model_config, head.auto_class, head.output_names, head.pretrained)
+    return Encoder(network, head.tokenizer, config.train.unpad)

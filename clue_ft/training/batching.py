@@ -2,15 +2,18 @@
 
 import logging
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from clue_ft.data.examples import Example
+from clue_ft.encoders.encoder import Encoder
 from clue_ft.errors import UserError
-from clue_ft.heads.base import Feature, Head
+from clue_ft.heads.base import Batch, Feature, Head
+from clue_ft.training.world import World
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +22,7 @@ class Updates:
     """The features of any update, as a function of the seed and its number alone."""
 
     def __init__(self, head: Head, examples: Sequence[Example], batch_size: int, seed: int) -> None:
-        self._head, self._examples, self._batch_size, self._seed = head, examples, batch_size, seed
+        self.head, self._examples, self._batch_size, self._seed = head, examples, batch_size, seed
         # Where the count is known without it, encoding waits for the update: ChID has 5.8 million rows.
         self._features = None if head.one_feature_per_example else head.encode(examples)
         self._count = len(examples if self._features is None else self._features)
@@ -33,7 +36,7 @@ class Updates:
             self._epoch, self._order = epoch, np.random.RandomState([self._seed, epoch]).permutation(self._count)
         chosen = self._order[place * self._batch_size : (place + 1) * self._batch_size]
         if self._features is None:
-            return self._head.encode([self._examples[index] for index in chosen])
+            return self.head.encode([self._examples[index] for index in chosen])
         return [self._features[index] for index in chosen]
 
 
@@ -80,13 +83,56 @@ class TokenBudget:
         return width * len(feature.rows) if self._counts_padding else feature.tokens
 
 
-def to_device(value: Any, device: torch.device) -> Any:
-    if device.type == "cpu":
-        return value
-    if isinstance(value, torch.Tensor):
-        return value.pin_memory().to(device, non_blocking=True)
+class Pass(NamedTuple):
+    features: list[Feature]
+    batch: Batch  # on the host
+
+
+class Work(NamedTuple):
+    """One process's part of an update."""
+
+    features: list[Feature]  # of the whole update
+    passes: list[Pass]
+    weight: float  # of each feature's loss
+
+
+class Feeder:
+    """Encodes, pads and pins the next update in a thread, while the current one runs."""
+
+    def __init__(self, updates: Updates, budget: TokenBudget, encoder: Encoder, world: World) -> None:
+        self._updates, self._budget, self._encoder, self._world = updates, budget, encoder, world
+        self._thread = ThreadPoolExecutor(max_workers=1)
+        self._ahead: dict[tuple[int, int], Future[Work]] = {}
+
+    def __getitem__(self, step: int) -> Work:
+        budget = self._budget.max_tokens  # work that was cut for a higher one is of no use
+        due = self._ahead.get((step, budget)) or self._thread.submit(self._prepare, step)
+        self._ahead = {(step + 1, budget): self._thread.submit(self._prepare, step + 1)}
+        return due.result()
+
+    def _prepare(self, step: int) -> Work:
+        features, world = self._updates[step], self._world
+        if world.device.type == "cuda":
+            torch.cuda.set_device(world.device.index or 0)  # or this thread would pin through the first GPU
+        shares = self._budget.passes(features, world.rank, world.size)
+        # A process with no share must still take part in averaging the gradients, so it runs a pass of weight 0.
+        chosen = [[features[index] for index in indices] for indices in shares or [[0]]]
+        passes = [Pass(own, pin(self._updates.head.collate(own, self._encoder), world.device)) for own in chosen]
+        return Work(features, passes, 1 / len(features) if shares else 0.0)
+
+
+def pin(batch: Batch, device: torch.device) -> Batch:
+    """From pinned memory a copy to the GPU does not make the host wait."""
+    return _map_tensors(batch, torch.Tensor.pin_memory) if device.type == "cuda" else batch
+
+
+def to_device(batch: Batch, device: torch.device) -> Batch:
+    return _map_tensors(pin(batch, device), lambda tensor: tensor.to(device, non_blocking=True))
+
+
+def _map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:
     if isinstance(value, dict):
-        return {key: to_device(item, device) for key, item in value.items()}
+        return {key: _map_tensors(item, change) for key, item in value.items()}
     if isinstance(value, tuple):  # a NamedTuple
-        return type(value)(*(to_device(item, device) for item in value))
-    return value
+        return type(value)(*(_map_tensors(item, change) for item in value))
+    return change(value) if isinstance(value, torch.Tensor) else value

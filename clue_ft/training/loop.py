@@ -4,7 +4,6 @@ import json
 import logging
 import math
 import time
-from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -15,9 +14,8 @@ from torch import Tensor
 from clue_ft.config import Config
 from clue_ft.errors import Interrupted
 from clue_ft.files import cannot_write, write_text
-from clue_ft.heads.base import Feature
 from clue_ft.run_folder import RunFolder
-from clue_ft.training.batching import Updates, to_device
+from clue_ft.training.batching import Feeder, Updates, Work, to_device
 from clue_ft.training.checkpoints import Checkpoints, Progress, Tensors
 from clue_ft.training.evaluation import DevSet, Evaluation
 from clue_ft.training.optimizer import Optimizer, learning_rate
@@ -50,6 +48,7 @@ class Trainer:
             self._freeze_unused_weights()
         self.network = self.world.accelerator.prepare_model(self.encoder.network)
         self.optimizer = Optimizer(self.encoder.network, self.settings, self.world.accelerator.scaler)
+        self.feeder = Feeder(updates, self.budget, self.encoder, self.world)
         self.checkpoints = Checkpoints(folder.checkpoints)
         self.progress = Progress()
         self.best_evaluation: Evaluation | None = None  # unknown if it came before a resume
@@ -83,8 +82,7 @@ class Trainer:
             while not self._finished():
                 started = time.perf_counter()
                 rate = learning_rate(progress.step, self.total, settings)
-                loss = self._update(self.updates[progress.step], rate)
-                progress.step += 1
+                loss = self.update(rate)
                 logged = progress.step % settings.log_every == 0 or progress.step == self.total
                 if logged:
                     mean = float(self.world.accelerator.reduce(loss, "sum"))
@@ -100,35 +98,33 @@ class Trainer:
                     self._save()
         self._obey_stop_request()
 
-    def _update(self, features: Sequence[Feature], rate: float) -> Tensor:
-        """One optimizer step. Returns this process's part of the mean loss."""
+    def update(self, rate: float) -> Tensor:
+        """The next optimizer step, which never waits for the device. Returns this process's part of the mean loss."""
         self.network.train()
         loss = None
         while loss is None:
-            loss = self._accumulate(features)
+            work = self.feeder[self.progress.step]
+            loss = self._accumulate(work)
         self._unchecked.append(self.optimizer.step(self.progress.step, rate))
-        self.progress.tokens += sum(feature.tokens for feature in features)
+        self.progress.tokens += sum(feature.tokens for feature in work.features)
+        self.progress.step += 1
         return loss
 
-    def _accumulate(self, features: Sequence[Feature]) -> Tensor | None:
+    def _accumulate(self, work: Work) -> Tensor | None:
         """Fill the gradients. Returns None if memory ran out and the budget has been lowered."""
         world = self.world
         seed = np.random.SeedSequence([self.config.seed, self.progress.step, world.rank])
         torch.manual_seed(int(seed.generate_state(1)[0]))
         self.optimizer.zero_grad()
-        passes = self.budget.passes(features, world.rank, world.size)
-        # A process with no share must still take part in averaging the gradients, so it runs a pass of weight 0.
-        weight = 1 / len(features) if passes else 0.0
         total = torch.zeros((), device=world.device)
-        for number, indices in enumerate(passes or [[0]], 1):
-            chosen = [features[index] for index in indices]
+        for current in work.passes:
             try:
-                with world.accelerator.no_sync(self.network) if number < len(passes) else nullcontext():
-                    batch = to_device(self.head.collate(chosen, self.encoder), world.device)
-                    loss = self.head.loss(self.head.logits(self.network, batch), batch) * weight
+                with nullcontext() if current is work.passes[-1] else world.accelerator.no_sync(self.network):
+                    batch = to_device(current.batch, world.device)
+                    loss = self.head.loss(self.head.logits(self.network, batch), batch) * work.weight
                     world.accelerator.backward(loss * world.size)  # the processes' gradients are averaged, not summed
             except (RuntimeError, MemoryError) as error:
-                self.budget.shrink(error, chosen, world.size)
+                self.budget.shrink(error, current.features, world.size)
                 return None
             total += loss.detach()
         return total

@@ -31,13 +31,17 @@ class Predictor:
 
     def __call__(self, examples: Sequence[Example], name: str, features: Sequence[Feature] | None = None) -> Scores:
         features = features or self.head.encode(examples)
+        return self.head.scores(examples, features, self.outputs(features, name))
+
+    def outputs(self, features: Sequence[Feature], name: str) -> list[np.ndarray]:
+        """Each feature's logits, in the order given, in every process."""
         gathered = self.world.gather((self._own_outputs(features, name), self.stop.signal_number))
         if signal_number := max(number for _, number in gathered):
             raise Interrupted(signal_number)
         outputs = {index: output for share, _ in gathered for index, output in share.items()}
         if not all(len(output) and np.isfinite(output).all() for output in outputs.values()):
             raise Diverged(f"The model's scores on {name} are not finite. Lower train.lr, or use bf16 or fp32.")
-        return self.head.scores(examples, features, [outputs[index] for index in range(len(features))])
+        return [outputs[index] for index in range(len(features))]
 
     @torch.no_grad()
     def _own_outputs(self, features: Sequence[Feature], name: str) -> dict[int, np.ndarray]:

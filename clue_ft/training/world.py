@@ -25,6 +25,8 @@ class World:
     def __init__(self, precision: str) -> None:
         gpu, several = torch.cuda.is_available(), int(os.environ.get("WORLD_SIZE", 1)) > 1
         self.precision = _resolve_precision(precision, gpu)
+        if gpu:
+            torch.set_float32_matmul_precision("high")  # TF32, where the card has it
         if several and not dist.is_initialized():
             if gpu:
                 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())

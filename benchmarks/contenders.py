@@ -1,0 +1,139 @@
+"""The trainers under test. Each runs in a process of its own, and takes one step whenever it is told to."""
+
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from hydra import compose
+
+from clue_ft.compose import as_overrides, hydra_session, to_config
+from clue_ft.config import Config
+from clue_ft.data.examples import Example
+from clue_ft.encoders.checkpoint import locate
+from clue_ft.heads.base import Feature, Head
+from clue_ft.run_folder import RunFolder
+from clue_ft.training.assembly import load_head, load_predictor
+from clue_ft.training.batching import Updates
+from clue_ft.training.loop import Trainer
+from clue_ft.training.world import World
+
+Batches = list[list[Feature]]
+
+OURS = "clue_ft"
+PEERS = ("dynamic", "grouped", "full")
+_PEER_OPTIONS = 4  # the usual scripts give every question this many
+
+
+def configure(*settings: str) -> Config:
+    with hydra_session():
+        return to_config(compose("config", as_overrides(["model=bert-base", *settings])))
+
+
+def synchronized_clock() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def peak_memory() -> int:
+    """Bytes: of the GPU where there is one, else of the process."""
+    if torch.cuda.is_available():
+        return torch.cuda.max_memory_allocated()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+class Turns(transformers.TrainerCallback):
+    """Reports each step's seconds and the peak memory so far, then waits for the next turn."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._pipe, self._started = pipe, synchronized_clock()
+
+    def on_step_end(self, *_: Any, **__: Any) -> None:
+        self._pipe.send((synchronized_clock() - self._started, peak_memory()))
+        if not self._pipe.recv():
+            sys.exit()
+        self._started = synchronized_clock()
+
+
+def compete(name: str, predict: bool, config: Config, example: Example, batches: Batches, pipe: Connection) -> None:
+    turns = Turns(pipe)
+    step = (_ours if name == OURS else _peer)(name, predict, config, example, batches, turns)
+    for batch in batches:
+        step(batch)
+        turns.on_step_end()
+
+
+class _GivenUpdates(Updates):
+    def __init__(self, head: Head, batches: Batches) -> None:
+        self.head, self._batches, self.per_epoch = head, batches, len(batches)
+
+    def __getitem__(self, step: int) -> list[Feature]:
+        return self._batches[step % len(self._batches)]
+
+
+def _ours(
+    name: str, predict: bool, config: Config, example: Example, batches: Batches, turns: Turns
+) -> Callable[[list[Feature]], Any]:
+    predictor = load_predictor(config, locate(config.model), example, World(config.train.precision))
+    if predict:
+        return lambda features: predictor.outputs(features, "predict")
+    trainer = Trainer(config, predictor, _GivenUpdates(predictor.head, batches), RunFolder(Path()), None)
+    return lambda _: trainer.update(config.train.lr)
+
+
+def _peer(
+    name: str, predict: bool, config: Config, example: Example, batches: Batches, turns: Turns
+) -> Callable[[list[Feature]], Any]:
+    """A stock model under a stock Trainer, with its defaults: SDPA, fused AdamW and clipping."""
+    checkpoint, precision = locate(config.model), World(config.train.precision).precision
+    head = load_head(config, checkpoint, example)
+    options = {"num_labels": len(head.output_names) or 2}
+    if config.model.num_layers:
+        options["num_hidden_layers"] = config.model.num_layers
+    arguments = transformers.TrainingArguments(
+        output_dir=tempfile.gettempdir(),
+        per_device_train_batch_size=config.train.batch_size,
+        per_device_eval_batch_size=config.train.batch_size,
+        learning_rate=config.train.lr,
+        weight_decay=config.train.weight_decay,
+        bf16=precision == "bf16",
+        fp16=precision == "fp16",
+        use_cpu=not torch.cuda.is_available(),
+        train_sampling_strategy="sequential",  # the batches are drawn already
+        remove_unused_columns=False,
+        save_strategy="no",
+        logging_strategy="no",
+        disable_tqdm=True,
+        report_to=[],
+    )
+    trainer = transformers.Trainer(
+        head.auto_class.from_pretrained(checkpoint, **options),
+        arguments,
+        data_collator=lambda features: _pad(features, head, config.head["name"], full=name == "full"),
+        train_dataset=[feature for batch in batches for feature in batch],
+        callbacks=[turns],
+    )
+    return trainer.predict if predict else lambda _: trainer.train()  # `turns` paces it, and ends the process
+
+
+def _pad(features: Sequence[Feature], head: Head, kind: str, full: bool) -> dict[str, torch.Tensor]:
+    count = max(_PEER_OPTIONS, *(len(feature.rows) for feature in features)) if kind == "choice" else 1
+    rows = [row for feature in features for row in (feature.rows * count)[:count]]
+    inputs = head.tokenizer.stock.pad(
+        [{"input_ids": row.ids.tolist(), "token_type_ids": row.segments.tolist()} for row in rows],
+        padding="max_length" if full else "longest",
+        max_length=head.max_length if full else None,
+        return_tensors="pt",
+    )
+    targets = torch.tensor([feature.target for feature in features])
+    if kind == "span":
+        return {**inputs, "start_positions": targets[:, 0], "end_positions": targets[:, 1]}
+    shape = (len(features), count, -1) if kind == "choice" else (len(features), -1)
+    return {name: value.view(shape) for name, value in inputs.items()} | {"labels": targets}

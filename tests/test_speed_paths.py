@@ -1,0 +1,85 @@
+"""What a CPU can show of the GPU path, and the options that trade compute for memory or start-up time."""
+
+import functools
+from pathlib import Path
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from clue_ft.encoders import kernels
+from clue_ft.run_folder import RunFolder
+from clue_ft.training.batching import Updates, to_device
+from clue_ft.training.loop import Trainer
+from tests.helpers import assemble, configure, logged, prediction_files, weights
+
+# Each of these needs a value from the device before the host can go on.
+WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "masked_scatter", "equal", "is_nonzero", "_unique2"}
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.names.append(function.overloadpacket.__name__)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3"])
+def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(tiny, monkeypatch, task):
+    monkeypatch.setattr(kernels, "_is_eager_cpu", lambda tensor: False)
+
+    def operations(batch_size):
+        words = [f"task={task}", *tiny, "train.max_tokens=100000"]
+        predictor, examples = assemble(*words, split="train")
+        updates = Updates(predictor.head, examples, batch_size, seed=0)
+        trainer = Trainer(configure(*words), predictor, updates, RunFolder(Path()), None)
+        trainer.update(1e-3)
+        with Operations() as seen:
+            trainer.update(1e-3)
+        return seen.names
+
+    small, large = operations(2), operations(11)
+    assert "_fused_adamw_" in small
+    assert WAITING.isdisjoint(small)
+    assert len(small) == len(large)
+
+
+@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3"])
+def test_a_batch_moves_whole_to_another_device(tiny, task):
+    predictor, examples = assemble(f"task={task}", *tiny)
+    head, network = predictor.head, predictor.encoder.network.to("meta").train()
+    batch = to_device(head.collate(head.encode(examples), predictor.encoder), torch.device("meta"))
+    head.loss(head.logits(network, batch), batch).backward()
+    assert all(tensor.is_meta for tensor in batch["inputs"]["packing"][1:3])
+    assert all(weight.grad.is_meta for weight in network.parameters())
+
+
+@pytest.mark.parametrize("unpad", ["true", "false"])
+def test_activation_checkpointing_keeps_less_and_changes_nothing(train, tiny, unpad):
+    def kept(*settings):
+        predictor, examples = assemble("task=ocnli", *tiny, *settings)
+        batch, sizes = predictor.head.collate(predictor.head.encode(examples), predictor.encoder), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda tensor: sizes.append(tensor.numel()), lambda _: None):
+            predictor.head.logits(predictor.encoder.network.train(), batch)
+        return sum(sizes)
+
+    plain, saving = [f"train.unpad={unpad}"], [f"train.unpad={unpad}", "train.activation_checkpointing=true"]
+    assert kept(*saving) < kept(*plain) / 2
+    assert weights(train("ocnli", *saving)) == weights(train("ocnli", *plain, "output_dir=plain"))
+
+
+@pytest.mark.parametrize("backend", ["eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_compiled_layers_are_whole_graphs_with_the_same_result(train, monkeypatch, backend):
+    torch.compiler.reset()
+    counters = torch._dynamo.utils.counters
+    counters.clear()
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend, fullgraph=True))
+    compiled, plain = (
+        train("ocnli", "model.dropout=0", "train.epochs=3", f"train.compile={on}") for on in (True, False)
+    )
+    assert 0 < counters["stats"]["unique_graphs"] <= 4  # the last layer and the others, in training and not
+    assert logged(compiled, "loss") == pytest.approx(logged(plain, "loss"), abs=1e-5)
+    assert prediction_files(compiled) == prediction_files(plain)
