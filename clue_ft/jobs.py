@@ -9,7 +9,7 @@ from hydra import compose
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from clue_ft.catalog import load_board
 from clue_ft.compose import hydra_session, is_sweep, to_config
@@ -37,13 +37,16 @@ def show_config(overrides: list[str]) -> str:
 def run_all(overrides: list[str], multirun: bool) -> None:
     adopt_launcher()
     with hydra_session():
-        # `compose` cannot sweep, and `hydra.main` takes over the command line and the reporting of errors.
-        hydra: Any = GlobalHydra.instance().hydra
-        if multirun or is_sweep(overrides) or hydra.get_mode("config", overrides) == RunMode.MULTIRUN:
+        single = None if multirun or is_sweep(overrides) else compose("config", overrides, return_hydra_config=True)
+        if single is not None and single.hydra.mode != RunMode.MULTIRUN:
+            with open_dict(single):
+                del single["hydra"]
+            outcomes = [_job(single)]
+        else:
+            # `compose` cannot sweep, and `hydra.main` takes over the command line and the reporting of errors.
+            hydra: Any = GlobalHydra.instance().hydra
             batches = hydra.multirun("config", _sweep_job, [*overrides, "hydra.mode=MULTIRUN"], False)
             outcomes = [returned.return_value for batch in batches for returned in batch]
-        else:
-            outcomes = [_job(compose("config", overrides))]
     jobs = [outcome for outcome in outcomes if isinstance(outcome, Job)]
     folders = [RunFolder(folder) for folder in dict.fromkeys(job.folder for job in jobs)]
     if is_main_process() and len(folders) > 1:
