@@ -18,6 +18,8 @@ from clue_ft.errors import UserError, first_line, unknown
 
 Schema = TypeVar("Schema")
 
+_SAFE_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)  # the C one keeps `check` quick
+
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 PATH_KEYS = (
     "output_dir",
@@ -207,7 +209,7 @@ def to_yaml(config: Config) -> str:
 def from_yaml(schema: type[Schema], path: Path, section: str | None = None) -> Schema:
     """Fill a schema from a plain YAML file. Nothing in the file is interpolated or run."""
     try:
-        values = yaml.safe_load(path.read_text(encoding="utf-8"))
+        values = yaml.load(path.read_text(encoding="utf-8"), _SAFE_LOADER)
         literal = _escape(values[section] if section else values)
         return cast(Schema, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), literal)))
     except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:

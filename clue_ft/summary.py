@@ -1,9 +1,14 @@
 """What is printed when a run ends."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import mean, stdev
 from typing import Any
 
 from tabulate import tabulate
 
+from clue_ft.config import to_yaml
 from clue_ft.run_folder import RunFolder
 
 
@@ -48,7 +53,19 @@ def compare(folders: list[RunFolder]) -> str:
         for result in [folder.result()]
     ]
     headers = ("task", "model", "seed", "dev", "majority", "published", "note", "run")
-    return "\n" + tabulate(rows, headers, floatfmt=".2f", missingval="-", disable_numparse=[0, 1, 7])
+    table = tabulate(rows, headers, floatfmt=".2f", missingval="-", disable_numparse=[0, 1, 7])
+    return "\n".join(["", table, *_spreads(folders)])
+
+
+def _spreads(folders: list[RunFolder]) -> Iterator[str]:
+    """Mean and standard deviation of the runs that differ in their seed alone."""
+    repeats = defaultdict(list)
+    for folder in folders:
+        if (result := folder.result())["score"] is not None:
+            repeats[to_yaml(replace(folder.config(), seed=0))].append((result["score"], folder.path.name))
+    for runs in repeats.values():
+        if len(scores := [score for score, _ in runs]) > 1:
+            yield f"{mean(scores):.2f} ± {stdev(scores):.2f} over {len(scores)} seeds: {runs[0][1]} and its repeats"
 
 
 def _caveats(result: dict[str, Any]) -> list[str]:

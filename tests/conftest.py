@@ -1,9 +1,12 @@
 import os
+import tempfile
 
 # Before any import reads them: no test may reach the network, or lean on the data or threads of this machine.
 os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", CUDA_VISIBLE_DEVICES="")
 os.environ.update(GLOO_SOCKET_IFNAME="lo" if os.path.exists("/sys/class/net/lo") else "lo0")  # noqa: PTH110
 os.environ.pop("CLUE_DATA_DIR", None)
+_HUB_HOME = tempfile.TemporaryDirectory()
+os.environ["HF_HOME"] = _HUB_HOME.name
 
 import functools
 from pathlib import Path

@@ -1,5 +1,6 @@
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -84,6 +85,18 @@ def test_commas_sweep_unless_they_are_in_a_name(cli, tiny, data_dir, tmp_path):
 def test_a_failed_job_leaves_the_others_to_run(refusal, tiny, tmp_path):
     assert "1 of 3 jobs failed" in refusal("task=tnews", *tiny, "train.precision=fp32,fp16,bf16")
     assert sorted(run.result()["precision"] for run in find_runs([tmp_path])) == ["bf16", "fp32"]
+
+
+def test_three_seeds_give_three_scores_and_a_spread(cli, tiny, tmp_path):
+    out = cli("-m", "task=tnews", *tiny, "seed=1,2,3").out
+    scores = [run.result()["score"] for run in find_runs([tmp_path])]
+    assert len(set(scores)) > 1
+    assert f"{statistics.mean(scores):.2f} ± {statistics.stdev(scores):.2f} over 3 seeds" in out
+
+
+def test_settings_for_one_task_of_a_sweep():
+    rates = [configure(f"task={task}", "train.lr=1", "+per_task.csl.train.lr=2").train.lr for task in ("csl", "wsc")]
+    assert rates == [2, 1]
 
 
 def test_own_experiments(cli, tmp_path):

@@ -13,12 +13,14 @@ import psutil
 import pytest
 import torch
 
+from clue_ft.encoders.tokenizer import Row
 from clue_ft.errors import UserError
 from clue_ft.heads.base import Feature
 from clue_ft.launch import adopt_launcher
 from clue_ft.run_folder import RunFolder, find_runs
 from clue_ft.training.batching import TokenBudget
 from tests.helpers import logged, prediction_files
+from tests.test_recovery import RECIPE, stop_at
 
 EXACT = ["model.dropout=0", "train.epochs=2"]
 
@@ -126,8 +128,6 @@ def test_sigterm_saves_and_another_process_count_resumes(start, cli, train, tiny
 
 
 def test_two_processes_resume_what_one_began(start, cli, train, tiny, monkeypatch):
-    from tests.test_recovery import RECIPE, stop_at
-
     stop_at(cli, [*tiny, "model.dropout=0"], monkeypatch, 7)
     words = ["task=ocnli", *tiny, "model.dropout=0", *RECIPE]
     assert "Resuming after update 7" in finish(start("clue_ft", *words, "train.processes=2"))
@@ -177,8 +177,6 @@ def test_a_process_count_that_contradicts_the_launcher_is_refused(refusal, tiny,
 
 
 def test_out_of_memory_with_several_processes_names_the_setting():
-    from clue_ft.encoders.tokenizer import Row
-
     features = [Feature([Row(torch.zeros(50), torch.zeros(50))], 0)] * 4
     with pytest.raises(UserError, match=r"train\.max_tokens=100: it resumes, and train\.batch_size"):
         TokenBudget(None, torch.device("cpu"), False).shrink(torch.OutOfMemoryError(), features, processes=2)

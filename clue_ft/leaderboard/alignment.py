@@ -21,7 +21,7 @@ def against_examples(predictions: Predictions, task: TaskConfig, examples: Seque
         if extra := [key for key in predictions.ids if key not in known]:
             yield f"has {len(extra):,} unknown keys ({some(extra)}). Use the ids of the test file."
     elif len(predictions.ids) != len(ids):
-        yield _wrong_count(len(predictions.ids), len(ids))
+        yield wrong_count(len(predictions.ids), len(ids))
     else:
         yield from _order(predictions.ids, _as_numbers(predictions.ids) == ids, sorted(ids, key=str))
         beyond = [
@@ -51,7 +51,7 @@ def against_pins(predictions: Predictions, task: TaskConfig, test: TestSet) -> I
                 "Use the ids of the test file; with --data-dir they are listed."
             )
     elif test.rows is not None and len(ids) != test.rows:
-        yield _wrong_count(len(ids), test.rows)
+        yield wrong_count(len(ids), test.rows)
     elif test.first_id is not None:
         own = range(int(test.first_id), int(test.first_id) + len(ids))
         yield from _order(ids, digest(_as_numbers(ids)) == test.ids, sorted(own, key=str))
@@ -68,7 +68,7 @@ def other_version(predictions: Predictions, task: TaskConfig, test: TestSet) -> 
     return None if fits(test) else next(filter(fits, task.tests), None)
 
 
-def _wrong_count(found: int, expected: int) -> str:
+def wrong_count(found: int, expected: int) -> str:
     return f"has {found:,} rows, and the test set {expected:,}. Write one row for each row of the test file."
 
 

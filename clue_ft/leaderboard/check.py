@@ -13,7 +13,7 @@ from clue_ft.data.sources import MissingData, open_zip
 from clue_ft.data.splits import Split, load_split
 from clue_ft.data.text import decode, read_bytes
 from clue_ft.errors import UserError, some, unknown
-from clue_ft.leaderboard.alignment import against_examples, against_pins, other_version
+from clue_ft.leaderboard.alignment import against_examples, against_pins, other_version, wrong_count
 from clue_ft.leaderboard.predictions import Predictions, read_predictions
 from clue_ft.run_folder import Provenance
 from clue_ft.scoring.baselines import only_answer
@@ -133,25 +133,21 @@ class _Checker:
         test, known = task.test_set(self.board.test_version), self.made_from.get(name)
         if known and known.unofficial:
             self.report.unofficial.append(f"{name}: {known.unofficial}.")
-            return []
-        local = None if known else self._local_test_set(task)
-        if local and not local.unofficial:
-            problems = list(against_examples(predictions, task, local.examples))
-        else:
-            problems = list(against_pins(predictions, task, test))
-            too_few = test.groups is not None and len(predictions.ids) < test.groups
-            if local and (problems or too_few):
-                # They are not for the official set, so hold them to the set that the user has.
-                problems = list(against_examples(predictions, task, local.examples))
-                if not problems:
-                    self.report.unofficial.append(f"{name}: {local.unofficial}.")
-            elif too_few and not problems:
-                self.report.unofficial.append(
-                    f"{name}: it has {len(predictions.ids):,} blanks, and the official set has {test.groups:,} "
-                    "lines of several blanks each."
-                )
+            return [] if len(predictions.ids) == known.rows else [wrong_count(len(predictions.ids), known.rows)]
+        problems, unofficial = list(against_pins(predictions, task, test)), None
+        if test.groups is not None and len(predictions.ids) < test.groups:
+            unofficial = (
+                f"it has {len(predictions.ids):,} blanks, and the official set has {test.groups:,} lines of them"
+            )
+        # Reading data takes time. It can explain a problem, and it alone knows the options and all of ChID's keys.
+        wanted = not known and (problems or task.answer in ("option", "blank"))
+        local = self._local_test_set(task) if wanted else None
+        if local and (problems or unofficial or not local.unofficial):
+            problems, unofficial = list(against_examples(predictions, task, local.examples)), local.unofficial
         if problems and (other := other_version(predictions, task, test)):
             return [self._wrong_version(other)]
+        if unofficial and not problems:
+            self.report.unofficial.append(f"{name}: {unofficial}.")
         return problems
 
     def _local_test_set(self, task: TaskConfig) -> Split | None:

@@ -73,5 +73,5 @@ class Predictor:
 def progress_bar(world: World, **options: Any) -> tqdm:
     """On the main process only. Into a log file it writes a line now and then, not ten a second."""
 
-    pace: dict[str, Any] = {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 120, "delay": 30}
+    pace: dict[str, Any] = {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 120}
     return tqdm(disable=not world.is_main, dynamic_ncols=True, **pace, **options)

@@ -1,8 +1,10 @@
 """Holding back SIGTERM and Ctrl-C until the loop can save."""
 
 import logging
+import os
 import signal
 import threading
+from contextlib import suppress
 from types import FrameType
 from typing import Any
 
@@ -27,4 +29,7 @@ class StopRequest:
         if number == self.signal_number == signal.SIGINT:
             raise KeyboardInterrupt
         self.signal_number = number
-        log.info("Saving before stopping. A second Ctrl-C stops at once.")
+        if log.isEnabledFor(logging.INFO):
+            # Not through sys.stderr, which raises if the signal arrived in the middle of a write to it.
+            with suppress(OSError):
+                os.write(2, b"\nSaving before stopping. A second Ctrl-C stops at once.\n")

@@ -1,5 +1,6 @@
 """The processes of one run: joining them, and the few things that they tell each other."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,8 +15,6 @@ from clue_ft.errors import LostProcess, UserError, first_line
 
 T = TypeVar("T")
 
-RENDEZVOUS = "CLUE_FT_RENDEZVOUS"  # set for the processes that `train.processes` starts
-
 
 class World:
     """Messages between processes go over gloo on the host, so that they never make a GPU wait."""
@@ -26,13 +25,14 @@ class World:
         gpu, several = torch.cuda.is_available(), int(os.environ.get("WORLD_SIZE", 1)) > 1
         self.precision = _resolve_precision(precision, gpu)
         if gpu:
+            gc.collect()  # an earlier job of a sweep may still hold the GPU's memory through a cycle
             torch.set_float32_matmul_precision("high")  # TF32, where the card has it
         if several and not dist.is_initialized():
             if gpu:
                 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
             dist.init_process_group(
                 "nccl" if gpu else "gloo",
-                init_method=os.environ.get(RENDEZVOUS, "env://"),
+                init_method=os.environ.get("CLUE_FT_RENDEZVOUS", "env://"),  # `launch` sets it
                 rank=int(os.environ["RANK"]),
                 world_size=int(os.environ["WORLD_SIZE"]),
             )
