@@ -5,8 +5,7 @@ import tempfile
 os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", CUDA_VISIBLE_DEVICES="")
 os.environ.update(GLOO_SOCKET_IFNAME="lo" if os.path.exists("/sys/class/net/lo") else "lo0")  # noqa: PTH110
 os.environ.pop("CLUE_DATA_DIR", None)
-_HUB_HOME = tempfile.TemporaryDirectory()
-os.environ["HF_HOME"] = _HUB_HOME.name
+os.environ["HF_HOME"] = (_HUB_HOME := tempfile.TemporaryDirectory()).name
 
 import functools
 from pathlib import Path
