@@ -127,6 +127,7 @@ def test_sigterm_saves_and_another_process_count_resumes(start, cli, train, tiny
     assert logged(RunFolder.open(Path("outputs")), "loss") == pytest.approx(logged(expected, "loss"), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_two_processes_resume_what_one_began(start, cli, train, tiny, monkeypatch):
     stop_at(cli, [*tiny, "model.dropout=0"], monkeypatch, 7)
     words = ["task=ocnli", *tiny, "model.dropout=0", *RECIPE]
@@ -143,6 +144,7 @@ def test_when_a_process_dies_the_others_exit(start, tiny):
     assert "Traceback" not in output
 
 
+@pytest.mark.slow
 def test_when_the_command_is_killed_its_processes_exit(start, tiny):
     process = start("clue_ft", *tiny, *LONG, "train.max_steps=1000000", "train.processes=2")
     assert len(wait_for_updates(process)) == 2
