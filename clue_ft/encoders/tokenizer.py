@@ -139,10 +139,9 @@ def load_tokenizer(folder: Path, model: ModelConfig, model_config: Any, to_simpl
         # Chinese ALBERT and RoBERTa name a family whose tokenizer is not theirs, so the files decide.
         if _is_wordpiece(folder):
             stock = BertTokenizer.from_pretrained(folder, **options)
-            # bert-base-chinese keeps capitals, which its vocabulary lacks.
-            lower = (
-                stock.do_lower_case or "A" not in stock.get_vocab() if model.lower_case is None else model.lower_case
-            )
+            lower = model.lower_case
+            if lower is None:  # bert-base-chinese keeps capitals, which its vocabulary lacks
+                lower = stock.do_lower_case or "A" not in stock.get_vocab()
             if lower != stock.do_lower_case:
                 stock = BertTokenizer.from_pretrained(folder, do_lower_case=lower, **options)
         else:

@@ -77,14 +77,11 @@ def _order(given: list[Any], in_file_order: bool, own_ids: list[Any]) -> Iterato
     ids, lines = _as_numbers(given), list(range(len(given)))
     if in_file_order or ids == lines:
         return
-    present = sorted(ids, key=str)
-    if present in (own_ids, sorted(lines, key=str)):
-        # Counting lines from 1 cannot be told from sorting a file whose shuffled ids start at 1, as CSL's do.
-        how = (
-            "re-sorted by id"
-            if ids == present or ids == sorted(ids, key=lambda id: (len(str(id)), str(id)))
-            else "out of order"
-        )
+    as_text = sorted(ids, key=str)
+    # Counting lines from 1 cannot be told from sorting a file whose shuffled ids start at 1, as CSL's do.
+    if as_text in (own_ids, sorted(lines, key=str)):
+        as_numbers = sorted(as_text, key=lambda key: len(str(key)))
+        how = "re-sorted by id" if ids in (as_text, as_numbers) else "out of order"
         yield (
             f"has its rows {how}. The leaderboard pairs rows by position, so keep the test file's order, "
             "with its ids or with line numbers from 0."

@@ -148,9 +148,8 @@ class Trainer:
         log.info("Update %d of %d: dev %s %.2f", progress.step, self.total, self.config.task.metric, score)
 
     def _finished(self) -> bool:
-        return self.progress.step >= self.total or self.progress.stale_evaluations >= (
-            self.settings.patience or math.inf
-        )
+        patience = self.settings.patience or math.inf
+        return self.progress.step >= self.total or self.progress.stale_evaluations >= patience
 
     def _obey_stop_request(self) -> None:
         if signal_number := self.world.highest(self.stop.signal_number):
@@ -158,7 +157,8 @@ class Trainer:
 
     def _check_overflows(self) -> None:
         progress, allowed = self.progress, _OVERFLOWS_ALLOWED[self.world.precision]
-        flags, self._unchecked = torch.stack(self._unchecked).tolist() if self._unchecked else [], []
+        flags = torch.stack(self._unchecked).tolist() if self._unchecked else []
+        self._unchecked.clear()
         for step, overflowed in enumerate(flags, progress.step - len(flags) + 1):
             progress.skipped_updates += overflowed
             progress.overflow_streak = progress.overflow_streak + 1 if overflowed else 0
