@@ -30,7 +30,7 @@ _BATCHES_A_PREDICTION = 2
 
 class Case(NamedTuple):
     task: str
-    batch_size: int  # for the long tasks, the most with which the peer fits in 24 GB
+    batch_size: int  # small for the long tasks, so that the peer fits in 24 GB
     peers: tuple[str, ...]
     predict: bool = False
 
