@@ -76,6 +76,8 @@ class Trainer:
         return self.progress
 
     def _train(self) -> None:
+        if not self.total:
+            return
         progress, settings = self.progress, self.settings
         with progress_bar(self.world, desc="train", total=self.total, initial=progress.step, unit="update") as bar:
             self._evaluate_if_due()  # a stop may have cut it short
