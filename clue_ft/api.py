@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from clue_ft import catalog
 from clue_ft.compose import configure, quoted
-from clue_ft.config import as_literal
+from clue_ft.config import LIST_KEYS, as_literal
 from clue_ft.console import show_messages
 from clue_ft.data.given import read_values
 from clue_ft.data.splits import read_split
@@ -20,6 +20,7 @@ from clue_ft.launch import adopt_launcher, is_main_process, launch
 from clue_ft.leaderboard import submit as packing
 from clue_ft.leaderboard.dev import dev_examples
 from clue_ft.naming import affects_result
+from clue_ft.presentation import as_typed
 from clue_ft.run_folder import RunFolder, find_runs
 from clue_ft.studies.analysis import judge
 from clue_ft.studies.jobs import submit_if_asked
@@ -47,7 +48,7 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, score={None if self.score is None else round(self.score, 2)})"
 
-    def predict(self, inputs: Iterable[Any] | os.PathLike[str]) -> list[str | int]:
+    def predict(self, inputs: Iterable[Any] | os.PathLike[str]) -> list[Any]:
         """An answer for each text, pair or record, or for each example of a file given as a Path."""
         task = self._scorer.config.task
         if isinstance(inputs, os.PathLike):
@@ -58,7 +59,8 @@ class Run:
             examples = read_values(task, inputs.to_dict("records"))
         else:
             examples = read_values(task, [inputs] if isinstance(inputs, str | Mapping) else inputs)
-        return self._scorer(examples).answers() if examples else []
+        answers = self._scorer(examples).answers() if examples else []
+        return [as_typed(task, example, answer) for example, answer in zip(examples, answers, strict=True)]
 
     def dev(self, data_dir: PathLike | None = None) -> "pd.DataFrame":
         """A row for each dev example, with the run's answer, its confidence, and the mark from 0 to 1 that it earns."""
@@ -143,17 +145,17 @@ def _words(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         if isinstance(value, Mapping):
             yield from _words(value, f"{key}.")
         else:
-            yield f"{key}={_as_typed(key, value)}"
+            yield f"{key}={_as_word(key, value)}"
 
 
-def _as_typed(key: str, value: Any) -> str:
+def _as_word(key: str, value: Any) -> str:
     """Text is quoted, so that a comma, `null` or ${...} in it means nothing to Hydra."""
     if isinstance(value, str | os.PathLike):
         return quoted(as_literal(os.fspath(value)))
     if isinstance(value, list | tuple):
-        if not key.startswith("task."):
+        if not key.startswith("task.") and key not in LIST_KEYS:
             raise UserError(f"{key} takes one value. Call finetune once for each.")
-        return f"[{','.join(_as_typed(key, item) for item in value)}]"
+        return f"[{','.join(_as_word(key, item) for item in value)}]"
     return "null" if value is None else str(value)
 
 

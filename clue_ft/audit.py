@@ -2,14 +2,14 @@
 
 import logging
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 from tabulate import tabulate
 
 from clue_ft.config import Config
-from clue_ft.data.examples import BlankExample, Example, SpanExample, gold, texts
+from clue_ft.data.examples import BlankExample, Example, TaggedExample, gold, has_class, texts
 from clue_ft.data.splits import SPLITS, Split, load_split, sample
 from clue_ft.errors import UserError
 
@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 def audit(config: Config) -> str:
     splits = {name: split for name in SPLITS if (split := load_split(config.task, config.data, name))}
     if not splits:
-        raise UserError("All three splits are skipped, so there is nothing to audit.")
+        raise UserError("All splits are skipped, so there is nothing to audit.")
     trained_on = set(map(_content, splits["train"].examples)) if "train" in splits else None
     columns = {name: _counts(split, None if name == "train" else trained_on) for name, split in splits.items()}
     try:
@@ -33,11 +33,13 @@ def audit(config: Config) -> str:
     table = [[row, *(column.get(row, "") for column in columns.values())] for row in rows]
     alignment = ("left", *["right"] * len(columns))
     lines = [tabulate(table, [config.task.name, *columns], disable_numparse=True, colalign=alignment)]
-    lines += [f"{name}: {split.unofficial or _verified(name, split)}" for name, split in splits.items()]
+    lines += [f"{name}: {split.unofficial or _verified(config, name, split)}" for name, split in splits.items()]
     return "\n".join(lines) + "\n"
 
 
-def _verified(name: str, split: Split) -> str:
+def _verified(config: Config, name: str, split: Split) -> str:
+    if not config.task.source.archive:
+        return split.source
     return f"{split.source} {'is the official test set' if name == 'test' else 'has the official size'}"
 
 
@@ -54,12 +56,20 @@ def _counts(split: Split, trained_on: set[Hashable] | None) -> dict[str, Any]:
         counts["also in train"] = sum(content in trained_on for content in contents)
     column = {name: f"{count:,}" for name, count in counts.items()}
     column["characters: median / 95% / most"] = " / ".join(f"{n:,.0f}" for n in np.percentile(lengths, [50, 95, 100]))
-    if not isinstance(examples[0], SpanExample) and gold(examples[0]) is not None:
-        labels = Counter(map(gold, examples)).most_common()
+    labels = Counter(_labels(examples)).most_common()
+    if labels:
         column["labels"] = str(len(labels))
         for row, (label, count) in (("commonest label", labels[0]), ("rarest label", labels[-1])):
-            column[row] = f"{label} ({count / len(examples):.1%})"
+            column[row] = f"{label} ({count / sum(n for _, n in labels):.1%})"
     return column
+
+
+def _labels(examples: list[Example]) -> Iterator[Hashable]:
+    for example in examples:
+        if isinstance(example, TaggedExample):
+            yield from (mention.label for mention in example.label or ())
+        elif has_class(example):
+            yield gold(example)
 
 
 def _tokens(config: Config, splits: dict[str, Split]) -> dict[str, dict[str, str]]:

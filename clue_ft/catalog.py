@@ -1,6 +1,9 @@
 """The tasks, boards and experiments that ship with the package, read without starting Hydra."""
 
 from pathlib import Path
+from typing import Any
+
+import yaml
 
 from clue_ft.config import Board, Published, PublishedRow, TaskConfig, from_yaml
 from clue_ft.errors import unknown
@@ -23,6 +26,10 @@ def options(group: str) -> list[str]:
 
 def load_task(name: str) -> TaskConfig:
     return from_yaml(TaskConfig, _file("task", name), section="task")
+
+
+def load_head_settings(name: str) -> dict[str, Any]:
+    return yaml.safe_load(_file("head", name).read_text(encoding="utf-8"))
 
 
 def load_board(name: str) -> Board:

@@ -19,7 +19,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from clue_ft import catalog
-from clue_ft.config import PATH_KEYS, Config, SweepConfig, TuneConfig, flatten, validate
+from clue_ft.config import AUTO, LIST_KEYS, PATH_KEYS, Config, SweepConfig, TuneConfig, as_literal, flatten, validate
+from clue_ft.data.own import describe, with_columns
 from clue_ft.data.sources import BUNDLED
 from clue_ft.errors import UserError, first_line, unknown
 
@@ -78,17 +79,36 @@ def to_config(composed: DictConfig) -> Config:
         raise UserError(f"Name a task, as in `clue-ft task=cmrc`. The tasks are {', '.join(catalog.options('task'))}.")
     settings = OmegaConf.merge(composed, composed.per_task.get(composed.task.name, {}))
     config = cast(Config, OmegaConf.to_object(settings))
+    _settle_paths(config)
+    _settle_task(config)
     validate(config)
+    config.data.split = config.task.split_name(config.data.split)
     if config.submit.board:
         catalog.load_board(config.submit.board)  # a mistyped name should not wait for the training
     # A run saves its config, which should hold neither a whole study's grid nor a database's password.
     config = replace(config, per_task={}, tune=TuneConfig(), sweep=SweepConfig(config.sweep.keep_weights))
-    _settle_paths(config)
     # A checkpoint in place of the named one must not inherit its name, or its published scores.
     named = catalog.CONF / "model" / f"{config.model.name}.yaml"
     if named.is_file() and yaml.safe_load(named.read_text(encoding="utf-8"))["path"] != config.model.path:
         config.model.name = Path(config.model.path).name
     return config
+
+
+def _settle_task(config: Config) -> None:
+    """After this the task and its head are spelt out, so that a saved config needs neither conf/ nor the train file."""
+    task, name = with_columns(config.task, config.data.columns), config.head["name"]
+    given = {key: value for key, value in config.head.items() if key != "name"}
+    if task.reader == AUTO:
+        if not config.data.train_file:
+            raise UserError(f"task={task.name} needs your labelled examples: set data.train_file.")
+        task, name = describe(task, Path(config.data.train_file), name)
+        given = catalog.load_head_settings(name) | given
+    own = task.heads.get(name, {})
+    if own.get("name", name) != name:  # the task has another head do this one's work
+        config.head = catalog.load_head_settings(own["name"]) | own
+    else:
+        config.head = {"name": name} | own | {key: value for key, value in given.items() if value is not None}
+    config.task = replace(task, heads={})
 
 
 def _settle_paths(config: Config) -> None:
@@ -113,6 +133,8 @@ def _quote(word: str) -> str:
     is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""['"]|\$\{""", value)
     if not is_path and _parses(word):
         return word
+    if key.lstrip("+") in LIST_KEYS and re.fullmatch(r"\[[^][]*\]", value):
+        return f"{key}=[{','.join(quoted(as_literal(item.strip())) for item in value[1:-1].split(','))}]"
     # Commas still sweep, unless they lie inside brackets or in the name of something that exists.
     whole = is_path and "," in value and _exists(value)
     pieces = [value] if whole else re.split(r",(?![^(\[]*[)\]])", value)

@@ -28,17 +28,22 @@ PATH_KEYS = (
     "data.train_file",
     "data.dev_file",
     "data.test_file",
+    "data.test_public_file",
     "model.path",
     "submit.output",
 )
+LIST_KEYS = ("task.labels", "head.words", "data.columns.options")
+AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
 
 
 @dataclass
 class Source:
     """Where a task's data is published."""
 
-    archive: str = MISSING  # the official zip's name, without its ending
-    sha256: str = MISSING
+    archive: str = ""  # the name of the official zip, without its ending, or of the folder; none for a user's own data
+    folder: str | None = None  # this task's, where an archive holds several tasks
+    sha256: str | None = None  # set where the zip can be downloaded
+    origin: str | None = None  # where to get the data that cannot
     mirror_md5: str | None = None  # set where PaddleNLP mirrors the zip
     hub_config: str | None = None  # set where the hub's clue/clue can stand in for the zip
 
@@ -60,17 +65,25 @@ class TestSet:
 @dataclass
 class TaskConfig:
     name: str = MISSING
+    benchmark: str = "clue"
     source: Source = field(default_factory=Source)
     train: list[str] = field(default_factory=list)
-    dev: list[str] = field(default_factory=list)
-    rows: dict[str, int] = field(default_factory=dict)  # labelled examples in the official train and dev
+    dev: list[str] = field(default_factory=list)  # without any, a part of train is held out
+    test_public: list[str] = field(default_factory=list)  # a test set whose labels are published
+    splits: dict[str, str] = field(default_factory=dict)  # a value of data.split -> what {split} is in a file's name
+    rows: dict[str, int] = field(default_factory=dict)  # official labelled examples, as `dev` or `dev_<data.split>`
     tests: list[TestSet] = field(default_factory=list)
     reader: str = MISSING
     fields: dict[str, list[str]] = field(default_factory=dict)  # what the reader needs -> names it may have in a file
     slices: dict[str, str] = field(default_factory=dict)  # what a report splits dev by -> its field in a file
     labels: list[str] = field(default_factory=list)
-    answer: str = "label"  # what a submission holds: label, option, blank or text
+    answer: str = "label"  # what a submission holds: label, option, blank, text, number or mentions
+    answer_key: str = "label"  # in a submission's row
+    text_ids: bool = False  # whether a submission writes its ids in quotes
+    typed_as: str | None = None  # how a user's file writes answers: labels as json; options by letter, number or text
     metric: str = "accuracy"
+    baselines: list[str] = field(default_factory=list)  # of scoring/baselines.py, scored on dev beside the model
+    heads: dict[str, Any] = field(default_factory=dict)  # a head's name -> its settings for this task
     stale_names: list[str] = field(default_factory=list)
     published: dict[str, float] = field(default_factory=dict)  # model -> dev score
     published_source: str = ""
@@ -80,6 +93,19 @@ class TaskConfig:
             if version in test.versions:
                 return test
         raise unknown(f"{self.name} test version", version, [v for test in self.tests for v in test.versions])
+
+    def split_name(self, asked: str | None) -> str | None:
+        """Which of its several training sets is meant, by default the first."""
+        if asked is not None and not self.splits:
+            raise UserError(f"{self.name} has one training set, so leave data.split out.")
+        if asked is not None and asked not in self.splits:
+            raise unknown("data.split", asked, self.splits)
+        return asked or next(iter(self.splits), None)
+
+    def files(self, part: str, split: str | None = None) -> list[str]:
+        """The names of the files of train, dev or test_public."""
+        filler = self.splits.get(self.split_name(split) or "", "")
+        return [name.replace("{split}", filler) for name in getattr(self, part)]
 
 
 @dataclass
@@ -95,17 +121,35 @@ class ModelConfig:
 
 
 @dataclass
+class Columns:
+    """Which column of a table, or field of a record, holds what. A number counts columns from 1."""
+
+    id: str | None = None
+    text: str | None = None
+    pair: str | None = None
+    label: str | None = None
+    context: str | None = None
+    question: str | None = None
+    options: list[str] | None = None
+
+
+@dataclass
 class DataConfig:
     dir: str | None = None
     train_file: str | None = None
     dev_file: str | None = None
     test_file: str | None = None
+    test_public_file: str | None = None
+    columns: Columns = field(default_factory=Columns)
+    split: str | None = None
+    holdout: float = 0.1
     test_version: str = "1.1"
     max_length: int = 128
     to_simplified: bool = False
     limit_train: int | None = None
     limit_dev: int | None = None
     limit_test: int | None = None
+    limit_test_public: int | None = None
 
 
 @dataclass
@@ -186,6 +230,10 @@ class Board:
     test_version: str = MISSING
     tasks: list[str] = MISSING
     optional: list[str] = field(default_factory=list)  # accepted in a zip, left out of the mean
+    splits: list[str] = field(default_factory=list)  # it takes a file for each of these values of data.split
+    by_split: str | None = None  # the board that takes the same tasks in that way
+    untrained: bool = False  # it takes zero-shot predictions only
+    note: str | None = None
 
 
 @dataclass
@@ -211,7 +259,8 @@ _RANGES: dict[str, tuple[float, float]] = {
     "train.min_evaluations": (1, math.inf),
     "sweep.keep_weights": (0, math.inf),
     "tune.trials": (1, math.inf),
-    **{f"data.limit_{split}": (0, math.inf) for split in ("train", "dev", "test")},
+    **{f"data.limit_{split}": (0, math.inf) for split in ("train", "dev", "test", "test_public")},
+    "data.holdout": (0.001, 0.9),
     **{
         f"train.{key}": (0, math.inf)
         for key in ("epochs", "max_steps", "lr", "weight_decay", "adam_epsilon", "max_grad_norm")
@@ -220,6 +269,11 @@ _RANGES: dict[str, tuple[float, float]] = {
         f"train.{key}": (1, math.inf)
         for key in ("batch_size", "eval_every", "patience", "max_tokens", "processes", "log_every", "save_every")
     },
+}
+_METRICS = {  # by task.answer; any other has accuracy
+    "text": ("em", "f1"),
+    "number": ("pearson", "spearman"),
+    "mentions": ("f1", "macro_f1", "precision", "recall"),
 }
 _CHOICES = {
     "train.precision": ("auto", "fp32", "bf16", "fp16"),
@@ -243,10 +297,12 @@ def validate(config: Config) -> None:
         if value is not None and not (low <= value <= high and math.isfinite(value)):
             allowed = f"at least {low}" if high == math.inf else f"between {low} and {high}"
             raise UserError(f"{key}={value} is out of range: it must be {allowed}.")
-    for key, choices in _CHOICES.items():
+    metrics = _METRICS.get("text" if config.task.reader == "squad" else config.task.answer, ("accuracy",))
+    for key, choices in (_CHOICES | {"task.metric": metrics}).items():
         if values[key] not in choices:
             raise unknown(key, values[key], choices)
     config.task.test_set(config.data.test_version)
+    config.task.split_name(config.data.split)
 
 
 def to_yaml(config: Config) -> str:

@@ -8,7 +8,7 @@ from statistics import fmean, stdev
 from typing import Any, TypeVar
 
 from clue_ft import catalog
-from clue_ft.config import read_flat
+from clue_ft.config import AUTO, read_flat
 from clue_ft.errors import UserError
 from clue_ft.files import digest
 from clue_ft.naming import DEFAULTS, chosen_settings
@@ -58,8 +58,17 @@ class FinishedRun:
         return digest([self.dev_key, self.config["task.labels"], self.fingerprint("train")])
 
     @property
+    def public_score(self) -> float | None:
+        """On the test set whose labels are published. It never chooses among runs."""
+        return self.result.get("test_public", {}).get(self.result["metric"])
+
+    @property
+    def split(self) -> str | None:
+        return self.config["data.split"]
+
+    @property
     def has_usual_metric(self) -> bool:
-        return _usual_metric(self.task) in (None, self.result["metric"])
+        return _usual_metric(self.task) in (None, AUTO, self.result["metric"])
 
     @property
     def caveats(self) -> list[str]:
@@ -80,7 +89,7 @@ class Repeats:
 
     def __init__(self, runs: Sequence[FinishedRun]) -> None:
         self.runs = runs
-        self.seeds = list({run.seed: run for run in runs}.values())
+        self.seeds = list({(run.seed, run.split): run for run in runs}.values())
         self.best = max(runs, key=lambda run: run.score or 0)
         self.task, self.model = self.best.task, self.best.model
         scores = [run.score for run in self.seeds if run.score is not None]
@@ -117,7 +126,14 @@ def swept_values(runs: Sequence[FinishedRun]) -> dict[str, list[Any]]:
         if len({run.fingerprint(split) for run in runs}) > 1:
             keys |= {f"data.limit_{split}", f"data.{split}_file", "data.dir"}
     values = {key: [run.config.get(key) for run in runs] for key in sorted(keys)}
-    return {key: own for key, own in values.items() if any(value != own[0] for value in own)}
+    by_head = group_by(range(len(runs)), lambda place: runs[place].config.get("head.name")).values()
+
+    def varies(key: str, own: list[Any]) -> bool:
+        """A head's own settings say no more than its name, unless they vary under that name."""
+        groups = by_head if key.startswith("head.") and key != "head.name" else [range(len(own))]
+        return any(own[place] != own[places[0]] for places in groups for place in places)
+
+    return {key: own for key, own in values.items() if varies(key, own)}
 
 
 def differing_settings(groups: Sequence[Repeats]) -> list[str]:
@@ -134,6 +150,8 @@ def show_value(value: Any) -> str:
     """As it would be typed."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
+    if isinstance(value, list):
+        return f"[{','.join(map(show_value, value))}]"
     return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 

@@ -22,7 +22,7 @@ def load_inputs(config: Config) -> Inputs:
     """Data first, so that a fault in it does not wait for a model's download."""
     splits = {name: split for name in SPLITS if (split := _load(config, name))}
     if not splits:
-        raise UserError("All three splits are skipped, so there is nothing to do.")
+        raise UserError("All splits are skipped, so there is nothing to do.")
     checkpoint = checkpoints.locate(config.model)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
     return Inputs(splits, checkpoint, fingerprints | {"model": checkpoints.fingerprint(checkpoint)})

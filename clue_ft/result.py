@@ -9,12 +9,13 @@ from typing import Any
 import torch
 
 from clue_ft import __version__
-from clue_ft.config import Config
-from clue_ft.data.examples import BlankExample, texts
+from clue_ft.config import Config, TaskConfig
+from clue_ft.data.examples import BlankExample, TaggedExample, texts
 from clue_ft.data.splits import Split, sample
 from clue_ft.encoders.tokenizer import Tokenizer
 from clue_ft.run_folder import FORMAT
-from clue_ft.scoring.baselines import majority_score, only_answer
+from clue_ft.scoring.baselines import TAGGERS, majority_score, only_answer
+from clue_ft.scoring.metrics import measure
 from clue_ft.training.checkpoints import Progress
 from clue_ft.training.evaluation import Evaluation
 from clue_ft.training.predictor import Predictor
@@ -24,9 +25,13 @@ _MANY_UNKNOWN_TOKENS = 0.05
 
 
 def build_result(
-    config: Config, splits: dict[str, Split], dev: Evaluation | None, progress: Progress, predictor: Predictor
+    config: Config,
+    splits: dict[str, Split],
+    evaluations: dict[str, Evaluation],
+    progress: Progress,
+    predictor: Predictor,
 ) -> dict[str, Any]:
-    task, world = config.task, predictor.world
+    task, world, dev = config.task, predictor.world, evaluations.get("dev")
     majority = majority_score(splits["dev"].examples) if dev else None
     unknown_share = _unknown_share(next(iter(splits.values())), predictor.head.tokenizer)
     result = {
@@ -39,7 +44,9 @@ def build_result(
         "metric": task.metric,
         "score": dev.metrics[task.metric] if dev else None,
         "dev": dev.metrics if dev else {},
+        "test_public": evaluations["test_public"].metrics if "test_public" in evaluations else {},
         "majority": majority,
+        "baselines": _baselines(task, splits) if dev else {},
         "published": _published(config),
         "predicted": dict(Counter(map(str, dev.answers)).most_common()) if dev and majority is not None else None,
         "decoder": None,
@@ -73,6 +80,15 @@ def _describe(split: Split) -> dict[str, Any]:
     }
 
 
+def _baselines(task: TaskConfig, splits: dict[str, Split]) -> dict[str, float]:
+    train = [e for e in splits["train"].examples if isinstance(e, TaggedExample)] if "train" in splits else []
+    dev, scores = splits["dev"].examples, {}
+    for name in task.baselines:
+        tag = TAGGERS[name](train)
+        scores[name] = measure([tag(texts(example)[0]) for example in dev], dev)[task.metric]
+    return scores
+
+
 def _published(config: Config) -> dict[str, Any] | None:
     """This model's published score, or else BERT-base's."""
     figures = config.task.published
@@ -92,6 +108,8 @@ def _warnings(dev: Evaluation | None, majority: float | None, progress: Progress
             yield f"The model predicts one class, {answer!r}, for all of dev, so its score shows no learning."
         elif dev.metrics["accuracy"] <= majority:
             yield "The dev score is no better than the majority baseline."
+    elif dev and only_answer(dev.answers) == ():
+        yield "The model marks nothing in all of dev, so it has not learnt."
     if 0 < progress.step < _FEW_UPDATES:
         yield f"Training stopped at update {progress.step}. Scores after so few updates vary widely with the seed."
     if progress.skipped_updates:

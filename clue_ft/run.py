@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clue_ft import files
 from clue_ft.config import Config, to_yaml
-from clue_ft.data.examples import SpanExample
+from clue_ft.data.examples import SpanExample, texts
 from clue_ft.data.splits import Split
 from clue_ft.errors import Pruned, UserError
 from clue_ft.inputs import Inputs, load_inputs
@@ -15,9 +15,10 @@ from clue_ft.leaderboard.formats import save_test_predictions, write_predictions
 from clue_ft.naming import run_name
 from clue_ft.result import build_result
 from clue_ft.run_folder import RunFolder
+from clue_ft.scoring.scores import Scores
 from clue_ft.training.assembly import load_predictor
 from clue_ft.training.batching import Updates
-from clue_ft.training.evaluation import DevSet
+from clue_ft.training.evaluation import DevSet, Evaluation
 from clue_ft.training.heap import keeping_freed_memory
 from clue_ft.training.loop import Pruner, Trainer
 from clue_ft.training.predictor import Predictor
@@ -57,22 +58,26 @@ def _execute(
     world, task, splits, started = predictor.world, config.task, inputs.splits, time.perf_counter()
     world.on_main(lambda: files.write_text(folder.config_file, to_yaml(config)))
 
-    dev = DevSet(splits["dev"].examples, predictor, task.metric) if "dev" in splits else None
+    dev = DevSet(splits["dev"].examples, predictor) if "dev" in splits else None
     trainer = Trainer(config, predictor, _updates(config, splits.get("train"), predictor), folder, dev, tracker, pruner)
     progress = trainer.fit()
     world.on_main(lambda: predictor.encoder.save(folder.model))
 
     evaluation = (trainer.best_evaluation or dev.evaluate()) if dev else None
-    test_scores = predictor(splits["test"].examples, "test") if "test" in splits else None
+    public = (
+        DevSet(splits["test_public"].examples, predictor, "test_public").evaluate() if "test_public" in splits else None
+    )
+    test_scores = _predict_test(splits, predictor, public) if "test" in splits else None
+    evaluations = {name: own for name, own in (("dev", evaluation), ("test_public", public)) if own}
 
     def write() -> None:
-        if evaluation:
-            evaluation.scores.save(folder.scores_file("dev"))
-            write_predictions(folder.dev_predictions, task, splits["dev"].examples, evaluation.answers)
+        for part, own in evaluations.items():
+            own.scores.save(folder.scores_file(part))
+            write_predictions(folder.predictions_file(part), task, splits[part].examples, own.answers)
         if test_scores:
             name = task.test_set(config.data.test_version).submission
             save_test_predictions(folder, name, task, splits["test"], test_scores)
-        result = build_result(config, splits, evaluation, progress, predictor)
+        result = build_result(config, splits, evaluations, progress, predictor)
         result["model_fingerprint"] = inputs.fingerprints["model"]
         result["seconds"] = round(time.perf_counter() - started, 1)
         files.write_json(folder.result_file, result)
@@ -80,6 +85,19 @@ def _execute(
         tracker.conclude(result)
 
     world.on_main(write)
+
+
+def _predict_test(splits: dict[str, Split], predictor: Predictor, public: Evaluation | None) -> Scores:
+    """Where the test file itself has labels, it has just been read as test_public."""
+
+    def shown(name: str) -> list[object]:
+        return [(example.id, texts(example)) for example in splits[name].examples]
+
+    return (
+        public.scores
+        if public and shown("test") == shown("test_public")
+        else predictor(splits["test"].examples, "test")
+    )
 
 
 def _updates(config: Config, train: Split | None, predictor: Predictor) -> Updates:

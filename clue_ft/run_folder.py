@@ -32,7 +32,7 @@ class RunFolder:
         self.result_file = path / "result.json"
         self.metrics_file = path / "metrics.jsonl"
         self.provenance_file = path / "provenance.json"
-        self.dev_predictions = path / "dev_predictions.json"
+        self.dev_predictions = self.predictions_file("dev")
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
 
@@ -48,6 +48,9 @@ class RunFolder:
     @property
     def finished(self) -> bool:
         return self.result_file.is_file()
+
+    def predictions_file(self, split: str) -> Path:
+        return self.path / f"{split}_predictions.json"
 
     def scores_file(self, name: str) -> Path:
         return self.path / "scores" / f"{name}.npz"

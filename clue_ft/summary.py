@@ -9,7 +9,11 @@ from clue_ft.run_folder import RunFolder
 def summarize(folder: RunFolder) -> str:
     run = FinishedRun(folder)
     result = run.result
-    rows = [("dev", "  ".join(f"{name} {value:.2f}" for name, value in result["dev"].items()) or "skipped")]
+    rows = [("dev", _listed(result["dev"]) or "skipped")]
+    if public := result.get("test_public"):
+        rows.append(("public", f"{_listed(public)} on the labelled test set"))
+    if baselines := result.get("baselines"):
+        rows.append(("baselines", _listed(baselines)))
     if result["majority"] is not None:
         rows.append(("majority", f"{result['majority']:.2f}"))
     if published := result["published"]:
@@ -36,6 +40,7 @@ def compare(folders: list[RunFolder]) -> str:
     runs = [FinishedRun(folder) for folder in folders]
     repeats = group_repeats(runs)
     swept = dict(zip(repeats, differing_settings(repeats), strict=True))
+    has_public = any(run.public_score is not None for run in runs)
     rows = [
         (
             run.task,
@@ -43,6 +48,7 @@ def compare(folders: list[RunFolder]) -> str:
             settings,
             run.seed,
             run.score,
+            *([run.public_score] if has_public else []),
             run.result["majority"],
             _published(run),
             "limited or unofficial" if _caveats(run) else "",
@@ -51,14 +57,31 @@ def compare(folders: list[RunFolder]) -> str:
         for group, settings in swept.items()
         for run in group.runs
     ]
-    headers = ("task", "model", "settings", "seed", "dev", "majority", "published", "note", "run")
-    table = tabulate(rows, headers, floatfmt=".2f", missingval="-", disable_numparse=[0, 1, 2, 6, 8])
+    headers = (
+        "task",
+        "model",
+        "settings",
+        "seed",
+        "dev",
+        *["test_public"] * has_public,
+        "majority",
+        "published",
+        "note",
+        "run",
+    )
+    table = tabulate(
+        rows, headers, floatfmt=".2f", missingval="-", disable_numparse=[0, 1, 2, len(headers) - 3, len(headers) - 1]
+    )
     spreads = [
         f"{group.mean:.2f} ± {group.sd:.2f} over {len(group.seeds)} seeds: {group.task} {group.model} {settings}"
         for group, settings in swept.items()
         if group.sd is not None
     ]
     return "\n".join(["", table, *map(str.rstrip, spreads)])
+
+
+def _listed(scores: dict[str, float]) -> str:
+    return "  ".join(f"{name} {value:.2f}" for name, value in scores.items())
 
 
 def _published(run: FinishedRun) -> str | None:

@@ -7,7 +7,7 @@ import transformers
 
 from clue_ft.data.examples import BlankExample
 from clue_ft.errors import UserError
-from clue_ft.heads import cloze
+from clue_ft.heads import masked
 from clue_ft.run_folder import find_runs
 from tests.helpers import assemble, logged
 from tests.test_encoders import logits_and_gradients
@@ -19,7 +19,7 @@ def pretrained(checkpoint, tmp_path_factory):
     folder = shutil.copytree(checkpoint("bert"), tmp_path_factory.mktemp("cloze") / "pretrained")
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     network = transformers.AutoModelForMaskedLM.from_pretrained(folder)
-    places = [(text, at) for text in cloze._PROBE for at in range(len(text))]
+    places = [(text, at) for text in masked.PROBE for at in range(len(text))]
     inputs = tokenizer([f"{text[:at]}[MASK]{text[at + 1 :]}" for text, at in places], padding=True, return_tensors="pt")
     labels = tokenizer([text for text, _ in places], padding=True, return_tensors="pt").input_ids
     optimizer = torch.optim.Adam(network.parameters(), 1e-2)

@@ -167,11 +167,12 @@ def test_only_answers_to_the_same_examples_are_paired(refusal):
 def test_the_interval_is_paired_and_as_wide_as_theory_says():
     first = np.repeat([1.0, 1, 0, 0], [1000, 150, 100, 750])
     second = np.repeat([1.0, 0, 1, 0], [1000, 150, 100, 750])
-    gap = paired_bootstrap(first, second, [TextExample(row, "") for row in range(2000)])
+    weighings = [lambda weights, own=own: 100 * np.average(own, weights=weights) for own in (first, second)]
+    gap = paired_bootstrap(*weighings, [TextExample(row, "") for row in range(2000)])
     half = 1.96 * 100 * (first - second).std() / 2000**0.5
     assert gap == pytest.approx((2.5, 2.5 - half, 2.5 + half), abs=0.15)
     blanks = [BlankExample(row, (), 0, (), group=row // 4) for row in range(2000)]
-    grouped = paired_bootstrap(first, second, blanks)
+    grouped = paired_bootstrap(*weighings, blanks)
     assert grouped.high - grouped.low == pytest.approx(4 * half, rel=0.1)
 
 

@@ -22,7 +22,7 @@ from tests.corpus import NLI, dumps, lines, write
     ],
 )
 def test_span_metrics(prediction, golds, em, f1):
-    found = measure("em", [prediction], [SpanExample("q", "", "", tuple(golds))])
+    found = measure([prediction], [SpanExample("q", "", "", tuple(golds))])
     assert found == pytest.approx({"em": em, "f1": f1})
 
 

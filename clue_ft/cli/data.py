@@ -4,11 +4,17 @@ import argparse
 
 from clue_ft import catalog
 from clue_ft.cli.options import add_data_dir
+from clue_ft.data.sources import data_folder, is_present
 from clue_ft.errors import UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("words", nargs="*", metavar="TASK", help="tasks (all), and any settings such as model=xlm-r")
+    parser.add_argument(
+        "words",
+        nargs="*",
+        metavar="TASK",
+        help="tasks or boards (CLUE's, and all that are there), and any settings such as model=xlm-r",
+    )
     add_data_dir(parser)
 
 
@@ -23,7 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
     if not any(word.startswith("model=") for word in settings):
         settings.append("model=bert-base")
     with hydra_session():
-        tasks = [word for word in arguments.words if "=" not in word] or catalog.options("task")
+        tasks = _tasks([word for word in arguments.words if "=" not in word], arguments.data_dir)
         configs = [to_config(compose("config", as_overrides([f"task={task}", *settings]))) for task in tasks]
     failures = []
     for config in configs:
@@ -35,3 +41,11 @@ def main(arguments: argparse.Namespace) -> int:
     if failures:
         raise UserError("\n".join(failures))
     return 0
+
+
+def _tasks(names: list[str], data_dir: str | None) -> list[str]:
+    if names:
+        boards = catalog.options("board")
+        return [task for name in names for task in (catalog.load_board(name).tasks if name in boards else [name])]
+    tasks = map(catalog.load_task, catalog.options("task"))
+    return [task.name for task in tasks if task.benchmark == "clue" or is_present(task, data_folder(data_dir))]

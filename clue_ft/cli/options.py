@@ -11,7 +11,7 @@ def path(text: str) -> Path:
 
 
 def add_board(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--board", default="clue1.1", help=f"{' or '.join(catalog.options('board'))} (%(default)s)")
+    parser.add_argument("--board", default="clue1.1", help=f"{', '.join(catalog.options('board'))} (%(default)s)")
 
 
 def add_config_dir(parser: argparse.ArgumentParser) -> None:

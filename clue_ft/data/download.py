@@ -103,6 +103,6 @@ def _verify(file: Path, source: Source) -> None:
     found = checksum(file)
     if found != source.sha256 and checksum(file, "md5") != source.mirror_md5:
         raise DownloadError(
-            f"its checksum is {found[:12]}..., not {source.sha256[:12]}.... If CLUE has replaced the zip and you "
-            "trust the new one, save it yourself: a zip that you put in place is used as it is"
+            f"its checksum is {found[:12]}..., not {str(source.sha256)[:12]}.... If CLUE has replaced the zip and "
+            "you trust the new one, save it yourself: a zip that you put in place is used as it is"
         )

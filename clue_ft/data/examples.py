@@ -4,18 +4,37 @@ from typing import NamedTuple
 
 Id = int | str
 Span = tuple[int, int]  # characters; the end is exclusive
-Answer = str | int  # a label, a piece of text, or an option's index
+
+
+class Mention(NamedTuple):
+    """A labelled piece of a text: an entity, or a word. The end is exclusive."""
+
+    start: int
+    end: int
+    label: str
+    text: str
+
+
+WORD = "word"  # the one label of a segmentation
+Mentions = tuple[Mention, ...]  # in the order of the text
+Answer = str | int | float | Mentions  # a label or a piece of text, an option's index, a number, or a tagging
 
 
 class TextExample(NamedTuple):
-    """One text, or two, to classify."""
+    """One text, or two, to classify or to give a number."""
 
     id: Id
     text: str
     pair: str | None = None
     keep: tuple[Span, ...] = ()  # parts of `text` that must survive truncation
-    label: str | None = None
+    label: str | float | None = None
     slices: tuple[str | None, ...] = ()  # its value for each of the task's `slices`
+
+
+class TaggedExample(NamedTuple):
+    id: Id
+    text: str
+    label: Mentions | None = None
 
 
 class SpanExample(NamedTuple):
@@ -47,11 +66,21 @@ class BlankExample(NamedTuple):
     label: int | None = None
 
 
-Example = TextExample | SpanExample | ChoiceExample | BlankExample
+Example = TextExample | TaggedExample | SpanExample | ChoiceExample | BlankExample
 
 
 def gold(example: Example) -> Answer | tuple[str, ...] | None:
     return example.answers if isinstance(example, SpanExample) else example.label
+
+
+def has_class(example: Example) -> bool:
+    """Whether its gold answer is one of a few, as a label or an option's index is."""
+    return isinstance(gold(example), str | int)
+
+
+def show_mentions(mentions: Mentions) -> str:
+    """北京/address 李明/name, or the words alone where they have no other label."""
+    return " ".join(m.text if m.label == WORD else f"{m.text}/{m.label}" for m in mentions)
 
 
 def texts(example: Example) -> tuple[str, ...]:
@@ -59,6 +88,8 @@ def texts(example: Example) -> tuple[str, ...]:
     match example:
         case TextExample():
             return (example.text,) if example.pair is None else (example.text, example.pair)
+        case TaggedExample():
+            return (example.text,)
         case SpanExample():
             return example.question, example.context
         case ChoiceExample():

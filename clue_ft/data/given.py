@@ -28,15 +28,17 @@ def read_values(task: TaskConfig, values: Iterable[Any]) -> list[Example]:
 def _record(task: TaskConfig, value: Any, number: int) -> Any:
     """The short forms, as the task's files would hold them. Anything else is taken to be such a record."""
     value = value.tolist() if hasattr(value, "tolist") else value
+    if task.reader == "tagged" and not isinstance(value, Mapping):
+        return {"text": value}
     if task.reader == "texts" and not isinstance(value, Mapping):
         names = [task.fields[part][0] for part in ("text", "pair") if part in task.fields]
         parts = list(value) if isinstance(value, list | tuple) else [value]
         if len(parts) != len(names):
             raise TypeError(f"{task.name} takes {'one text' if len(names) == 1 else 'a pair of texts'} for each input")
         return dict(zip(names, parts, strict=True))
-    if task.reader == "squad" and isinstance(value, Mapping) and "question" in value:
+    if task.reader == "squad" and isinstance(value, Mapping) and "question" in value and task.source.archive:
         return {"context": value.get("context"), "qas": [{"id": number, "question": value["question"]}]}
-    if task.reader == "choices" and isinstance(value, Mapping):
+    if task.reader == "choices" and isinstance(value, Mapping) and task.source.archive:
         if missing := [name for name in ("passage", "question", "options") if name not in value]:
             raise TypeError(f"the field {missing[0]!r} is missing")
         return [[value["passage"]], [{"question": value["question"], "choice": value["options"]}]]

@@ -22,7 +22,7 @@ class HubCopyError(Exception):
 def file_splits(task: TaskConfig, needed: str) -> list[str]:
     """The hub's splits to fetch for a task, provided that they can give the file `needed`."""
     if task.source.hub_config is None:
-        raise HubCopyError("it lacks the tags or ids that this task's answers are keyed by")
+        raise HubCopyError("it lacks this task, or the tags that its answers are keyed by")
     files = _files(task)
     if not any(needed in names for names in files.values()):
         raise HubCopyError(f"it has the {_TEST_VERSION} test set only, and not {needed}")

@@ -1,88 +1,47 @@
 """One function per file layout, from records to examples. A task's YAML names its reader."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+import string
+from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
-from clue_ft.config import TaskConfig
-from clue_ft.data.examples import BlankExample, ChoiceExample, Example, Id, Span, SpanExample, TextExample
+from clue_ft.data.columns import Fields
+from clue_ft.data.examples import BlankExample, ChoiceExample, Example, Span, SpanExample, TextExample
+from clue_ft.data.reading import Readable, Reading
 from clue_ft.data.records import Document, Node
+from clue_ft.data.tagged import read_tagged
 from clue_ft.data.text import File, read_text
-from clue_ft.errors import UserError, some
+from clue_ft.errors import UserError
 
-Readable = File | Document
-
-NO_AGREEMENT = "-"  # the NLI sets' label where the labellers had no majority
 KEYWORD_SEPARATOR = "；"  # BERT's tokenizer drops spaces, which would run the keywords together
 BLANK_TAG = re.compile(r"(#idiom\d+#)")
+_BARE_BLANK = "#idiom#"
 _PLACEHOLDER_ANSWER = re.compile(r"FAKE_ANSWER_\d+")
 
 
-@dataclass
-class Reading:
-    """The state of reading one split, which may span several files."""
-
-    task: TaskConfig
-    labelled: bool  # if not, whatever gold answers the file has are ignored
-    repairs: Counter[str] = field(default_factory=Counter)
-    rows: int = 0
-    keys: set[str] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        self._spellings = {label.casefold(): label for label in self.task.labels}
-        if self.task.labels == ["0", "1"]:
-            self._spellings |= {"false": "0", "true": "1"}
-
-    def next_id(self, record: Node) -> Id:
-        """The record's own id, or else its position."""
-        self.rows += 1
-        node = record.get(*self.task.fields.get("id", ["id"]))
-        if node is None:
-            return self.rows - 1
-        text = node.text()
-        number = re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", text)
-        return int(number[1]) if number else text
-
-    def unique_key(self, key: str, node: Node) -> str:
-        if key in self.keys:
-            raise node.error(f"{key} occurs twice. Predictions are keyed by it, so it must be unique.")
-        self.keys.add(key)
-        return key
-
-    def label(self, record: Node) -> str | None:
-        if not self.labelled:
-            return None
-        node = record.field("label")
-        spelling = str(node.value).strip().casefold()
-        if spelling == NO_AGREEMENT:
-            return spelling
-        label = self._spellings.get(spelling) or self._spellings.get(spelling.removesuffix(".0"))
-        if label is None:
-            raise node.error(f"{node.shown()} is not a label of {self.task.name}: use {some(self.task.labels, 15)}.")
-        return label
-
-
 def read_texts(file: Readable, reading: Reading) -> Iterator[Example]:
-    """One text or a pair, under the names that `task.fields` gives."""
-    names, sliced_by = reading.task.fields, reading.task.slices.values()
-    for record in _records(file):
-        text = record.field(*names["text"]).text()
-        pair = record.field(*names["pair"]).text() if "pair" in names else None
-        slices = tuple(None if (n := record.get(name)) is None else str(n.value) for name in sliced_by)
-        yield TextExample(reading.next_id(record), text, pair, label=reading.label(record), slices=slices)
+    """One text or a pair, under the names that `task.fields` gives, or under obvious ones."""
+    records, is_pair = reading.records(file), "pair" in reading.task.fields
+    fields = reading.fields(records)
+    first, second = fields.texts(is_pair)
+    labels = fields.need("label") if reading.labelled else []
+    for record in records:
+        text, pair = reading.text(record, first), reading.text(record, second) if is_pair else None
+        slices = tuple(
+            None if (n := record.get(name)) is None else str(n.value) for name in reading.task.slices.values()
+        )
+        yield TextExample(reading.next_id(record), text, pair, label=reading.label(record, labels), slices=slices)
 
 
 def read_keywords(file: Readable, reading: Reading) -> Iterator[Example]:
-    for record in _records(file):
+    for record in reading.records(file):
         keywords = KEYWORD_SEPARATOR.join(record.field("keyword").texts())
         yield TextExample(reading.next_id(record), keywords, record.field("abst").text(), label=reading.label(record))
 
 
 def read_coreference(file: Readable, reading: Reading) -> Iterator[Example]:
     """Marks the noun as _noun_ and the pronoun as [pronoun], whichever comes first."""
-    for record in _records(file):
+    for record in reading.records(file):
         text, target = record.field("text").text(), record.field("target")
         marks = []
         for name, opening, closing in (("span1", "_", "_"), ("span2", "[", "]")):
@@ -102,34 +61,51 @@ def read_coreference(file: Readable, reading: Reading) -> Iterator[Example]:
 
 
 def read_squad(file: Readable, reading: Reading) -> Iterator[Example]:
-    """SQuAD's layout, and the flatter one of CMRC2018's own repository."""
-    for paragraph in _paragraphs(_records(file)):
+    """SQuAD's layout, the flatter one of CMRC2018's own repository, or a question a row."""
+    records = reading.records(file)
+    if records and not is_nested(records[0]):
+        yield from _read_questions(records, reading)
+        return
+    for paragraph in _paragraphs(records):
         context = paragraph.field("context", "context_text").text()
         for question in paragraph.field("qas").items():
             key = reading.unique_key(question.field("id", "query_id").text(), question)
             example = SpanExample(key, question.field("question", "query_text").text(), context)
-            yield _with_answers(example, question, reading) if reading.labelled else example
+            yield _with_answers(example, question, question.field("answers"), reading) if reading.labelled else example
 
 
 def read_choices(file: Readable, reading: Reading) -> Iterator[Example]:
-    """C3: each record is [sentences, questions], with or without a document id after them."""
-    for record in _records(file):
+    """A question a row, or C3's [sentences, questions], with or without a document id after them."""
+    records = reading.records(file)
+    if records and isinstance(records[0].value, dict):
+        yield from _read_options(records, reading)
+        return
+    for record in records:
         parts = record.items()
         if len(parts) < 2:
             raise record.error("a record should be a list of the passage's sentences and a list of questions.")
         passage = "\n".join(parts[0].texts())
         for question in parts[1].items():
-            options, label = _options(question.field("choice")), None
-            if reading.labelled:
-                answer = question.field("answer")
-                label = _option_index(answer, options)
+            options = _options(question.field("choice"))
+            label = _option_index(question.field("answer"), options, "text") if reading.labelled else None
             yield ChoiceExample(reading.next_id(question), passage, question.field("question").text(), options, label)
+
+
+def read_one_blank(file: Readable, reading: Reading) -> Iterator[Example]:
+    """FewCLUE's ChID: a passage with one untagged blank, and candidates of its own."""
+    for record in reading.records(file):
+        options, content = _options(record.field("candidates")), record.field("content")
+        pieces = tuple(content.text().split(_BARE_BLANK))
+        if len(pieces) != 2:
+            raise content.error(f"the passage has {len(pieces) - 1} blanks. Mark exactly one, as {_BARE_BLANK}.")
+        label = _option_index(record.field("answer"), options, None) if reading.labelled else None
+        yield BlankExample(reading.next_id(record), pieces, 0, options, reading.rows, label)
 
 
 def read_blanks(file: Readable, reading: Reading) -> Iterator[Example]:
     """ChID: passages with tagged blanks. The answers to NAME.json are in NAME_answer.json."""
     answers = _blank_answers(cast(File, file)) if reading.labelled else None
-    for group, record in enumerate(_records(file)):
+    for group, record in enumerate(reading.records(file)):
         options = _options(record.field("candidates"))
         for passage in record.field("content").items():
             parts = BLANK_TAG.split(passage.text())
@@ -155,11 +131,34 @@ READERS: dict[str, Callable[[Readable, Reading], Iterator[Example]]] = {
     "squad": read_squad,
     "choices": read_choices,
     "blanks": read_blanks,
+    "one_blank": read_one_blank,
+    "tagged": read_tagged,
 }
 
 
-def _records(file: Readable) -> list[Node]:
-    return (file if isinstance(file, Document) else Document(str(file), read_text(file))).records()
+def is_nested(record: Node) -> bool:
+    return record.get("data", "paragraphs", "qas") is not None
+
+
+def option_names(options: Sequence[str], style: str | None) -> list[str]:
+    """What stands for each option where answers are written in this style. By default that is its index."""
+    if style == "text":
+        return [option.strip() for option in options]
+    if style == "letter":
+        return [string.ascii_uppercase[index % 26] * (index // 26 + 1) for index in range(len(options))]
+    return [str(index + (style == "number")) for index in range(len(options))]
+
+
+def option_style(records: list[Node], fields: Fields, usual: str | None) -> str | None:
+    """The style that most of a file's answers fit. Counting from 0 or from 1 may both fit, and then `usual` decides."""
+    columns, labels = fields.options(), fields.need("label")
+    rows = [(_row_options(record, columns), record.field(*labels).label()) for record in records]
+
+    def fitting(style: str | None) -> int:
+        return sum(_as_option_name(answer, style) in option_names(options, style) for options, answer in rows)
+
+    counts_from_one = usual == "number" or (usual is None and len(columns) > 1 and columns[0].endswith("1"))
+    return max([usual or "text", "text", "letter", *(["number"] * counts_from_one), None, "number"], key=fitting)
 
 
 def _paragraphs(nodes: list[Node]) -> Iterator[Node]:
@@ -168,17 +167,64 @@ def _paragraphs(nodes: list[Node]) -> Iterator[Node]:
         yield from [node] if inner is None else _paragraphs(inner.items())
 
 
-def _with_answers(example: SpanExample, question: Node, reading: Reading) -> SpanExample:
+def _read_questions(records: list[Node], reading: Reading) -> Iterator[Example]:
+    fields = reading.fields(records)
+    questions, contexts = fields.need("question"), fields.need("context")
+    labels = fields.need("label") if reading.labelled else []
+    for record in records:
+        key = reading.unique_key(str(reading.next_id(record)), record)
+        example = SpanExample(key, reading.text(record, questions), reading.text(record, contexts))
+        yield _with_answers(example, record, record.field(*labels), reading) if labels else example
+
+
+def _read_options(records: list[Node], reading: Reading) -> Iterator[Example]:
+    fields = reading.fields(records)
+    columns, parts = fields.options(), (fields.find("context"), fields.find("question"))
+    if not any(parts):
+        fields.need("question")
+    style = option_style(records, fields, reading.task.typed_as) if reading.labelled else None
+    labels = fields.need("label") if reading.labelled else []
+    for record in records:
+        passage, question = ("" if (node := record.get(*names)) is None else _joined(node) for names in parts)
+        options = _row_options(record, columns)
+        label = _option_index(record.field(*labels), options, style) if labels else None
+        yield ChoiceExample(reading.next_id(record), passage, question, options, label)
+
+
+def _joined(node: Node) -> str:
+    return "\n".join(node.texts()) if isinstance(node.value, list) else node.text()
+
+
+def _row_options(record: Node, columns: list[str]) -> tuple[str, ...]:
+    """From one list, or from a cell each. Only the last cells may be empty, or letters would lose their places."""
+    if len(columns) == 1:
+        return _options(record.field(*columns))
+    filled = [place for place, column in enumerate(columns) if record.get(column) is not None]
+    return tuple(record.field(column).text() for column in columns[: max(filled, default=0) + 1])
+
+
+def _given_answers(answers: Node, question: Node) -> list[tuple[Node, Node | None]]:
+    """Each answer's text and offset, from SQuAD's list of objects, the hub's object of lists, or one cell."""
+    if isinstance(answers.value, dict) and isinstance(answers.field("text").value, list):
+        starts = node.items() if (node := answers.get("answer_start")) else []
+        return [(text, next(iter(starts[at:]), None)) for at, text in enumerate(answers.field("text").items())]
+    if not isinstance(answers.value, list | dict):
+        return [(answers, question.get("answer_start"))]
+    return [
+        (node.field("text"), node.get("answer_start")) if isinstance(node.value, dict) else (node, None)
+        for node in (answers.items() if isinstance(answers.value, list) else [answers])
+    ]
+
+
+def _with_answers(example: SpanExample, question: Node, given: Node, reading: Reading) -> SpanExample:
     answers, span = [], None
-    for node in question.field("answers").items():
-        has_offset = isinstance(node.value, dict)
-        text = (node.field("text") if has_offset else node).text()
+    for node, offset in _given_answers(given, question):
+        text = node.text()
         if _PLACEHOLDER_ANSWER.fullmatch(text):
             raise node.error(f"{text} is a placeholder. A test file has no real answers to train on or score against.")
         answers.append(text)
         if span is None:
-            given = node.get("answer_start") if has_offset else None
-            start = None if given is None else given.integer() + len(text) - len(text.lstrip())
+            start = None if offset is None else offset.integer() + len(text) - len(text.lstrip())
             span = _locate(text.strip(), start, example.context, reading)
     if not answers:
         raise question.error(f"question {example.id} has no answers.")
@@ -208,11 +254,16 @@ def _options(node: Node) -> tuple[str, ...]:
     return options
 
 
-def _option_index(answer: Node, options: tuple[str, ...]) -> int:
-    stripped = [option.strip() for option in options]
-    if answer.text().strip() not in stripped:
-        raise answer.error(f"the answer {answer.shown()} is not the text of any of its options.")
-    return stripped.index(answer.text().strip())
+def _as_option_name(answer: str, style: str | None) -> str:
+    return answer if style == "text" else answer.upper().removesuffix(".0")
+
+
+def _option_index(answer: Node, options: tuple[str, ...], style: str | None) -> int:
+    names, given = option_names(options, style), _as_option_name(answer.label(), style)
+    if given not in names:
+        expected = "the text of any of its options" if style == "text" else f"one of {', '.join(names)}"
+        raise answer.error(f"the answer {answer.shown()} is not {expected}.")
+    return names.index(given)
 
 
 def _blank_answers(file: File) -> Node:

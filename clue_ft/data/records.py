@@ -12,6 +12,8 @@ MAX_RECORD_CHARACTERS = 100_000_000  # a SQuAD-style file is one record
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 64
 
+Steps = tuple[str | int, ...]
+
 _DECODER = json.JSONDecoder()
 _BETWEEN_RECORDS = re.compile(r"[\s\ufeff\x1a]*")  # joined files leave byte-order marks inside, DOS an end mark
 _BETWEEN_ITEMS = re.compile(r"[\s,:]*")
@@ -32,6 +34,16 @@ class Document:
 
     def error(self, offset: int, cause: str) -> UserError:
         return UserError(f"{self.name}, line {self.line_at(offset)}: {cause}")
+
+    def offset_of(self, start: int, path: Steps) -> int:
+        """Walks the text again, which is slow, but only errors need it."""
+        for step in path:
+            start = next(offset for key, offset in _children(self.text, start) if key == step)
+        return start
+
+    def lack(self, name: str, record: dict[str, Any]) -> str:
+        present = some((key for key, value in record.items() if value is not None), 8) or "no fields"
+        return f"the field {name!r} is missing or null; the record has {present}."
 
     def records(self) -> list["Node"]:
         """The values of a JSON-lines file, or the items of a file that is one JSON array."""
@@ -77,17 +89,10 @@ class Node:
     value: Any
     document: Document
     start: int  # of the top-level value that holds this one
-    path: tuple[str | int, ...] = ()
+    path: Steps = ()
 
     def error(self, cause: str) -> UserError:
-        return self.document.error(self.offset(), cause)
-
-    def offset(self) -> int:
-        """Walks the text again, which is slow, but only errors need it."""
-        offset = self.start
-        for step in self.path:
-            offset = next(start for key, start in _children(self.document.text, offset) if key == step)
-        return offset
+        return self.document.error(self.document.offset_of(self.start, self.path), cause)
 
     def get(self, *names: str) -> "Node | None":
         """The first of these fields that is present and not null."""
@@ -97,8 +102,7 @@ class Node:
     def field(self, *names: str) -> "Node":
         node = self.get(*names)
         if node is None:
-            present = some((name for name, value in self.value.items() if value is not None), 8) or "no fields"
-            raise self.error(f"the field {names[0]!r} is missing or null; the record has {present}.")
+            raise self.error(self.document.lack(names[0], self.value))
         return node
 
     def fields(self) -> dict[str, "Node"]:
@@ -127,8 +131,18 @@ class Node:
             raise self.error(f"{self._name()} should be a whole number, not {self.shown()}.")
         return int(match[1])
 
+    def number(self) -> float:
+        value = as_number(self.value)
+        if value is None:
+            raise self.error(f"{self._name()} should be a number, not {self.shown()}.")
+        return value
+
+    def label(self) -> str:
+        """As it was typed."""
+        return json.dumps(self.value) if isinstance(self.value, bool) else self.text().strip()
+
     def shown(self) -> str:
-        text = json.dumps(self.value, ensure_ascii=False)
+        text = json.dumps(self.value, ensure_ascii=False, default=str)
         return text if len(text) <= 40 else f"{text[:40]}..."
 
     def _child(self, step: str | int) -> "Node":
@@ -142,6 +156,13 @@ class Node:
         if not isinstance(self.value, kind):
             raise self.error(f"{self._name()} should be {described}, not {self.shown()}.")
         return self.value
+
+
+def as_number(value: Any) -> float | None:
+    """Spreadsheets write 3,5 for 3.5 in much of the world. 3,500 could be either, and is no number here."""
+    text = re.sub(r"^([+-]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", str(value).strip())
+    is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) and abs(float(text)) < 1e30
+    return float(text) if is_number else None
 
 
 def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:

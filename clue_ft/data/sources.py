@@ -40,6 +40,14 @@ def find_file(task: TaskConfig, folder: Path, name: str, download: bool = True) 
     homes = _homes(task, folder)
     if not homes and folder.is_dir() and (folder / name).is_file():
         return folder / name
+    if task.source.sha256 is None:
+        file = _search(homes, name, task.source.folder)
+        if file is None:
+            raise MissingData(
+                f"{homes[0] if homes else folder} has no {name} for {task.name}, which is not downloaded. "
+                f"Get {task.source.origin}, and put it in {folder / task.source.archive}."
+            )
+        return file
     if not homes and _is_unpacked_here(task, folder):
         raise MissingData(f"{folder} has no {name}. Unpack all of {task.source.archive}.zip there.")
     # Downloads for a read-only data folder go to the user's cache.
@@ -58,6 +66,10 @@ def find_file(task: TaskConfig, folder: Path, name: str, download: bool = True) 
     return file
 
 
+def is_present(task: TaskConfig, folder: Path) -> bool:
+    return bool(task.source.archive) and folder.is_dir() and bool(_homes(task, folder))
+
+
 def open_zip(file: File) -> zipfile.Path:
     try:
         archive = zipfile.ZipFile(file if isinstance(file, Path) else io.BytesIO(read_bytes(file)))
@@ -73,16 +85,23 @@ def _homes(task: TaskConfig, folder: Path) -> list[Path]:
         return [folder]
     archive = task.source.archive
     names = [archive, f"{archive}.zip", archive.removesuffix("_public"), task.name, hub_copy_name(task)]
+    if own := task.source.folder:
+        # CLUE's folder tnews/ is not FewCLUE's, though both hold a test.json.
+        names = [*names[:2], *(name for name in (f"datasets/{own}", own) if _is_unpacked_here(task, folder / name))]
     return [folder / name for name in dict.fromkeys(names) if (folder / name).exists()]
 
 
 def _is_unpacked_here(task: TaskConfig, folder: Path) -> bool:
-    return any((folder / name).is_file() for name in (*task.train, *task.dev))
+    return any((folder / name).is_file() for name in (*task.files("train"), *task.files("dev")))
 
 
-def _search(homes: list[Path], name: str) -> File | None:
+def _search(homes: list[Path], name: str, inside: str | None = None) -> File | None:
     for home in homes:
         matches = [file for file in _walk(home, _MAX_DEPTH) if file.name == name]
+        if inside:  # a repository may hold further copies beside its baselines
+            paths = {Path(str(file)): file for file in matches}
+            own = sorted((path for path in paths if path.parent.name == inside), key=lambda path: len(path.parts))
+            matches = [paths[path] for path in own[:1]]
         if len(matches) > 1:
             raise UserError(f"{home} holds {name} twice: {matches[0]} and {matches[1]}. Remove one.")
         if matches:

@@ -11,13 +11,16 @@ from pathlib import Path
 
 from clue_ft.config import DataConfig, TaskConfig, TestSet
 from clue_ft.data.examples import BlankExample, Example, SpanExample, gold, texts
-from clue_ft.data.readers import NO_AGREEMENT, READERS, Readable, Reading
+from clue_ft.data.holdout import hold_out
+from clue_ft.data.readers import READERS
+from clue_ft.data.reading import NO_AGREEMENT, Readable, Reading
+from clue_ft.data.records import Node
 from clue_ft.data.sources import MissingData, data_folder, find_file
 from clue_ft.data.text import File
 from clue_ft.errors import UserError, unknown
 from clue_ft.files import checksum
 
-SPLITS = ("train", "dev", "test")
+SPLITS = ("train", "dev", "test_public", "test")
 
 
 @dataclass
@@ -28,6 +31,7 @@ class Split:
     repairs: dict[str, int] = field(default_factory=dict)
     left_out: frozenset[int] = frozenset()  # positions of the rows that have no gold label
     unofficial: str | None = None  # why this is not the official split in full
+    records: list[Node] = field(default_factory=list)  # as they were read, where that was asked for
 
     @cached_property
     def fingerprint(self) -> str:
@@ -35,22 +39,24 @@ class Split:
 
 
 def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = True) -> Split | None:
-    """None where `data.limit_<name>=0` skips the split."""
-    limit, own_file = getattr(data, f"limit_{name}"), getattr(data, f"{name}_file")
+    """None where `data.limit_<name>=0` skips the split, or the task has no such split."""
+    limit = getattr(data, f"limit_{name}")
+    if name == "test_public" and limit is None:
+        limit = data.limit_test
     if limit == 0:
         return None
-    files: list[File]
-    if own_file:
-        files = [Path(own_file).expanduser()]
-    elif name == "test":
-        files = [_find_test_file(task, data, download)]
-    else:
-        files = [find_file(task, data_folder(data.dir), file, download) for file in getattr(task, name)]
+    holds_out = name in ("train", "dev") and not (task.dev or data.dev_file) and data.limit_dev != 0
+    files = _find_files(task, data, "train" if holds_out else name, download)
+    if not files:
+        return None
     split = read_split(task, files, labelled=name != "test")
-    if name == "test":
+    official_rows = task.rows.get(f"{name}_{data.split}", task.rows.get(name, split.total))
+    if holds_out:
+        split = _part(split, name, data.holdout)
+    elif name == "test" and task.source.archive:
         split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
-    elif split.total != task.rows.get(name, split.total):
-        split.unofficial = f"not the official set ({split.total:,} examples for its {task.rows[name]:,})"
+    elif split.total != official_rows:
+        split.unofficial = f"not the official set ({split.total:,} examples for its {official_rows:,})"
     if limit is None or limit >= split.total:
         return split
     limited = f"limited to {limit:,} of {split.total:,} examples"
@@ -58,18 +64,21 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     return Split(sample(split.examples, limit), split.source, split.total, split.repairs, unofficial=reason)
 
 
-def read_split(task: TaskConfig, files: Sequence[Readable], labelled: bool) -> Split:
+def read_split(task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False) -> Split:
     if task.reader not in READERS:
         raise unknown("task.reader", task.reader, READERS)
     reading, source = Reading(task, labelled), " and ".join(map(str, files))
     rows = [example for file in files for example in READERS[task.reader](file, reading)]
-    examples = [example for example in rows if gold(example) != NO_AGREEMENT]
-    left_out = frozenset(position for position, example in enumerate(rows) if gold(example) == NO_AGREEMENT)
+    undecided = [gold(example) == NO_AGREEMENT and NO_AGREEMENT not in task.labels for example in rows]
+    examples = [example for example, skipped in zip(rows, undecided, strict=True) if not skipped]
+    left_out = frozenset(position for position, skipped in enumerate(undecided) if skipped)
     if left_out:
         reading.repairs[f"rows labelled {NO_AGREEMENT!r} left out"] = len(left_out)
     if not examples:
         raise UserError(f"{source} holds no usable examples.")
-    return Split(examples, source, len(examples), dict(reading.repairs), left_out)
+    return Split(
+        examples, source, len(examples), dict(reading.repairs), left_out, records=reading.last_records * keep_records
+    )
 
 
 def sample(examples: list[Example], size: int) -> list[Example]:
@@ -92,6 +101,25 @@ def fingerprint(examples: Sequence[Example]) -> str:
         place = example.span if isinstance(example, SpanExample) else getattr(example, "group", None)
         state.update("\x1f".join((f"\x1e{example.id} {gold(example)} {place}", *texts(example))).encode())
     return state.hexdigest()[:16]
+
+
+def _find_files(task: TaskConfig, data: DataConfig, name: str, download: bool) -> list[File]:
+    if own_file := getattr(data, f"{name}_file"):
+        return [Path(own_file).expanduser()]
+    if name == "test":
+        return [_find_test_file(task, data, download)] if task.source.archive else []
+    return [find_file(task, data_folder(data.dir), file, download) for file in task.files(name, data.split)]
+
+
+def _part(whole: Split, name: str, share: float) -> Split:
+    train, dev = hold_out(whole.examples, share)
+    if not dev:
+        raise UserError(
+            f"{whole.source} has too few examples to hold some out. Set data.dev_file, or data.limit_dev=0 for no dev."
+        )
+    if name == "train":
+        return Split(train, whole.source, len(train), whole.repairs | {"held out for dev": len(dev)})
+    return Split(dev, f"a held-out part of {whole.source}", len(dev))
 
 
 def _find_test_file(task: TaskConfig, data: DataConfig, download: bool) -> File:

@@ -65,7 +65,7 @@ class Tokenizer:
     """Heads cut and join token ids themselves, so this only maps text to ids and never truncates."""
 
     def __init__(self, stock: Any, to_simplified: bool = False, words: bool = False) -> None:
-        self.stock, self._words = stock, words
+        self.stock, self.reads_words = stock, words
         self._to_simplified = to_simplified
         self._backend = tokenizers.Tokenizer.from_str(stock.backend_tokenizer.to_str())
         self._backend.no_truncation()
@@ -82,7 +82,7 @@ class Tokenizer:
     def lookup(self, texts: Iterable[str]) -> dict[str, list[int]]:
         """Each distinct text's ids. Passages and candidates repeat a lot."""
         distinct = list(dict.fromkeys(texts))
-        if self._words:
+        if self.reads_words:
             return {text: tokens.ids for text, tokens in zip(distinct, self.tokens(distinct), strict=True)}
         encodings = self._backend.encode_batch_fast(self._converted(distinct), add_special_tokens=False)
         return {text: self._plain(encoding.ids) for text, encoding in zip(distinct, encodings, strict=True)}
@@ -96,11 +96,20 @@ class Tokenizer:
         backend, converted = self._backend, self._converted(distinct)
         pairs = (
             encode_words(backend, converted)
-            if self._words
+            if self.reads_words
             else ((e.ids, e.offsets) for e in backend.encode_batch(converted, add_special_tokens=False))
         )
         known = {text: Tokens(self._plain(ids), offsets) for text, (ids, offsets) in zip(distinct, pairs, strict=True)}
         return [known[text] for text in texts]
+
+    def characters(self, texts: Iterable[str]) -> dict[str, list[int]]:
+        """Tokens for each character on its own: its entry in the vocabulary, or else whatever spells it."""
+        distinct = list({character for text in texts for character in text})
+        entries = map(self.id_of, self._converted(distinct))
+        return {
+            character: [entry] if entry is not None else ids or [self.stock.unk_token_id or 0]
+            for character, entry, ids in zip(distinct, entries, self.ids(distinct), strict=True)
+        }
 
     def unknown_share(self, texts: Sequence[str]) -> float:
         rows = self.lookup(texts).values()
@@ -111,7 +120,7 @@ class Tokenizer:
 
     def save(self, folder: Path) -> None:
         self.stock.save_pretrained(folder)
-        if self._words:  # the one stock class that segments; BERT's would read a whole clause as one word
+        if self.reads_words:  # the one stock class that segments; BERT's would read a whole clause as one word
             file = folder / "tokenizer_config.json"
             write_json(file, json.loads(file.read_text(encoding="utf-8")) | {"tokenizer_class": "RoFormerTokenizer"})
 

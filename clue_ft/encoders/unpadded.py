@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
@@ -112,7 +113,12 @@ def _forward(
     for layer in layers:
         keep = packing.read if layer is layers[-1] else None
         hidden = run_layer(layer, hidden, packing, keep, encoder.config.num_attention_heads, encoder.training)
-    places = packing.real if packing.read is None else packing.real[packing.read]
+    places = packing.real
+    if packing.read is not None:
+        places = places[packing.read]
+        # A short row repeats its last place. Every copy would get that place's whole gradient, and only one may.
+        repeated = F.pad(places[1:] == places[:-1], (1, 0))
+        hidden = torch.where(repeated[:, None], hidden.detach(), hidden)
     return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=scatter(hidden, places, packing.mask.shape))
 
 

@@ -50,6 +50,12 @@ class Head(ABC):
         """The labels that the saved model's config lists."""
         return []
 
+    def suits(self, example: object) -> bool:
+        return isinstance(example, self.example_types)
+
+    def prepare(self, encoder: Encoder) -> None:  # noqa: B027
+        """Take what the head needs from the loaded model, before any training."""
+
     def check(self, encoder: Encoder) -> None:  # noqa: B027 (most heads start from nothing, so any encoder will do)
         """Refuse a checkpoint whose pretrained head does not work."""
 

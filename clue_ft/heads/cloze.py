@@ -6,18 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForMaskedLM
 
 from clue_ft.data.examples import BlankExample, texts
 from clue_ft.encoders.encoder import Encoder
 from clue_ft.errors import UserError
-from clue_ft.heads.base import Batch, Feature, Head
+from clue_ft.heads.base import Batch, Feature
 from clue_ft.heads.blanks import option_scores, passage_around_blank
+from clue_ft.heads.masked import PROBE, MaskedHead, at_masks
 from clue_ft.scoring.scores import Scores
-
-_PROBE = ("我们在这里学习", "他是一个中国人", "你说的是对的", "我也可以来")
-_PROBE_RANK = 10
-_CURE = "Use head=choice, or an encoder such as bert-base or lert-base."
 
 
 @dataclass(slots=True)
@@ -27,34 +23,17 @@ class Blank(Feature):
 
 
 @dataclass
-class ClozeHead(Head):
+class ClozeHead(MaskedHead):
     _: KW_ONLY
     joint: bool = True
 
-    auto_class = AutoModelForMaskedLM
     example_types = (BlankExample,)
-    pretrained = True
+    cure = "Use head=choice, or an encoder such as bert-base or lert-base."
 
     def __post_init__(self) -> None:
-        by_character = [[token for ids in self.tokenizer.ids(list(text)) for token in ids] for text in _PROBE]
-        if self.tokenizer.ids(_PROBE) != by_character or list(map(len, by_character)) != list(map(len, _PROBE)):
-            raise UserError(f"head=cloze needs one token for each character, and this tokenizer differs. {_CURE}")
-
-    def check(self, encoder: Encoder) -> None:
-        """Some checkpoints carry a masked-LM head that was never trained, which only a trial reveals."""
-        examples = [
-            BlankExample(text, (text[:at], text[at + 1 :]), 0, (text[at],), 0)
-            for text in _PROBE
-            for at in range(len(text))
-        ]
-        batch = self.collate(self.encode(examples), encoder)
-        with torch.no_grad():
-            logits = self._at_masks(encoder.network.eval(), batch)[:, 0]  # [blanks, vocabulary]
-        ranks = (logits >= logits.gather(1, batch["options"][:, 0])).sum(dim=1)
-        if ranks.median() > _PROBE_RANK:
-            raise UserError(
-                f"This checkpoint's masked-LM head cannot fill easy blanks, so it is likely random. {_CURE}"
-            )
+        by_character = [[token for ids in self.tokenizer.ids(list(text)) for token in ids] for text in PROBE]
+        if self.tokenizer.ids(PROBE) != by_character or list(map(len, by_character)) != list(map(len, PROBE)):
+            raise UserError(f"head=cloze needs one token for each character, and this tokenizer differs. {self.cure}")
 
     def encode(self, examples: Sequence[BlankExample]) -> list[Feature]:
         ids = self.tokenizer.lookup(text for example in examples for text in texts(example))
@@ -76,7 +55,7 @@ class ClozeHead(Head):
     def logits(self, network: Any, batch: Batch) -> torch.Tensor:
         """A candidate's log-probability, but for a normalizer that all candidates of a blank share."""
         options = batch["options"]  # [blanks, characters, candidates]
-        by_character = self._at_masks(network, batch).gather(2, options.clamp(min=0)).float()
+        by_character = at_masks(network, batch).gather(2, options.clamp(min=0)).float()
         return (by_character * (options >= 0)).sum(dim=1).masked_fill(options[:, 0] < 0, -torch.inf)
 
     def scores(
@@ -84,20 +63,11 @@ class ClozeHead(Head):
     ) -> Scores:
         return option_scores(examples, outputs, self.joint)
 
-    def _at_masks(self, network: Any, batch: Batch) -> torch.Tensor:
-        """[blanks, characters, vocabulary]. The stock head would score the whole vocabulary at every position."""
-
-        def keep_masks(_module: Any, _inputs: Any, output: Any) -> None:
-            output.last_hidden_state = output.last_hidden_state.take_along_dim(batch["masks"][..., None], dim=1)
-
-        with getattr(network, "module", network).base_model.register_forward_hook(keep_masks):
-            return network(**batch["inputs"]).logits
-
     def _blank(self, example: BlankExample, ids: dict[str, list[int]]) -> Blank:
         template, options = self.tokenizer.single, [ids[option] for option in example.options]
         length, budget = len(options[0]), self.max_length - template.size
         if not 0 < length <= budget or any(len(option) != length for option in options):
-            raise UserError(f"head=cloze needs candidates of one length, and those of {example.id} differ. {_CURE}")
+            raise UserError(f"head=cloze needs candidates of one length, and those of {example.id} differ. {self.cure}")
         masks = self.tokenizer.mask * length
         window, start, cut = passage_around_blank(example, ids, masks, masks, budget)
         self.counts["truncated"] += cut

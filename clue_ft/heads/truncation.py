@@ -4,6 +4,26 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clue_ft.data.examples import TextExample
+from clue_ft.encoders.tokenizer import Tokenizer
+
+
+def fit_texts(
+    tokenizer: Tokenizer, example: TextExample, ids: dict[str, list[int]], budget: int
+) -> tuple[list[list[int]], bool]:
+    """The tokens of its one or two texts, and whether any were cut."""
+    parts = [ids[example.text]] if example.pair is None else [ids[example.text], ids[example.pair]]
+    if sum(map(len, parts)) <= budget:
+        return parts, False
+    if not example.keep:
+        return trim_longest(parts, budget), True
+    offsets = tokenizer.tokens([example.text])[0].offsets
+    kept = [
+        (sum(last <= start for _, last in offsets), sum(first < end for first, _ in offsets))
+        for start, end in example.keep
+    ]
+    return [keep_around(parts[0], kept, budget)], True
+
 
 def trim_longest(parts: Sequence[list[int]], budget: int) -> list[list[int]]:
     """Take tokens from the end of whichever part is longest, until all fit."""

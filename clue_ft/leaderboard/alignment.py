@@ -55,6 +55,8 @@ def against_pins(predictions: Predictions, task: TaskConfig, test: TestSet) -> I
     elif test.first_id is not None:
         own = range(int(test.first_id), int(test.first_id) + len(ids))
         yield from _order(ids, digest(_as_numbers(ids)) == test.ids, sorted(own, key=str))
+    elif test.ids not in (None, digest(_as_numbers(ids))) and _as_numbers(ids) != list(range(len(ids))):
+        yield "does not have the test file's ids in their order. Copy each row's id, and keep the rows' order."
 
 
 def other_version(predictions: Predictions, task: TaskConfig, test: TestSet) -> TestSet | None:

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from clue_ft.catalog import load_diagnostics, load_task
+from clue_ft.catalog import load_board, load_diagnostics
 from clue_ft.config import Board, DataConfig, TaskConfig, TestSet
 from clue_ft.data.records import Document
 from clue_ft.data.sources import MissingData, open_zip
@@ -14,6 +14,7 @@ from clue_ft.data.splits import Split, load_split
 from clue_ft.data.text import decode, read_bytes
 from clue_ft.errors import UserError, some, unknown
 from clue_ft.leaderboard.alignment import against_examples, against_pins, other_version, wrong_count
+from clue_ft.leaderboard.boards import Slot, slots
 from clue_ft.leaderboard.predictions import Predictions, read_predictions
 from clue_ft.run_folder import Provenance
 from clue_ft.scoring.baselines import only_answer
@@ -36,38 +37,37 @@ class Report:
         return "".join(f"{kind:<11}{line}\n" for kind, lines in kinds.items() for line in lines) + verdict
 
 
-def board_tasks(board: Board) -> list[TaskConfig]:
-    """All that a zip for this board may hold."""
-    return [*map(load_task, (*board.tasks, *board.optional)), load_diagnostics()]
-
-
 def check_zip(
     path: Path, board: Board, data_dir: str | None = None, made_from: dict[str, Provenance] | None = None
 ) -> Report:
     """`made_from` says, by file name, what the predictions were made on, where that is known."""
-    return _Checker(board, data_dir, made_from or {}).check(path)
+    archive = open_zip(path).root
+    if board.by_split:
+        other, names = load_board(board.by_split), {PurePosixPath(name).name for name in archive.namelist()}
+        board = other if len(names & slots(other).keys()) > len(names & slots(board).keys()) else board
+    return _Checker(board, data_dir, made_from or {}).check(archive)
 
 
 class _Checker:
     def __init__(self, board: Board, data_dir: str | None, made_from: dict[str, Provenance]) -> None:
         self.board, self.data_dir, self.made_from = board, data_dir, made_from
-        self.tasks = {task.test_set(board.test_version).submission: task for task in board_tasks(board)}
-        self.report = Report()
+        diagnostics = load_diagnostics()
+        self.slots = slots(board) | {diagnostics.test_set(board.test_version).submission: Slot(diagnostics)}
+        self.report = Report(notes=[board.note] if board.note else [])
 
-    def check(self, path: Path) -> Report:
-        archive = open_zip(path).root
+    def check(self, archive: zipfile.ZipFile) -> Report:
         present: Counter[str] = Counter()
         for member in self._members(archive):
             name = PurePosixPath(member.replace("\\", "/")).name
-            task = self.tasks.get(name) or self._misnamed(name)
-            if task is not None:
-                present[task.name] += 1
-                self._check_file(zipfile.Path(archive, member), name, task)
-        self.report.problems += [f"There are {n} files for {task}. Keep one." for task, n in present.items() if n > 1]
+            if slot := self.slots.get(name) or self._misnamed(name):
+                present[str(slot)] += 1
+                self._check_file(zipfile.Path(archive, member), name, slot.task)
+        self.report.problems += [f"There are {n} files for {slot}. Keep one." for slot, n in present.items() if n > 1]
+        wanted = [str(slot) for slot in self.slots.values() if slot.task.name in self.board.tasks]
         if not present:
             self.report.problems.append(f"The zip holds no predictions for {self.board.name}. Add some.")
-        elif missing := [name for name in self.board.tasks if name not in present]:
-            self.report.notes.append(f"This is a partial submission, without {', '.join(missing)}.")
+        elif missing := [slot for slot in wanted if slot not in present]:
+            self.report.notes.append(f"This is a partial submission, without {some(missing, 12)}.")
         return self.report
 
     def _members(self, archive: zipfile.ZipFile) -> list[str]:
@@ -86,18 +86,20 @@ class _Checker:
             )
         return members
 
-    def _misnamed(self, name: str) -> TaskConfig | None:
-        """Reports a name that the board ignores, and returns the task it was surely meant for."""
-        for right, task in self.tasks.items():
-            if name.lower() in (known.lower() for known in (right, *task.stale_names)):
+    def _misnamed(self, name: str) -> Slot | None:
+        """Reports a name that the board ignores, and returns the place it was surely meant for."""
+        for right, slot in self.slots.items():
+            ending = f"_{slot.split}.json" if slot.split else ".json"
+            stale = (known.replace(".json", ending) for known in slot.task.stale_names)
+            if name.lower() in (known.lower() for known in (right, *stale)):
                 self.report.problems.append(f"{name} is a stale or wrong name, which scores 0. Rename it to {right}.")
-                return task
-            for test in task.tests:
-                if name == test.submission:
+                return slot
+            for test in slot.task.tests:
+                if name == test.submission and self.board.test_version not in test.versions:
                     self.report.problems.append(f"{name} {self._wrong_version(test)} Its name there is {right}.")
                     return None
         if name.endswith(".json"):
-            self.report.problems.append(f"{unknown(f'{self.board.name} file', name, self.tasks)} Rename or remove it.")
+            self.report.problems.append(f"{unknown(f'{self.board.name} file', name, self.slots)} Rename or remove it.")
         else:
             self.report.notes.append(f"{name} is not a prediction file.")
         return None
@@ -124,9 +126,9 @@ class _Checker:
             return
         problems += predictions.layout_problems + predictions.problems
         problems += [f"{name} {problem}" for problem in self._alignment(predictions, name, task)]
-        if (answer := only_answer(predictions.answers)) is not None:
+        if (answer := only_answer(predictions.answers)) not in (None, ()):
             self.report.notes.append(f"{name} gives one class, {answer!r}, for every row. Has the model learnt?")
-        if len(problems) == before and name in self.tasks:
+        if len(problems) == before and name in self.slots:
             self.report.sound.append(f"{name}: {len(predictions.ids):,} answers")
 
     def _alignment(self, predictions: Predictions, name: str, task: TaskConfig) -> list[str]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from clue_ft.config import TaskConfig
 from clue_ft.data.examples import Answer, Example, Id
@@ -28,7 +28,18 @@ def format_answers(task: TaskConfig, ids: Sequence[Id], answers: Sequence[Answer
     pairs = zip(ids, answers, strict=True)
     if is_keyed(task):
         return json.dumps(dict(pairs), ensure_ascii=False, indent=1) + "\n"
-    return "".join(json.dumps({"id": key, "label": answer}, ensure_ascii=False) + "\n" for key, answer in pairs)
+    rows = ({"id": str(key) if task.text_ids else key, task.answer_key: as_json(task, answer)} for key, answer in pairs)
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def as_json(task: TaskConfig, answer: Answer) -> Any:
+    """Mentions take CLUENER's layout, in which the end is inclusive."""
+    if not isinstance(answer, tuple):
+        return json.loads(str(answer)) if task.typed_as == "json" else answer
+    nested: dict[str, dict[str, list[list[int]]]] = {}
+    for start, end, label, text in answer:
+        nested.setdefault(label, {}).setdefault(text, []).append([start, end - 1])
+    return nested
 
 
 def write_predictions(path: Path, task: TaskConfig, examples: Sequence[Example], answers: Sequence[Answer]) -> None:

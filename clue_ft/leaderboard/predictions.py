@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clue_ft.config import TaskConfig
-from clue_ft.data.examples import Answer
+from clue_ft.data.examples import Answer, Mentions
 from clue_ft.data.records import Document, Node
-from clue_ft.errors import UserError, some
+from clue_ft.data.tagged import nested_mentions
+from clue_ft.errors import UserError, some, unknown
 from clue_ft.leaderboard.formats import is_keyed
 
 
@@ -23,10 +24,14 @@ class Predictions:
 def read_predictions(document: Document, task: TaskConfig) -> Predictions:
     """Raises UserError only if the file cannot be read at all."""
     predictions, values = Predictions(), document.values()
-    nodes = _keyed_answers(values, predictions) if is_keyed(task) else _row_answers(document, values, predictions)
+    nodes = (
+        _keyed_answers(values, predictions)
+        if is_keyed(task)
+        else _row_answers(document, values, task.answer_key, predictions)
+    )
     faults: dict[str, list[Node]] = defaultdict(list)
     for node in nodes:
-        answer = None if node is None else _valid_answer(node.value, task)
+        answer = None if node is None else _valid_answer(node, task)
         predictions.answers.append(answer)
         if node is not None and answer is None:
             faults[_fault(node.value, task)].append(node)
@@ -49,22 +54,29 @@ def _keyed_answers(values: list[Node], predictions: Predictions) -> list[Node | 
     return list(root.fields().values())
 
 
-def _row_answers(document: Document, values: list[Node], predictions: Predictions) -> list[Node | None]:
+def _row_answers(document: Document, values: list[Node], key: str, predictions: Predictions) -> list[Node | None]:
     rows = values[0].items() if len(values) == 1 and isinstance(values[0].value, list) else values
-    if not any(isinstance(row.value, dict) and "label" in row.value for row in rows):
-        raise values[0].error('this task takes one JSON object a line, such as {"id": 0, "label": ...}.')
+    if not any(isinstance(row.value, dict) and key in row.value for row in rows):
+        raise values[0].error(f'this task takes one JSON object a line, such as {{"id": 0, "{key}": ...}}.')
     if rows is not values or len(document.text.removesuffix("\n").split("\n")) != len(rows):
         shape = "is a JSON array" if rows is not values else "has blank lines, or rows that are not one a line"
         predictions.layout_problems.append(f"{document.name} {shape}. Write exactly one JSON object a line.")
-    labels = [row.get("label") if isinstance(row.value, dict) else None for row in rows]
+    labels = [row.get(key) if isinstance(row.value, dict) else None for row in rows]
     if bare := [row for row, label in zip(rows, labels, strict=True) if label is None]:
-        error: UserError = bare[0].error(f'the row has no "label" ({len(bare):,} rows in all). Give every row one.')
+        error: UserError = bare[0].error(f'the row has no "{key}" ({len(bare):,} rows in all). Give every row one.')
         predictions.problems.append(str(error))
     predictions.ids = [row.value.get("id") if isinstance(row.value, dict) else None for row in rows]
     return labels
 
 
-def _valid_answer(value: Any, task: TaskConfig) -> Answer | None:
+def _valid_answer(node: Node, task: TaskConfig) -> Answer | None:
+    value = node.value
+    if task.answer == "mentions":
+        return _valid_mentions(node, task)
+    if task.answer == "number":
+        return float(value) if type(value) in (int, float) and abs(value) < 1e300 else None
+    if task.typed_as == "json":
+        value = json.dumps(value) if isinstance(value, bool | int | float) else value
     if task.answer == "text":
         return value if isinstance(value, str) else None
     if task.answer == "label":
@@ -74,7 +86,25 @@ def _valid_answer(value: Any, task: TaskConfig) -> Answer | None:
     return value if type(value) is int and 0 <= value < (10 if task.answer == "blank" else 1000) else None
 
 
+def _valid_mentions(node: Node, task: TaskConfig) -> Mentions | None:
+    try:
+        mentions = sorted({mention for mention, _ in nested_mentions(node)})
+    except UserError:
+        return None
+    placed = {(mention.label, mention.text) for mention in mentions}
+    is_whole = len(placed) == sum(map(len, node.value.values())) and node.value.keys() <= set(task.labels)
+    return (
+        tuple(mentions) if is_whole and all(m.start >= 0 and m.end - m.start == len(m.text) for m in mentions) else None
+    )
+
+
 def _fault(value: Any, task: TaskConfig) -> str:
+    if task.answer == "number":
+        return "Write each answer as a number."
+    if task.answer == "mentions":
+        if isinstance(value, dict) and (wrong := value.keys() - set(task.labels)):
+            return f"{unknown('label', min(wrong), task.labels)} A wrong one scores 0."
+        return 'Write {"label": {"text": [[start, end]]}}, in which the end is that of the last character.'
     if task.answer == "text":
         return "Write each answer as a string."
     if task.answer != "label":

@@ -20,7 +20,7 @@ class Selection:
     notes: list[str] = field(default_factory=list)
 
 
-def find_predictions(runs: Sequence[FinishedRun], name: str) -> Predicted:
+def _find_predictions(runs: Sequence[FinishedRun], name: str) -> Predicted:
     found = {}
     for run in runs:
         provenance, file = run.folder.provenance().get(name), run.folder.path / name
@@ -33,7 +33,7 @@ def find_predictions(runs: Sequence[FinishedRun], name: str) -> Predicted:
 
 def choose(runs: Sequence[FinishedRun], name: str, ensemble: bool, every_config: bool = False) -> Selection | None:
     """A config's mean counts all its seeds, also those without test predictions."""
-    predicted = find_predictions(runs, name)
+    predicted = _find_predictions(runs, name)
     configs = [config for config in group_repeats(runs) if any(run in predicted for run in config.runs)]
     if not configs:
         return None

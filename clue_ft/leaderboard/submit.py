@@ -8,16 +8,18 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import numpy as np
 from tabulate import tabulate
 
 from clue_ft import __version__
-from clue_ft.catalog import load_diagnostics, load_task
-from clue_ft.config import SELECTIONS, Board, TaskConfig
+from clue_ft.catalog import load_diagnostics
+from clue_ft.config import SELECTIONS, Board
 from clue_ft.data.records import Document
 from clue_ft.data.sources import MissingData
 from clue_ft.errors import UserError, unknown
 from clue_ft.files import atomic, checksum, write_json
 from clue_ft.finished import FinishedRun, group_by
+from clue_ft.leaderboard.boards import Slot, slots
 from clue_ft.leaderboard.check import check_zip
 from clue_ft.leaderboard.dev import dev_examples, dev_scores
 from clue_ft.leaderboard.formats import format_answers
@@ -25,7 +27,7 @@ from clue_ft.leaderboard.predictions import read_predictions
 from clue_ft.leaderboard.selection import Selection, choose
 from clue_ft.run_folder import RunFolder
 from clue_ft.scoring.ensemble import average
-from clue_ft.scoring.marks import marks
+from clue_ft.scoring.marks import weighing
 from clue_ft.scoring.scores import Scores
 
 
@@ -33,7 +35,8 @@ from clue_ft.scoring.scores import Scores
 class Entry:
     """One file of the zip."""
 
-    task: str
+    name: str
+    slot: Slot
     selection: Selection
     content: bytes
     dev: float | None
@@ -55,18 +58,21 @@ def submit(
         raise unknown("selection", select, SELECTIONS)
     by_task, ensemble = group_by(map(FinishedRun, folders), lambda run: run.task), select == "ensemble"
     entries, refusals = [], []
-    for task in map(load_task, (*board.tasks, *board.optional)):
-        runs = by_task.get(task.name, [])
+    for name, slot in slots(board).items():
+        task = slot.task
+        runs = [run for run in by_task.get(task.name, []) if slot.split in (None, run.split)]
+        if board.untrained and runs and not (runs := [run for run in runs if not run.result["steps"]]):
+            refusals.append(f"{slot}: all its runs were trained. Run it with head=prompt train.epochs=0.")
         if selection := choose(runs, task.test_set(board.test_version).submission, ensemble, every_config):
             if selection.provenance.unofficial and not unofficial:
                 why = selection.provenance.unofficial
-                refusals.append(f"{task.name}: {why}. Add {unofficial_switch} to pack it anyway.")
+                refusals.append(f"{slot}: {why}. Add {unofficial_switch} to pack it anyway.")
             else:
-                entries.append(_entry(task, selection, data_dir))
+                entries.append(_entry(name, slot, selection, data_dir))
         elif any(run.folder.provenance() for run in runs):
             best = max(runs, key=lambda run: (run.folder.model.is_dir(), run.score or 0))
             refusals.append(
-                f"{task.name}: no run has predicted test version {board.test_version}. "
+                f"{slot}: no run has predicted test version {board.test_version}. "
                 f"Run `clue-ft predict {best.folder.path} --test-version {board.test_version}`."
             )
     if refusals:
@@ -81,18 +87,20 @@ def submit(
     with atomic(output) as scratch:
         with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
             for entry in packed:
-                archive.writestr(entry.selection.name, entry.content)
-        report = check_zip(scratch, board, made_from={e.selection.name: e.selection.provenance for e in packed})
+                archive.writestr(entry.name, entry.content)
+        report = check_zip(scratch, board, made_from={e.name: e.selection.provenance for e in packed})
         if report.problems:
             raise UserError(f"{output} was not written.\n{report}")
         heading = {"clue_ft": __version__, "board": board.name, "select": select, "sha256": checksum(scratch)}
-        write_json(manifest, heading | {"files": {entry.selection.name: _describe(entry) for entry in packed}})
+        write_json(manifest, heading | {"files": {entry.name: _describe(entry) for entry in packed}})
     return f"\n{_table(entries, board, ensemble)}\n\n{report}\nWrote {output}\nIts manifest is {manifest}"
 
 
-def _entry(task: TaskConfig, selection: Selection, data_dir: str | None) -> Entry:
-    name, members, first = selection.name, selection.members, selection.members[0]
-    entry = Entry(task.name, selection, (first.folder.path / name).read_bytes(), first.score)
+def _entry(packed_as: str, slot: Slot, selection: Selection, data_dir: str | None) -> Entry:
+    task, name, members, first = slot.task, selection.name, selection.members, selection.members[0]
+    entry = Entry(packed_as, slot, selection, (first.folder.path / name).read_bytes(), first.score)
+    if first.split and not (slot.split or first.result["steps"] == 0):
+        selection.notes.append(f"trained on data.split={first.split}")
     if len(members) > 1:
         # Saved scores hold ids as text, and the file has them as the leaderboard wants them.
         ids = read_predictions(Document(str(first.folder.path / name), entry.content.decode()), task).ids
@@ -101,7 +109,7 @@ def _entry(task: TaskConfig, selection: Selection, data_dir: str | None) -> Entr
         try:
             examples = dev_examples(first, data_dir)
             answers = average([dev_scores(run) for run in members]).answers()
-            entry.dev = 100 * float(marks(first.result["metric"], answers, examples).mean())
+            entry.dev = weighing(first.result["metric"], answers, examples)(np.ones(len(examples), dtype=int))
         except MissingData as error:
             selection.notes.append(f"the ensemble has no dev score. {error}")
     return entry
@@ -113,14 +121,14 @@ def _diagnostics(entries: list[Entry], board: Board, unofficial: bool) -> list[E
     for entry in entries:
         selection = choose(entry.selection.members, task.test_set(board.test_version).submission, ensemble=False)
         if selection and (unofficial or not selection.provenance.unofficial):
-            return [_entry(task, selection, None)]
+            return [_entry(selection.name, Slot(task), selection, None)]
     return []
 
 
 def _describe(entry: Entry) -> dict[str, Any]:
     selection = entry.selection
     return {
-        "task": entry.task,
+        "task": entry.slot.task.name,
         "sha256": hashlib.sha256(entry.content).hexdigest(),
         "dev": entry.dev,
         "best_single_dev": selection.best_single.score,
@@ -150,14 +158,14 @@ def _table(entries: list[Entry], board: Board, ensemble: bool) -> str:
         else:
             own = {"config's mean": config.mean, "sd": config.sd, "seeds": len(config.seeds)}
         source = {} if ensemble else {"run": str(selection.members[0].folder.path)}
-        rows.append({"task": entry.task, "ensemble dev" if ensemble else "dev": entry.dev, **own})
-        rows[-1] |= {"file": selection.name, **source}
+        rows.append({"task": entry.slot.task.name, "ensemble dev" if ensemble else "dev": entry.dev, **own})
+        rows[-1] |= {"file": entry.name, **source}
     columns = list(rows[0])
     if counted := [row for row in rows if row["task"] in board.tasks and row[columns[1]] is not None]:
-        title = "mean" if len(counted) == len(board.tasks) else f"mean of {len(counted)}"
+        title = "mean" if len(counted) == len(board.tasks) * max(1, len(board.splits)) else f"mean of {len(counted)}"
         rows.append({"task": title} | {column: mean(row[column] for row in counted) for column in columns[1:3]})
     lines = [tabulate(rows, "keys", floatfmt=".2f", disable_numparse=[len(columns) - 1])]
-    lines += [f"{entry.task}: {note}" for entry in entries for note in entry.selection.notes]
-    if missing := [task for task in board.tasks if task not in {entry.task for entry in entries}]:
+    lines += [f"{entry.slot}: {note}" for entry in entries for note in entry.selection.notes]
+    if missing := [task for task in board.tasks if task not in {entry.slot.task.name for entry in entries}]:
         lines.append(f"Missing: {', '.join(missing)}")
     return "\n".join(lines)

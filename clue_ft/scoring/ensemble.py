@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from clue_ft.scoring.scores import Scores
+from clue_ft.scoring.scores import NumberScores, Scores
 
 
 def average(members: Sequence[Scores]) -> Scores:
@@ -13,9 +14,11 @@ def average(members: Sequence[Scores]) -> Scores:
     first = members[0]
     if first.offsets is not None:
         return _average_spans(members)
+    if isinstance(first, NumberScores):
+        return replace(first, logits=np.mean([member.logits for member in members], axis=0))
     logits = np.logaddexp.reduce([member.log_probabilities() for member in members]) - np.log(len(members))
     groups = next((member.groups for member in members if member.groups is not None), None)
-    return Scores(first.ids, logits, first.candidates, groups)
+    return replace(first, logits=logits, groups=groups)
 
 
 def _average_spans(members: Sequence[Scores]) -> Scores:

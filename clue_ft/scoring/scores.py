@@ -1,9 +1,9 @@
-"""A model's scores for a split, in one shape for every head, and the answers that follow from them."""
+"""A model's scores for a split, in nearly one shape for every head, and the answers that follow from them."""
 
 import zipfile
 import zlib
-from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ import numpy as np
 from clue_ft.data.examples import Answer
 from clue_ft.errors import UserError, first_line
 from clue_ft.files import atomic
+from clue_ft.finished import group_by
+from clue_ft.scoring.tags import best_path, tagged_places, to_mentions
 
 
 @dataclass
@@ -22,15 +24,16 @@ class Scores:
     groups: np.ndarray | None = None  # [N]; no two examples of a group take the same column
     offsets: np.ndarray | None = None  # [N, K, 2]; where in the context each candidate lies
 
-    @classmethod
-    def load(cls, path: Path, examples: int) -> "Scores":
+    @staticmethod
+    def load(path: Path, examples: int) -> "Scores":
         try:
             with np.load(path, allow_pickle=False) as arrays:
-                scores = cls(**arrays)
-            if len(scores.logits) != examples:
-                raise ValueError(f"it has {len(scores.logits):,} rows for {examples:,} examples")
+                kind = TagScores if "lengths" in arrays else Scores if arrays["candidates"].size else NumberScores
+                scores = kind(**arrays)
+            if len(scores.ids) != examples:
+                raise ValueError(f"it has {len(scores.ids):,} rows for {examples:,} examples")
             return scores
-        except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise UserError(
                 f"Cannot read the scores in {path}: {first_line(error)}. Leave this run out, or train it again."
             ) from error
@@ -57,15 +60,47 @@ class Scores:
         return values[np.arange(len(columns)), columns]
 
 
+class NumberScores(Scores):
+    """`logits` is [N, 1] and holds the predicted numbers themselves. There are no candidates."""
+
+    def answers(self) -> list[Answer]:
+        return self.logits[:, 0].tolist()
+
+    def confidences(self) -> np.ndarray:
+        return np.full(len(self.ids), np.nan)
+
+
+@dataclass
+class TagScores(Scores):
+    """`logits` has a row for each character of all the texts, and `candidates` holds the tags."""
+
+    _: KW_ONLY
+    characters: np.ndarray  # their code points
+    lengths: np.ndarray  # [N]
+
+    def answers(self) -> list[Answer]:
+        names = self.candidates.tolist()
+        return [to_mentions(text, places, best_path(logs), names) for text, places, logs in self._texts()]
+
+    def confidences(self) -> np.ndarray:
+        """The probability of each text's least certain tag."""
+        chosen = (logs[np.arange(len(logs)), best_path(logs)] for _, _, logs in self._texts())
+        return np.exp([logs.min(initial=0) for logs in chosen])
+
+    def _texts(self) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        ends = np.cumsum(self.lengths)[:-1]
+        for codes, logs in zip(np.split(self.characters, ends), np.split(self.log_probabilities(), ends), strict=True):
+            text = "".join(map(chr, codes.tolist()))
+            places = tagged_places(text)
+            yield text, places, logs[places]
+
+
 def _assign(logits: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The columns with the highest total in each group. Examples that outnumber the columns keep their own best."""
     from scipy.optimize import linear_sum_assignment
 
-    members = defaultdict(list)
-    for row, group in enumerate(groups.tolist()):
-        members[group].append(row)
     columns = logits.argmax(axis=1)
-    for rows in map(np.array, members.values()):
+    for rows in map(np.array, group_by(range(len(groups)), groups.tolist().__getitem__).values()):
         options = np.isfinite(logits[rows[0]]).sum()
         chosen_rows, chosen_columns = linear_sum_assignment(logits[rows, :options], maximize=True)
         columns[rows[chosen_rows]] = chosen_columns

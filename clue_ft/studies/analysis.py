@@ -2,14 +2,26 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from clue_ft.data.examples import Answer, BlankExample, ChoiceExample, Example, Id, SpanExample, TextExample
-from clue_ft.finished import FinishedRun, Repeats, group_by
+from clue_ft.data.examples import (
+    BlankExample,
+    ChoiceExample,
+    Example,
+    Id,
+    SpanExample,
+    TaggedExample,
+    TextExample,
+    gold,
+    has_class,
+    show_mentions,
+)
+from clue_ft.finished import FinishedRun, Repeats, group_by, show_value
 from clue_ft.leaderboard.dev import dev_scores, slices_of
-from clue_ft.scoring.marks import marks
+from clue_ft.scoring.marks import Weighing, marks, weighing
 
 RESAMPLES = 2000
 _LARGEST_MATRIX = 20
@@ -53,10 +65,10 @@ def judge(run: FinishedRun, examples: Sequence[Example]) -> list[Verdict]:
 
 
 def confusion(run: FinishedRun, examples: Sequence[Example]) -> Confusion | None:
-    """Options are counted by their position. Spans have no classes."""
-    if isinstance(examples[0], SpanExample):
+    """Options are counted by their position. Spans, numbers and taggings have no classes."""
+    if not has_class(examples[0]):
         return None
-    golds = [str(example.label) for example in examples if not isinstance(example, SpanExample)]
+    golds = [str(gold(example)) for example in examples]
     pairs = list(zip(golds, map(str, dev_scores(run).answers()), strict=True))
     seen = {label for pair in pairs for label in pair}
     labels = [label for label in run.config["task.labels"] if label in seen] or sorted(seen, key=int)
@@ -67,14 +79,14 @@ def confusion(run: FinishedRun, examples: Sequence[Example]) -> Confusion | None
         labels, merged = [label for label in labels if label in worst], len(labels) - len(worst)
     places = {label: place for place, label in enumerate(labels)}
     counts = np.zeros((len(labels) + bool(merged),) * 2, dtype=int)
-    for gold, answer in pairs:
-        counts[places.get(gold, -1), places.get(answer, -1)] += 1
+    for true, answer in pairs:
+        counts[places.get(true, -1), places.get(answer, -1)] += 1
     return Confusion(labels + ["…"] * bool(merged), counts.tolist(), merged)
 
 
-def mean_marks(config: Repeats, examples: Sequence[Example]) -> np.ndarray:
-    """[examples], over the config's seeds."""
-    return np.mean([marks(run.result["metric"], dev_scores(run).answers(), examples) for run in config.seeds], axis=0)
+def over_seeds(config: Repeats, examples: Sequence[Example]) -> Weighing:
+    each = [weighing(run.result["metric"], dev_scores(run).answers(), examples) for run in config.seeds]
+    return lambda weights: fmean(own(weights) for own in each)
 
 
 def by_slice(examples: Sequence[Example], place: int) -> dict[str, list[int]]:
@@ -85,22 +97,23 @@ def by_slice(examples: Sequence[Example], place: int) -> dict[str, list[int]]:
     return dict(sorted(group_by([row for row, v in enumerate(values) if v], lambda row: str(values[row])).items()))
 
 
-def paired_bootstrap(first: np.ndarray, second: np.ndarray, examples: Sequence[Example]) -> Gap:
+def paired_bootstrap(first: Weighing, second: Weighing, examples: Sequence[Example]) -> Gap:
     """Draws dev examples again, the same for both configs. Blanks that are decoded together are drawn together."""
     units = [example.group if isinstance(example, BlankExample) else row for row, example in enumerate(examples)]
     members = np.unique(units, return_inverse=True)[1]
-    totals, sizes = np.bincount(members, 100 * (first - second)), np.bincount(members)
-    random = np.random.RandomState(0)
-    draws = (random.randint(len(sizes), size=len(sizes)) for _ in range(RESAMPLES))
-    low, high = np.percentile([totals[drawn].sum() / sizes[drawn].sum() for drawn in draws], [2.5, 97.5])
-    return Gap(float(totals.sum() / sizes.sum()), float(low), float(high))
+    count, random = members.max() + 1, np.random.RandomState(0)
+    draws = (np.bincount(random.randint(count, size=count), minlength=count)[members] for _ in range(RESAMPLES))
+    low, high = np.percentile([first(weights) - second(weights) for weights in draws], [2.5, 97.5])
+    return Gap(first(np.ones_like(members)) - second(np.ones_like(members)), float(low), float(high))
 
 
-def _describe(example: Example, answer: Answer) -> tuple[str, str, str]:
+def _describe(example: Example, answer: Any) -> tuple[str, str, str]:
     """The example, its gold answer and the given one, for a person to read."""
     match example:
         case TextExample():
-            return "\n".join(filter(None, (example.text, example.pair))), str(example.label), str(answer)
+            return "\n".join(filter(None, (example.text, example.pair))), show_value(example.label), show_value(answer)
+        case TaggedExample():
+            return example.text, show_mentions(example.label or ()), show_mentions(answer)
         case SpanExample():
             start, end = example.span or (0, 0)
             start, end = max(0, start - _AROUND_AN_ANSWER), end + _AROUND_AN_ANSWER

@@ -30,7 +30,7 @@ def load_head(config: Config, checkpoint: Path, example: Example) -> Head:
     if max_length < config.data.max_length:
         log.warning("Using data.max_length=%d, since the model has no more positions.", max_length)
     head = make_head(config.head, tokenizer, max_length, config.task.labels)
-    if not isinstance(example, head.example_types):
+    if not head.suits(example):
         raise UserError(f"head={config.head['name']} cannot do {config.task.name}. Leave `head` to the task.")
     return head
 
@@ -43,6 +43,7 @@ def load_predictor(config: Config, checkpoint: Path, example: Example, world: Wo
         whole = replace(config.model, num_layers=None)
         head.check(encoder if whole == config.model else _load_encoder(config, whole, checkpoint, head))
         setattr(encoder.network.config, _CHECKED, config.head["name"])
+    head.prepare(encoder)
     encoder.tune(config.train.compile, config.train.activation_checkpointing)
     return Predictor(encoder, head, world, config.train.max_tokens)
 

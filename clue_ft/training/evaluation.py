@@ -1,4 +1,4 @@
-"""Scoring the model on dev."""
+"""Scoring the model on a labelled split."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,11 +16,11 @@ class Evaluation(NamedTuple):
 
 
 class DevSet:
-    def __init__(self, examples: Sequence[Example], predictor: Predictor, metric: str) -> None:
-        self._examples, self._predictor, self._metric = examples, predictor, metric
+    def __init__(self, examples: Sequence[Example], predictor: Predictor, name: str = "dev") -> None:
+        self._examples, self._predictor, self._name = examples, predictor, name
         self._features = predictor.head.encode(examples)
 
     def evaluate(self) -> Evaluation:
-        scores = self._predictor(self._examples, "dev", self._features)
+        scores = self._predictor(self._examples, self._name, self._features)
         answers = scores.answers()
-        return Evaluation(scores, answers, measure(self._metric, answers, self._examples))
+        return Evaluation(scores, answers, measure(answers, self._examples))

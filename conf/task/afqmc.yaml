@@ -28,6 +28,10 @@ task:
     pair: [sentence2]
   labels: ["0", "1"]
   metric: accuracy
+  heads:
+    prompt:
+      template: "{text}？{mask}，{pair}"
+      words: [不, 对]
   published_source: PaddleNLP, dev, best of a grid
   published:
     bert-base: 74.63

@@ -29,6 +29,10 @@ task:
     id: [id, index]
   labels: ["entailment", "neutral", "contradiction"]
   metric: accuracy
+  heads:
+    prompt:
+      template: "{text}？{mask}，{pair}"
+      words: [是的, 也许, 不是]
   published_source: PaddleNLP, dev, best of a grid
   published:
     bert-base: 80.97

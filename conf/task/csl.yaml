@@ -25,6 +25,10 @@ task:
   reader: keywords
   labels: ["0", "1"]
   metric: accuracy
+  heads:
+    prompt:
+      template: "{text}{mask}是下文的关键词。{pair}"
+      words: [不, 都]
   published_source: PaddleNLP, dev, best of a grid
   published:
     bert-base: 81.90

@@ -30,6 +30,10 @@ task:
   slices: {genre: genre, difficulty: level}
   labels: ["entailment", "neutral", "contradiction"]
   metric: accuracy
+  heads:
+    prompt:
+      template: "{text}？{mask}，{pair}"
+      words: [是的, 也许, 不是]
   stale_names: [ocnli_predict.json, OCNLI_50k.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

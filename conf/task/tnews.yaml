@@ -34,6 +34,10 @@ task:
     text: [sentence]
   labels: ["100", "101", "102", "103", "104", "106", "107", "108", "109", "110", "112", "113", "114", "115", "116"]
   metric: accuracy
+  heads:
+    prompt:
+      template: "下面是一则{mask}新闻：{text}"
+      words: [故事, 文化, 娱乐, 体育, 财经, 房产, 汽车, 教育, 科技, 军事, 旅游, 国际, 股票, 农业, 游戏]
   stale_names: [tnews_predict.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

@@ -32,6 +32,10 @@ task:
   reader: coreference
   labels: ["false", "true"]
   metric: accuracy
+  heads:
+    prompt:
+      template: "{text}这里的{pronoun}{mask}是{noun}。"
+      words: [不, 就]
   stale_names: [wsc_predict.json, cluewsc_predict.json, cluewsc2020_predict.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

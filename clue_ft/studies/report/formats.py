@@ -1,12 +1,11 @@
 """A table as text. Names and paths come from users, so each format escapes what it would otherwise act on."""
 
-import csv
-import io
 import re
 from collections.abc import Callable
 
 from tabulate import tabulate
 
+from clue_ft.data.export import defused, delimited
 from clue_ft.studies.report.table import Cell, Table
 
 # Control characters, line separators, and the marks that reverse the direction of what follows.
@@ -70,8 +69,7 @@ def as_csv(table: Table) -> str:
     """Four columns for each score, so that numbers stay numbers."""
 
     def escape(text: str) -> str:
-        """A spreadsheet would run it as a formula."""
-        return f"'{visible(text)}" if text.lstrip().startswith(("=", "+", "-", "@")) else visible(text)
+        return defused(visible(text))
 
     def fields(cell: Cell | None) -> list[object]:
         if cell is None:
@@ -79,14 +77,13 @@ def as_csv(table: Table) -> str:
         data = "limited or unofficial" if cell.marked else None
         return [round(cell.mean, 4), None if cell.sd is None else round(cell.sd, 4), cell.seeds, data]
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
     parts = ("", "_sd", "_seeds", "_data")
-    writer.writerow([*table.labels, *(escape(column + part) for column in table.columns for part in parts)])
-    for row in table.rows:
-        writer.writerow([*map(escape, row.labels), *(f for name in table.columns for f in fields(row.cells.get(name)))])
-    # Without a byte-order mark, Excel reads Chinese in the system's legacy encoding.
-    return "\ufeff" * (not text.getvalue().isascii()) + text.getvalue()
+    heading = [*table.labels, *(escape(column + part) for column in table.columns for part in parts)]
+    rows = (
+        [*map(escape, row.labels), *(f for name in table.columns for f in fields(row.cells.get(name)))]
+        for row in table.rows
+    )
+    return delimited([heading, *rows])
 
 
 BY_ENDING = {".md": as_markdown, ".tex": as_latex, ".csv": as_csv, ".txt": as_terminal}

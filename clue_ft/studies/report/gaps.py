@@ -7,7 +7,7 @@ from clue_ft.data.examples import Example
 from clue_ft.errors import UserError
 from clue_ft.finished import Repeats
 from clue_ft.run_folder import find_runs
-from clue_ft.studies.analysis import RESAMPLES, mean_marks, paired_bootstrap
+from clue_ft.studies.analysis import RESAMPLES, over_seeds, paired_bootstrap
 from clue_ft.studies.report.table import Study
 
 Pair = tuple[Repeats, Repeats]
@@ -31,7 +31,7 @@ def find_pair(study: Study, paths: Sequence[Path]) -> Pair:
 
 
 def describe_gap(study: Study, pair: Pair, examples: Sequence[Example]) -> str:
-    gap = paired_bootstrap(mean_marks(pair[0], examples), mean_marks(pair[1], examples), examples)
+    gap = paired_bootstrap(over_seeds(pair[0], examples), over_seeds(pair[1], examples), examples)
     first, second = (f"{study.label(c)} ({len(c.seeds)} seed{'s' * (len(c.seeds) > 1)})" for c in pair)
     verdict = "includes" if gap.low <= 0 <= gap.high else "excludes"
     return (

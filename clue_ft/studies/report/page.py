@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 
 import jinja2
+import numpy as np
 
 from clue_ft import __version__
 from clue_ft.data.examples import Example
@@ -13,7 +14,7 @@ from clue_ft.data.sources import MissingData
 from clue_ft.errors import UserError
 from clue_ft.finished import FinishedRun, Repeats, show_value, swept_values
 from clue_ft.leaderboard.dev import dev_examples, slices_of
-from clue_ft.studies.analysis import Confusion, Verdict, by_slice, confusion, judge, mean_marks
+from clue_ft.studies.analysis import Confusion, Verdict, by_slice, confusion, judge, over_seeds
 from clue_ft.studies.report import charts
 from clue_ft.studies.report.charts import Chart, Series
 from clue_ft.studies.report.formats import show_cell
@@ -78,7 +79,8 @@ def _section(study: Study, task: str, data_dir: str | None) -> Section:
     section.slices = _slices(study, leading, examples)
     section.confusion = confusion(best, examples)
     wrong = (verdict for verdict in judge(best, examples) if verdict.mark < 1)
-    section.errors = sorted(wrong, key=lambda verdict: -verdict.confidence)[:_ERRORS_SHOWN]
+    # A number has no confidence, so the furthest off come first.
+    section.errors = sorted(wrong, key=lambda v: v.mark if np.isnan(v.confidence) else -v.confidence)[:_ERRORS_SHOWN]
     return section
 
 
@@ -115,13 +117,15 @@ def _sweeps(study: Study, configs: Sequence[Repeats]) -> Iterator[Chart]:
 
 def _slices(study: Study, configs: Sequence[Repeats], examples: Sequence[Example]) -> dict[str, Table]:
     parts = {name: own for place, name in enumerate(slices_of(configs[0].best)) if (own := by_slice(examples, place))}
-    earned = {config: 100 * mean_marks(config, examples) for config in configs} if parts else {}
+    earned = {config: over_seeds(config, examples) for config in configs} if parts else {}
     tables = {}
     for name, own in parts.items():
-        columns = {f"{value} ({len(rows):,})": rows for value, rows in own.items()}
+        columns = {
+            f"{value} ({len(rows):,})": np.bincount(rows, minlength=len(examples)) for value, rows in own.items()
+        }
         rows = [
-            Row([study.label(config)], {column: Cell(marks[rows].mean()) for column, rows in columns.items()})
-            for config, marks in earned.items()
+            Row([study.label(config)], {column: Cell(score(weights)) for column, weights in columns.items()})
+            for config, score in earned.items()
         ]
         tables[name] = Table(["config"], list(columns), rows, ["Means over seeds. Brackets count the examples."])
     return tables

@@ -1,13 +1,14 @@
 """Models by tasks, and configs by task, as numbers that any format can show."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, stdev
 
 from clue_ft import catalog
 from clue_ft.config import Board
 from clue_ft.errors import UserError, some
+from clue_ft.files import digest
 from clue_ft.finished import FinishedRun, Repeats, differing_settings, group_by, group_repeats
 
 _BASELINES = ("bert-base", "roberta-wwm")
@@ -58,20 +59,24 @@ class Study:
 def models_table(study: Study) -> Table:
     board, rows = study.board, []
     shown: list[Repeats] = []
-    by_model = group_by(study.models, study.models.__getitem__)
-    for model, configs in sorted(by_model.items()):
+    for model, configs in sorted(_by_model(study).items()):
         best = {task: own[0] for task, own in group_by(configs, lambda config: config.task).items()}
         rows.append(Row([model, "dev"], _with_composite({task: _cell(c) for task, c in best.items()}, board)))
+        if public := {task: cell for task, c in best.items() if (cell := _public_cell(c))}:
+            rows.append(Row([model, "test_public"], _with_composite(public, board)))
         shown += best.values()
+    rows += _baselines(study)
     columns = list(study.tasks) + ([board.name] if any(board.name in row.cells for row in rows) else [])
     table = Table(["model", "split"], columns, rows, ["Mean ± sd over (n) seeds."])
-    if len(shown) < len(study.models):
+    if any(len({run.split for run in config.runs}) > 1 for config in shown):
+        table.notes.append("FewCLUE's numbered splits count as seeds.")
+    if sum(len(config.runs) for config in shown) < sum(len(config.runs) for config in study.models):
         table.notes.append("Each cell is the model's best config by that mean, which flatters it a little.")
     if board.name in columns:
         table.notes.append(f"{board.name} is the mean of the board's {len(board.tasks)} tasks.")
     elif set(board.tasks) & set(study.tasks):
         table.notes.append(f"No model has all {len(board.tasks)} tasks of {board.name}, so their mean is not shown.")
-    table.notes += _caveats(shown)
+    table.notes += ([board.note] if board.note else []) + _caveats(shown)
     if unscored := sum(run.score is None for run in study.runs):
         table.notes.append(f"Runs without a dev score are left out: {unscored}.")
     _add_published(table, study)
@@ -81,11 +86,46 @@ def models_table(study: Study) -> Table:
 def configs_table(study: Study, tasks: Sequence[str]) -> Table:
     configs = [config for task in tasks for config in study.tasks[task]]
     rows = [
-        Row([c.task, study.models[c], study.settings[c], c.best.folder.path.name], {"dev": _cell(c)}) for c in configs
+        Row(
+            [c.task, study.models[c], study.settings[c], c.best.folder.path.name],
+            {"dev": _cell(c)} | ({"test_public": cell} if (cell := _public_cell(c)) else {}),
+        )
+        for c in configs
     ]
+    columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     return Table(
-        ["task", "model", "settings", "best run"], ["dev"], rows, ["Mean ± sd over (n) seeds.", *_caveats(configs)]
+        ["task", "model", "settings", "best run"], columns, rows, ["Mean ± sd over (n) seeds.", *_caveats(configs)]
     )
+
+
+def _by_model(study: Study) -> dict[str, list[Repeats]]:
+    """Each row's configs, from best to worst. Picking the best of FewCLUE's splits would pick the easiest dev set."""
+
+    def row(config: Repeats) -> str:
+        split = config.best.split
+        return study.models[config] + (f", split {split}" if split and not split.isdecimal() else "")
+
+    def recipe(config: Repeats) -> object:
+        run = config.best
+        if not run.split:
+            return config
+        data = [value for key, value in run.config.items() if key.startswith("data.") and key != "data.split"]
+        return digest([run.task, run.settings | {"data.split": None}, data])
+
+    def pooled(configs: list[Repeats]) -> list[Repeats]:
+        alike = group_by(configs, recipe).values()
+        return sorted((Repeats([run for c in own for run in c.runs]) for own in alike), key=_rank, reverse=True)
+
+    return {name: pooled(configs) for name, configs in group_by(study.models, row).items()}
+
+
+def _baselines(study: Study) -> list[Row]:
+    """Those that each task's best run scored on its own dev set."""
+    cells: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for task, (config, *_) in study.tasks.items():
+        for name, score in config.best.result.get("baselines", {}).items():
+            cells[name][task] = Cell(score, marked=bool(config.best.caveats))
+    return [Row([f"{name} baseline", "dev"], own) for name, own in cells.items()]
 
 
 def _rank(config: Repeats) -> tuple[bool, bool, int, float]:
@@ -95,6 +135,12 @@ def _rank(config: Repeats) -> tuple[bool, bool, int, float]:
 def _cell(config: Repeats) -> Cell:
     assert config.mean is not None
     return Cell(config.mean, config.sd, len(config.seeds), marked=bool(config.best.caveats))
+
+
+def _public_cell(config: Repeats) -> Cell | None:
+    scores = [run.public_score for run in config.seeds if run.public_score is not None]
+    sd = stdev(scores) if len(scores) > 1 else None
+    return Cell(fmean(scores), sd, len(scores), marked=any(run.caveats for run in config.seeds)) if scores else None
 
 
 def _with_composite(cells: dict[str, Cell], board: Board) -> dict[str, Cell]:

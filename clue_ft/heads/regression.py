@@ -1,0 +1,48 @@
+"""A number for a text or a pair of texts."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from clue_ft.data.examples import TextExample
+from clue_ft.errors import UserError
+from clue_ft.heads.base import Batch, Feature, ids_of
+from clue_ft.heads.classification import ClassificationHead
+from clue_ft.scoring.scores import NumberScores, Scores
+
+
+@dataclass
+class RegressionHead(ClassificationHead):
+    """The model's output stands for (number - center) / scale."""
+
+    _: KW_ONLY
+    center: float = 0.0
+    scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        numbers = (self.center, self.scale)
+        if not all(type(number) in (int, float) and math.isfinite(number) for number in numbers) or self.scale <= 0:
+            raise UserError(f"head.center={self.center} must be a number, and head.scale={self.scale} one above 0.")
+
+    def suits(self, example: object) -> bool:
+        return isinstance(example, TextExample) and not self.labels
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["number"]
+
+    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        return F.mse_loss(logits[:, 0], batch["targets"], reduction="sum")
+
+    def scores(
+        self, examples: Sequence[TextExample], features: Sequence[Feature], outputs: Sequence[np.ndarray]
+    ) -> Scores:
+        numbers = np.stack(outputs).astype(np.float64) * self.scale + self.center
+        return NumberScores(ids_of(examples), numbers, np.array([]))
+
+    def _target(self, example: TextExample) -> float:
+        return 0.0 if example.label is None else (float(example.label) - self.center) / self.scale

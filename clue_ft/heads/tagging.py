@@ -1,0 +1,105 @@
+"""Entities or words, from a BIO tag for each character. Long texts are read through overlapping windows."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from transformers import AutoModelForTokenClassification
+
+from clue_ft.data.examples import TaggedExample
+from clue_ft.encoders.encoder import Encoder
+from clue_ft.heads.base import Batch, Feature, Head, ids_of
+from clue_ft.scoring.scores import Scores, TagScores
+from clue_ft.scoring.tags import tag_names, tagged_places, to_tags
+
+_UNTAGGED = -100  # torch's index for a target to ignore
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Window(Feature):
+    example: int
+    places: np.ndarray  # of its characters in the text
+    positions: np.ndarray  # of each one's last token in the row
+
+
+@dataclass
+class TaggingHead(Head):
+    """Each character gets tokens of its own, so that a mention can start or end anywhere, even inside iPhone."""
+
+    _: KW_ONLY
+    outside: bool = True
+
+    auto_class = AutoModelForTokenClassification
+    example_types = (TaggedExample,)
+    one_feature_per_example = False
+
+    def __post_init__(self) -> None:
+        if self.tokenizer.reads_words:
+            log.warning("head=tagging shows this word-level encoder single characters, since a tag may fall on any.")
+
+    @property
+    def output_names(self) -> list[str]:
+        return tag_names(self.labels)
+
+    def encode(self, examples: Sequence[TaggedExample]) -> list[Feature]:
+        spelling = self.tokenizer.characters(example.text for example in examples)
+        return [window for index, e in enumerate(examples) for window in self._windows(index, e, spelling)]
+
+    def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
+        rows = [feature.rows[0] for feature in features]
+        real = encoder.real_tokens(rows)
+        targets = np.full(real.shape, _UNTAGGED)
+        targets[real] = np.concatenate([feature.target for feature in features])
+        return {"inputs": encoder.inputs(rows), "real": torch.from_numpy(real), "targets": torch.from_numpy(targets)}
+
+    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
+        """[windows, L, tags]"""
+        return super().logits(network, batch).masked_fill(~batch["real"][..., None], -torch.inf)
+
+    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """A window's loss is the mean over its characters."""
+        tagged = batch["targets"] != _UNTAGGED
+        each = F.cross_entropy(logits.masked_fill(~tagged[..., None], 0).mT, batch["targets"], reduction="none")
+        return (each.sum(dim=1) / tagged.sum(dim=1).clamp(min=1)).sum()
+
+    def scores(
+        self, examples: Sequence[TaggedExample], features: Sequence[Window], outputs: Sequence[np.ndarray]
+    ) -> Scores:
+        """A character takes its scores from the window in which it is furthest from an edge."""
+        lengths = np.array([len(example.text) for example in examples])
+        starts, text = np.cumsum(lengths) - lengths, "".join(example.text for example in examples)
+        logits, margins = np.zeros((len(text), len(self.output_names)), dtype=np.float32), np.full(len(text), -1)
+        for window, output in zip(features, outputs, strict=True):
+            places, order = starts[window.example] + window.places, np.arange(len(window.places))
+            margin = np.minimum(order, order[::-1])
+            better = margin > margins[places]
+            logits[places[better]], margins[places[better]] = output[window.positions[better]], margin[better]
+        if not self.outside:  # every character is in a word, and a space ends one
+            logits[:, 0] = -np.inf
+            logits[1:][margins[:-1] < 0, 2::2] = -np.inf
+        characters = np.fromiter(map(ord, text), np.uint32, len(text))
+        return TagScores(ids_of(examples), logits, np.array(self.output_names), characters=characters, lengths=lengths)
+
+    def _windows(self, index: int, example: TaggedExample, spelling: dict[str, list[int]]) -> Iterator[Window]:
+        template, places = self.tokenizer.single, tagged_places(example.text)
+        tags, left_out = to_tags(example.text, example.label or (), self.labels)
+        if left_out:
+            self.counts["mentions that overlap a longer one"] += left_out
+        spelt = [spelling[example.text[place]] for place in places]
+        ids = [token for tokens in spelt for token in tokens]
+        lasts = np.cumsum([len(tokens) for tokens in spelt], dtype=int) - 1
+        room = self.max_length - template.size
+        step = room - room // 4
+        for begin in range(0, max(len(ids) - room, 0) + step, step):
+            part, held = ids[begin : begin + room], slice(*np.searchsorted(lasts, [begin, begin + room]))
+            row = template.fill(part)
+            positions = template.start_of_last(row, len(part)) + lasts[held] - begin
+            target = np.full(len(row.ids), _UNTAGGED)
+            target[positions] = tags[places[held]]
+            yield Window([row], target, index, places[held], positions)

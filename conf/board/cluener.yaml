@@ -1,0 +1,4 @@
+# python -m clue_ft submit outputs --board cluener
+name: cluener
+test_version: "1.1"
+tasks: [cluener]

@@ -1,0 +1,3 @@
+# Entities or words, from a tag for each character.
+name: tagging
+outside: null  # whether a character may lie outside every mention; true, unless the task says otherwise

@@ -1,0 +1,47 @@
+# @package _global_
+# python -m clue_ft task=fewclue/csl
+# FewCLUE's CSL: are these all true keywords of the paper's abstract?
+defaults:
+  - override /head: classification
+
+task:
+  name: fewclue/csl
+  benchmark: fewclue
+  source:
+    archive: fewclue
+    folder: csl
+    origin: the datasets/ folder of github.com/CLUEbenchmark/FewCLUE
+  train: ["train_{split}.json"]
+  dev: ["dev_{split}.json"]
+  test_public: [test_public.json]
+  splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
+  rows: {train: 32, dev: 32, train_all: 160, dev_all: 160, test_public: 2838}
+  tests:
+    - versions: ["1.0", "1.1"]
+      file: test.json
+      submission: cslf_predict.json
+      rows: 3000
+      fingerprint: "c20a1c3119b31802"
+      ids: "28b6a673b8826136"
+      first_id: "1"
+  reader: keywords
+  labels: ["0", "1"]
+  metric: accuracy
+  heads:
+    prompt:
+      template: "{text}{mask}是下文的关键词。{pair}"
+      words: [不, 都]
+  stale_names: [csl_predict.json]
+
+# A usual recipe for few examples, not a tuned one.
+data:
+  max_length: 256
+train:
+  epochs: 10
+  lr: 2e-5
+  batch_size: 8
+
+tune:
+  space:
+    train:
+      batch_size: choice(4, 8, 16)

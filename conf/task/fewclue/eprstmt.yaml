@@ -1,0 +1,47 @@
+# @package _global_
+# python -m clue_ft task=fewclue/eprstmt
+# FewCLUE's EPRSTMT: is a product review positive?
+defaults:
+  - override /head: classification
+
+task:
+  name: fewclue/eprstmt
+  benchmark: fewclue
+  source:
+    archive: fewclue
+    folder: eprstmt
+    origin: the datasets/ folder of github.com/CLUEbenchmark/FewCLUE
+  train: ["train_{split}.json"]
+  dev: ["dev_{split}.json"]
+  test_public: [test_public.json]
+  splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
+  rows: {train: 32, dev: 32, train_all: 160, dev_all: 160, test_public: 610}
+  tests:
+    - versions: ["1.0", "1.1"]
+      file: test.json
+      submission: eprstmt_predict.json
+      rows: 753
+      fingerprint: "39467f8a1eee5dea"
+      ids: "10e3ce8091b206d2"
+  reader: texts
+  fields:
+    text: [sentence]
+  labels: ["Negative", "Positive"]
+  metric: accuracy
+  heads:
+    prompt:
+      template: "{mask}满意。{text}"
+      words: [不, 很]
+
+# A usual recipe for few examples, not a tuned one.
+data:
+  max_length: 128
+train:
+  epochs: 10
+  lr: 2e-5
+  batch_size: 8
+
+tune:
+  space:
+    train:
+      batch_size: choice(4, 8, 16)

@@ -1,0 +1,45 @@
+# @package _global_
+# python -m clue_ft task=fewclue/tnews
+# FewCLUE's TNEWS: the section of a news title.
+defaults:
+  - override /head: classification
+
+task:
+  name: fewclue/tnews
+  benchmark: fewclue
+  source:
+    archive: fewclue
+    folder: tnews
+    origin: the datasets/ folder of github.com/CLUEbenchmark/FewCLUE
+  train: ["train_{split}.json"]
+  dev: ["dev_{split}.json"]
+  test_public: [test_public.json]
+  splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
+  rows: {train: 240, dev: 240, train_all: 1185, dev_all: 1098, test_public: 2010}
+  tests:
+    - versions: ["1.0", "1.1"]
+      file: test.json
+      submission: tnewsf_predict.json
+      rows: 1500
+      fingerprint: "78c70c7732d464dc"
+      ids: "db4d61b3884f4ea3"
+      first_id: "0"
+  reader: texts
+  fields:
+    text: [sentence]
+  text_ids: true
+  labels: ["100", "101", "102", "103", "104", "106", "107", "108", "109", "110", "112", "113", "114", "115", "116"]
+  metric: accuracy
+  heads:
+    prompt:
+      template: "下面是一则{mask}新闻：{text}"
+      words: [故事, 文化, 娱乐, 体育, 财经, 房产, 汽车, 教育, 科技, 军事, 旅游, 国际, 股票, 农业, 游戏]
+  stale_names: [tnews_predict.json]
+
+# A usual recipe for few examples, not a tuned one.
+data:
+  max_length: 128
+train:
+  epochs: 10
+  lr: 2e-5
+  batch_size: 16
