@@ -22,6 +22,7 @@ from clue_ft.leaderboard.dev import dev_examples
 from clue_ft.naming import affects_result
 from clue_ft.presentation import as_typed
 from clue_ft.run_folder import RunFolder, find_runs
+from clue_ft.stages import after_stages
 from clue_ft.studies.analysis import judge
 from clue_ft.studies.jobs import submit_if_asked
 
@@ -92,7 +93,7 @@ def finetune(task: str, model: PathLike | Mapping[str, Any] | None = None, **ove
         settings["model.path"] = model
     config = configure(*_words(settings | overrides))
     try:
-        folder = launch(config)
+        folder = launch(after_stages(config))
     except Interrupted as stop:  # by now the run has saved its state
         if stop.signal_number == signal.SIGINT:
             raise KeyboardInterrupt from None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import yaml
 from hydra import compose, initialize_config_dir
@@ -50,10 +50,11 @@ def _store_experiments() -> None:
         ConfigStore.instance().store(group="experiment", name=name, node=node, package="_global_")
 
 
-def configure(*words: str) -> Config:
-    """The config of one run."""
+def configure(*words: str, settings: Sequence[dict[str, Any]] = ()) -> Config:
+    """The config of one run. `settings` are nested values, merged in turn over what the words give."""
     with hydra_session():
-        return to_config(compose("config", as_overrides(words)))
+        composed = OmegaConf.merge(compose("config", as_overrides(words)), *map(as_literal, settings))
+        return to_config(cast(DictConfig, composed))
 
 
 def as_overrides(words: Sequence[str], config_dir: Path | None = None) -> list[str]:
@@ -85,8 +86,17 @@ def to_config(composed: DictConfig) -> Config:
     config.data.split = config.task.split_name(config.data.split)
     if config.submit.board:
         catalog.load_board(config.submit.board)  # a mistyped name should not wait for the training
+    if config.train.transfer == config.task.name:  # in a sweep over both tasks, the first has no stage before it
+        config.train.transfer = None
+    if first := config.train.transfer:
+        catalog.load_task(first)
     # A run saves its config, which should hold neither a whole study's grid nor a database's password.
-    config = replace(config, per_task={}, tune=TuneConfig(), sweep=SweepConfig(config.sweep.keep_weights))
+    config = replace(
+        config,
+        per_task={first: config.per_task.get(first, {})} if first else {},
+        tune=TuneConfig(),
+        sweep=SweepConfig(config.sweep.keep_weights),
+    )
     # A checkpoint in place of the named one must not inherit its name, or its published scores.
     named = catalog.CONF / "model" / f"{config.model.name}.yaml"
     if named.is_file() and yaml.safe_load(named.read_text(encoding="utf-8"))["path"] != config.model.path:

@@ -30,6 +30,7 @@ PATH_KEYS = (
     "data.test_file",
     "data.test_public_file",
     "model.path",
+    "train.teacher",
     "submit.output",
 )
 LIST_KEYS = ("task.labels", "head.words", "data.columns.options")
@@ -174,6 +175,18 @@ class TrainConfig:
     processes: int | None = None
     log_every: int = 10
     save_every: int = 500
+    layer_decay: float = 1.0
+    label_smoothing: float = 0.0
+    fgm: float = 0.0
+    rdrop: float = 0.0
+    ema: float = 0.0
+    lora: int = 0
+    teacher: str | None = None
+    teacher_weight: float = 0.5
+    temperature: float = 2.0
+    tapt: float = 0.0
+    tapt_lr: float = 1e-4
+    transfer: str | None = None
 
 
 @dataclass
@@ -255,7 +268,9 @@ _RANGES: dict[str, tuple[float, float]] = {
     "model.num_layers": (1, math.inf),
     "model.dropout": (0, 0.99),
     "data.max_length": (8, math.inf),
-    "train.warmup": (0, 1),
+    **{f"train.{key}": (0, 1) for key in ("warmup", "layer_decay", "label_smoothing", "ema", "teacher_weight")},
+    **{f"train.{key}": (0, math.inf) for key in ("fgm", "rdrop", "lora", "tapt", "tapt_lr")},
+    "train.temperature": (0.01, math.inf),
     "train.min_evaluations": (1, math.inf),
     "sweep.keep_weights": (0, math.inf),
     "tune.trials": (1, math.inf),
@@ -303,6 +318,10 @@ def validate(config: Config) -> None:
             raise unknown(key, values[key], choices)
     config.task.test_set(config.data.test_version)
     config.task.split_name(config.data.split)
+    if config.train.label_smoothing and config.task.answer == "number":
+        raise UserError(f"{config.task.name} has numbers for answers, which train.label_smoothing cannot spread.")
+    if config.train.rdrop and config.model.dropout == 0:
+        raise UserError("train.rdrop compares two draws of dropout, so model.dropout cannot be 0.")
 
 
 def to_yaml(config: Config) -> str:
@@ -344,7 +363,9 @@ def _flat_section(text: str) -> dict[str, Any]:
 
 
 def as_literal(value: Any) -> Any:
-    """Keeps OmegaConf from reading ${...} in text as an interpolation."""
+    """Keeps OmegaConf from reading ${...} in text as an interpolation, and ??? as a missing value."""
+    if value == MISSING:
+        return "?${oc.decode:'\"?\"'}?"
     if isinstance(value, dict):
         return {key: as_literal(item) for key, item in value.items()}
     if isinstance(value, list):

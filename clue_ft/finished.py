@@ -45,7 +45,9 @@ class FinishedRun:
     @cached_property
     def settings(self) -> dict[str, Any]:
         """What decides the dev score, besides the checkpoint, the data and the seed."""
-        return {key: value for key, value in chosen_settings(self.config).items() if key not in _NOT_SETTINGS}
+        own = {key: value for key, value in chosen_settings(self.config).items() if key not in _NOT_SETTINGS}
+        teacher = self.result.get("teacher_fingerprint")
+        return own | ({"train.teacher": teacher} if teacher else {})
 
     @cached_property
     def dev_key(self) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from clue_ft.catalog import load_diagnostics
@@ -17,7 +16,7 @@ from clue_ft.leaderboard.formats import format_predictions, save_test_prediction
 from clue_ft.presentation import as_lines, as_table
 from clue_ft.run_folder import RunFolder
 from clue_ft.scoring.scores import Scores
-from clue_ft.training.assembly import load_predictor
+from clue_ft.training.assembly import load_predictor, reopened
 from clue_ft.training.heap import keeping_freed_memory
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.world import World
@@ -29,10 +28,7 @@ class Scorer:
     """A finished run's model, loaded when it is first used."""
 
     def __init__(self, folder: RunFolder) -> None:
-        self.config, self._weights = folder.config(), folder.weights()
-        # Whatever a run's config says, opening the run must not execute code that came with it.
-        self.config.model = replace(self.config.model, path=str(self._weights), trust_remote_code=False)
-        self.config.model.words = bool(self.config.model.words)  # a run from before the key read characters
+        self.config, self._weights = reopened(folder), folder.model
         self._loaded: Predictor | None = None
 
     def __call__(self, examples: Sequence[Example]) -> Scores:

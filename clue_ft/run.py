@@ -21,6 +21,7 @@ from clue_ft.training.batching import Updates
 from clue_ft.training.evaluation import DevSet, Evaluation
 from clue_ft.training.heap import keeping_freed_memory
 from clue_ft.training.loop import Pruner, Trainer
+from clue_ft.training.methods.distillation import teacher_scores
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.world import World
@@ -59,7 +60,7 @@ def _execute(
     world.on_main(lambda: files.write_text(folder.config_file, to_yaml(config)))
 
     dev = DevSet(splits["dev"].examples, predictor) if "dev" in splits else None
-    trainer = Trainer(config, predictor, _updates(config, splits.get("train"), predictor), folder, dev, tracker, pruner)
+    trainer = Trainer(config, predictor, _updates(config, inputs, predictor, folder), folder, dev, tracker, pruner)
     progress = trainer.fit()
     world.on_main(lambda: predictor.encoder.save(folder.model))
 
@@ -79,6 +80,7 @@ def _execute(
             save_test_predictions(folder, name, task, splits["test"], test_scores)
         result = build_result(config, splits, evaluations, progress, predictor)
         result["model_fingerprint"] = inputs.fingerprints["model"]
+        result["teacher_fingerprint"] = inputs.fingerprints.get("teacher")
         result["seconds"] = round(time.perf_counter() - started, 1)
         files.write_json(folder.result_file, result)
         files.remove(folder.checkpoints)
@@ -100,12 +102,16 @@ def _predict_test(splits: dict[str, Split], predictor: Predictor, public: Evalua
     )
 
 
-def _updates(config: Config, train: Split | None, predictor: Predictor) -> Updates:
+def _updates(config: Config, inputs: Inputs, predictor: Predictor, folder: RunFolder) -> Updates:
+    train, teacher = inputs.splits.get("train"), None
     examples = [e for e in (train.examples if train else []) if not (isinstance(e, SpanExample) and e.span is None)]
     if train and not examples:
         raise UserError(f"No answer in {train.source} occurs in its context, so there is nothing to train on.")
+    if inputs.teachers and examples:
+        cache = folder.checkpoints / "teacher.npz"
+        teacher = teacher_scores(inputs.teachers, examples, config.train, cache, predictor.world)
     predictor.head.counts.clear()
-    updates = Updates(predictor.head, examples, config.train.batch_size, config.seed)
+    updates = Updates(predictor.head, examples, config.train.batch_size, config.seed, teacher)
     if train:
         train.repairs.update(predictor.head.counts)
     return updates

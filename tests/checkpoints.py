@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import string
 
 import sentencepiece
@@ -9,6 +10,7 @@ import tokenizers
 import torch
 import transformers
 
+from clue_ft.heads.masked import PROBE
 from tests.corpus import HANZI
 
 SPECIALS = ["[PAD]", "[unused1]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
@@ -107,6 +109,24 @@ def build(family, folder):
         torch.save(state, folder / "pytorch_model.bin")
     else:
         (network.half() if weights == "half" else network).save_pretrained(folder)
+    return folder
+
+
+def pretrain(source, folder):
+    """A copy of a tiny BERT that has learnt to fill the blanks by which a masked-LM head is tried."""
+    shutil.copytree(source, folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    network = transformers.AutoModelForPreTraining.from_pretrained(folder)
+    places = [(text, at) for text in PROBE for at in range(len(text))]
+    inputs = tokenizer([f"{text[:at]}[MASK]{text[at + 1 :]}" for text, at in places], padding=True, return_tensors="pt")
+    masked = inputs.input_ids == tokenizer.mask_token_id
+    labels = tokenizer([text for text, _ in places], padding=True, return_tensors="pt").input_ids[masked]
+    optimizer = torch.optim.Adam(network.parameters(), 1e-2)
+    for _ in range(60):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(network(**inputs).prediction_logits[masked], labels).backward()
+        optimizer.step()
+    network.save_pretrained(folder)
     return folder
 
 

@@ -62,6 +62,13 @@ def checkpoint(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def pretrained(checkpoint, tmp_path_factory):
+    from tests import checkpoints
+
+    return checkpoints.pretrain(checkpoint("bert"), tmp_path_factory.mktemp("masked") / "pretrained")
+
+
+@pytest.fixture(scope="session")
 def tiny(data_dir, checkpoint):
     """The settings of a run of a second or less."""
     return [

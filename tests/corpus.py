@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 
 HANZI = "的一是不了人在有我他这个们中来上大为和国地到以说时要就出会可也你对生能而子那得于着下自之年过发后作里"
 HANZI += "新款支持小镇建车站底书学习"
@@ -27,6 +28,16 @@ def squad(context, question, answer, start, key="Q0"):
     return {"data": [{"paragraphs": [{"context": context, "qas": qas}]}]}
 
 
+def conllu(sentences):
+    """Each sentence is a list of (word, part of speech)."""
+    return "".join(
+        f"# sent_id = s{number}\n# text = {''.join(word for word, _ in words)}\n"
+        + "".join(f"{at}\t{word}\t_\t{tag}\t_\t_\t0\t_\t_\t_\n" for at, (word, tag) in enumerate(words, 1))
+        + "\n"
+        for number, words in enumerate(sentences)
+    )
+
+
 def build(root):
     draw = random.Random(0)
 
@@ -38,9 +49,9 @@ def build(root):
             rows = []
             for row in range(size):
                 index = row % len(labels)
-                extra = {"id": row} if name.startswith("test") else {"label": labels[index]}
+                extra = {"id": row} if re.match(r"test[.1]", name) else {"label": labels[index]}
                 rows.append(record(HANZI[index] * 2 + text()) | extra)
-            write(root / f"{folder}_public" / name, lines(rows))
+            write(root / (folder if "/" in folder else f"{folder}_public") / name, lines(rows))
 
     usual = {"train.json": 22, "dev.json": 11, "test.json": 7}
 
@@ -98,4 +109,38 @@ def build(root):
         write(root / "chid_public" / f"{name}.json", lines(rows))
         if not name.startswith("test"):
             write(root / "chid_public" / f"{name}_answer.json", dumps(answers))
+
+    few = {"train_0": 22, "dev_0": 11, "train_1": 8, "dev_1": 6, "train_few_all": 24, "dev_few_all": 12}
+    few = {f"{name}.json": size for name, size in (few | {"test_public": 9, "test": 7}).items()}
+    for name, labels, record in (
+        ("eprstmt", ["Negative", "Positive"], lambda first: {"sentence": first}),
+        ("csldcp", ["力学", "法学"], lambda first: {"content": first}),
+        ("tnews", [100, 106], lambda first: {"sentence": first}),
+        ("iflytek", [0, 118], lambda first: {"sentence": first}),
+        ("ocnli", NLI, pair),
+        ("bustm", ["0", "1"], pair),
+        ("csl", ["0", "1"], lambda first: {"abst": text(), "keyword": [first]}),
+        ("cluewsc", ["true", "false"], coreference),
+    ):
+        classification(f"fewclue/datasets/{name}", labels, record, few)
+    for name, size in few.items():
+        blanks = ({"id": 3000 + row, "content": f"{text()}#idiom#{text()}", "answer": row % 7} for row in range(size))
+        rows = [blank | {"candidates": [text(4, 4) for _ in range(7)]} for blank in blanks]
+        write(root / "fewclue/datasets/chid" / name, lines(rows))
+
+    words = [("我们", "PRON"), ("学习", "VERB"), ("车站", "NOUN"), ("的", "PART"), ("新款", "ADJ"), ("2008", "NUM")]
+    for name, size in usual.items():
+        split = name.removesuffix(".json")
+        reviews = "".join(f"{row % 2}\t{HANZI[row % 2] * 2}{text()}\n" for row in range(size))
+        write(root / "chnsenticorp" / f"{split}.tsv", "label\ttext_a\n" + reviews)
+        pairs = (f"{'的' * (row % 6)}{'一' * (5 - row % 6)}\t{text(2, 3)}\t{row % 6}\n" for row in range(size))
+        write(root / "stsb" / f"sts-b-{split}.txt", "".join(pairs))
+        sentences = [draw.choices(words, k=draw.randint(2, 6)) for _ in range(size)]
+        write(root / "ud_gsdsimp" / f"zh_gsdsimp-ud-{split}.conllu", conllu(sentences))
+        rows = []
+        for row in range(size):
+            before, (label, mention) = text(0, 50), [("address", "小镇"), ("book", "书学习")][row % 2]
+            marked = {label: {mention: [[len(before), len(before) + len(mention) - 1]]}}
+            rows.append({"text": before + mention + text()} | ({"id": row} if split == "test" else {"label": marked}))
+        write(root / "cluener_public" / name, lines(rows))
     return root

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import yaml
 
-from clue_ft.catalog import load_task
+from clue_ft.catalog import load_task, options
 from clue_ft.compose import configure
 from clue_ft.data.splits import load_split, read_split
 from clue_ft.run_folder import RunFolder
 from clue_ft.training.assembly import load_predictor
 from clue_ft.training.world import World
+
+TASKS = [name for name in options("task") if name != "custom"]  # those that know their own data
 
 
 def assemble(*words, split="dev"):

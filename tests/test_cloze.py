@@ -1,5 +1,3 @@
-import shutil
-
 import numpy as np
 import pytest
 import torch
@@ -7,28 +5,9 @@ import transformers
 
 from clue_ft.data.examples import BlankExample
 from clue_ft.errors import UserError
-from clue_ft.heads import masked
 from clue_ft.run_folder import find_runs
 from tests.helpers import assemble, logged
 from tests.test_encoders import logits_and_gradients
-
-
-@pytest.fixture(scope="module")
-def pretrained(checkpoint, tmp_path_factory):
-    """A tiny BERT that has learnt to fill the blanks of the head's trial."""
-    folder = shutil.copytree(checkpoint("bert"), tmp_path_factory.mktemp("cloze") / "pretrained")
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    network = transformers.AutoModelForMaskedLM.from_pretrained(folder)
-    places = [(text, at) for text in masked.PROBE for at in range(len(text))]
-    inputs = tokenizer([f"{text[:at]}[MASK]{text[at + 1 :]}" for text, at in places], padding=True, return_tensors="pt")
-    labels = tokenizer([text for text, _ in places], padding=True, return_tensors="pt").input_ids
-    optimizer = torch.optim.Adam(network.parameters(), 1e-2)
-    for _ in range(60):
-        optimizer.zero_grad()
-        network(**inputs, labels=labels.masked_fill(inputs.input_ids != tokenizer.mask_token_id, -100)).loss.backward()
-        optimizer.step()
-    network.save_pretrained(folder)
-    return folder
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from clue_ft.data.examples import TextExample, texts
 from clue_ft.data.splits import load_split
 from clue_ft.errors import UserError
 from tests.corpus import dumps, lines, squad, write
-from tests.helpers import read
+from tests.helpers import TASKS, read
 
 SIMPLIFIED = ["今天的天气很好，我们去公园散步。", "这家公司发布了新款手机"]
 TRADITIONAL = ["今天的天氣很好，我們去公園散步。", "這家公司發表了新款手機"]
@@ -232,12 +232,12 @@ def test_a_limit_samples_whole_groups_in_file_order(data_dir):
     assert [example.group for example in examples] == [3, 3, 3, 5, 5, 5]
 
 
-@pytest.mark.parametrize("name", catalog.options("task"))
+@pytest.mark.parametrize("name", TASKS)
 def test_real_data(shared, name):
-    task = catalog.load_task(name)
+    task, is_stand_in = catalog.load_task(name), name in ("chid", "cws", "pos")
     for version in ("1.0", "1.1"):
         test = load_split(task, DataConfig(dir=str(shared / "data"), test_version=version), "test")
-        assert bool(test.unofficial) == (name == "chid")
+        assert bool(test.unofficial) == is_stand_in
     dev = load_split(task, DataConfig(dir=str(shared / "data")), "dev")
-    assert bool(dev.unofficial) == (name == "chid")
+    assert bool(dev.unofficial) == is_stand_in
     assert len(dev.left_out) == {"ocnli": 50, "cmnli": 185}.get(name, 0)

@@ -11,27 +11,37 @@ from clue_ft.heads.base import Head
 from clue_ft.training.evaluation import DevSet
 from clue_ft.training.optimizer import Optimizer, learning_rate
 from tests.corpus import lines, write
-from tests.helpers import json_lines, logged, prediction_files, weights
+from tests.helpers import TASKS, json_lines, logged, prediction_files, weights
 
 
-@pytest.mark.parametrize("task", catalog.options("task"))
+@pytest.mark.parametrize("task", TASKS)
 def test_every_task_fills_its_run_folder(train, cli, task):
     run = train(task, "data.limit_dev=9")
-    result, name = run.result(), catalog.load_task(task).test_set("1.1").submission
-    files = {"config.yaml", "metrics.jsonl", "model", name, "dev_predictions.json", "scores", "result.json"}
-    assert {path.name for path in run.path.iterdir()} - {".lock"} == files | {"provenance.json"}
+    result, known = run.result(), catalog.load_task(task)
+    files = {
+        "config.yaml",
+        "metrics.jsonl",
+        "model",
+        "dev_predictions.json",
+        "scores",
+        "result.json",
+        "provenance.json",
+    }
+    files |= {known.test_set("1.1").submission, *["test_public_predictions.json"] * bool(known.test_public)}
+    assert {path.name for path in run.path.iterdir()} - {".lock"} == files
     assert (result["format"], result["task"], result["seed"]) == (1, task, 42)
-    assert result["score"] == result["dev"]["em" if task in ("cmrc", "drcd") else "accuracy"]
+    metrics = {"cmrc": "em", "drcd": "em", "stsb": "pearson", "cws": "f1", "pos": "f1", "cluener": "macro_f1"}
+    assert result["score"] == result["dev"][metrics.get(task, "accuracy")]
     assert json.loads(cli("score", task, run.dev_predictions).out) == pytest.approx(result["dev"], abs=1e-3)
     assert all(len(np.load(file, allow_pickle=False)["logits"]) for file in (run.path / "scores").iterdir())
 
 
-@pytest.mark.parametrize("task", ["tnews", "cmrc", "c3"])
+@pytest.mark.parametrize("task", ["tnews", "cmrc", "c3", "stsb", "pos", "cluener"])
 def test_every_head_learns(train, task):
     assert train(task, "train.epochs=25", "train.lr=1e-2", "train.eval_every=25").result()["score"] > 80
 
 
-@pytest.mark.parametrize("task", ["tnews", "cmrc", "c3", "chid"])
+@pytest.mark.parametrize("task", ["tnews", "cmrc", "c3", "chid", "cluener"])
 def test_the_token_budget_and_padding_change_nothing(train, task):
     settings = ["model.dropout=0", "train.epochs=2", "train.max_grad_norm=0.1"]
     expected = train(task, *settings)

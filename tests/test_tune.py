@@ -7,14 +7,13 @@ import pytest
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
-from clue_ft import catalog
 from clue_ft.compose import configure, hydra_session, parse
 from clue_ft.errors import Pruned
 from clue_ft.launch import supervise
 from clue_ft.run_folder import find_runs
 from clue_ft.studies.space import build_space
 from clue_ft.studies.tune import _Search
-from tests.helpers import finish, wait_for
+from tests.helpers import TASKS, finish, wait_for
 from tests.test_recovery import only_run, terminate_at
 
 RATES = "train.lr=tag(log,interval(1e-4,1e-2))"
@@ -39,7 +38,7 @@ def test_the_command_line_pins_replaces_and_adds_dimensions():
     }
 
 
-@pytest.mark.parametrize("task", catalog.options("task"))
+@pytest.mark.parametrize("task", TASKS)
 def test_a_tasks_space_holds_its_recipe(task):
     with hydra_session():
         space = _Search([f"task={task}"], None)._space

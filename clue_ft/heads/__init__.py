@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from clue_ft.encoders.tokenizer import Tokenizer
     from clue_ft.heads.base import Head
 
-HEADS = ("choice", "classification", "cloze", "prompt", "regression", "span", "tagging")
+HEADS = ("choice", "classification", "cloze", "mlm", "prompt", "regression", "span", "tagging")
 
 
 def make_head(settings: dict[str, Any], tokenizer: "Tokenizer", max_length: int, labels: list[str]) -> "Head":

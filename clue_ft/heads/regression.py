@@ -38,6 +38,12 @@ class RegressionHead(ClassificationHead):
     def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         return F.mse_loss(logits[:, 0], batch["targets"], reduction="sum")
 
+    def divergence(self, first: torch.Tensor, second: torch.Tensor, batch: Batch) -> torch.Tensor:
+        return F.mse_loss(first, second, reduction="sum")
+
+    def lessons(self, features: Sequence[Feature], teacher: Scores) -> Sequence[np.ndarray]:
+        return list((teacher.logits - self.center) / self.scale)
+
     def scores(
         self, examples: Sequence[TextExample], features: Sequence[Feature], outputs: Sequence[np.ndarray]
     ) -> Scores:

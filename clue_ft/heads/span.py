@@ -13,7 +13,7 @@ from clue_ft.data.examples import Span, SpanExample
 from clue_ft.encoders.encoder import Encoder
 from clue_ft.encoders.tokenizer import Tokens
 from clue_ft.errors import UserError
-from clue_ft.heads.base import Batch, Feature, Head, ids_of
+from clue_ft.heads.base import Batch, Choices, Feature, Head, ids_of
 from clue_ft.scoring.scores import Scores
 
 _KEPT_ANSWERS = 20
@@ -67,8 +67,23 @@ class SpanHead(Head):
         logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
         return logits.masked_fill(~batch["real"][..., None], -torch.inf)
 
-    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-        return super().loss(logits, batch) / 2  # the mean of start and end
+    def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
+        return Choices(logits.mT, batch["targets"])
+
+    def lessons(self, features: Sequence[Window], teacher: Scores) -> Sequence[np.ndarray]:
+        """Each of the teacher's spans votes for its first and last token, or, outside the window, for no answer."""
+        assert teacher.offsets is not None
+        lessons, shares = [], np.exp(teacher.log_probabilities())
+        for window in features:
+            votes, nothing = np.zeros((window.tokens, 2)), -1 if self.tokenizer.pads_left else 0
+            firsts, lasts = np.array(window.offsets, dtype=int).reshape(-1, 2).T
+            for (start, end), share in zip(teacher.offsets[window.example], shares[window.example], strict=True):
+                covered = window.first + np.flatnonzero((firsts < end) & (lasts > start))
+                if len(covered) and firsts[0] <= start and end <= lasts[-1]:
+                    votes[covered[[0, -1]], [0, 1]] += share
+            votes[nothing] += (1 - votes.sum(axis=0)).clip(0)
+            lessons.append(np.log(votes, out=np.full(votes.shape, -np.inf), where=votes > 0).astype(np.float32))
+        return lessons
 
     def scores(
         self, examples: Sequence[SpanExample], features: Sequence[Window], outputs: Sequence[np.ndarray]

@@ -7,16 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from transformers import AutoModelForTokenClassification
 
 from clue_ft.data.examples import TaggedExample
 from clue_ft.encoders.encoder import Encoder
-from clue_ft.heads.base import Batch, Feature, Head, ids_of
+from clue_ft.heads.base import NO_TARGET, Batch, Choices, Feature, Head, ids_of
 from clue_ft.scoring.scores import Scores, TagScores
 from clue_ft.scoring.tags import tag_names, tagged_places, to_tags
-
-_UNTAGGED = -100  # torch's index for a target to ignore
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +51,7 @@ class TaggingHead(Head):
     def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
         rows = [feature.rows[0] for feature in features]
         real = encoder.real_tokens(rows)
-        targets = np.full(real.shape, _UNTAGGED)
+        targets = np.full(real.shape, NO_TARGET)
         targets[real] = np.concatenate([feature.target for feature in features])
         return {"inputs": encoder.inputs(rows), "real": torch.from_numpy(real), "targets": torch.from_numpy(targets)}
 
@@ -62,11 +59,16 @@ class TaggingHead(Head):
         """[windows, L, tags]"""
         return super().logits(network, batch).masked_fill(~batch["real"][..., None], -torch.inf)
 
-    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-        """A window's loss is the mean over its characters."""
-        tagged = batch["targets"] != _UNTAGGED
-        each = F.cross_entropy(logits.masked_fill(~tagged[..., None], 0).mT, batch["targets"], reduction="none")
-        return (each.sum(dim=1) / tagged.sum(dim=1).clamp(min=1)).sum()
+    def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
+        return Choices(logits, batch["targets"])
+
+    def lessons(self, features: Sequence[Window], teacher: Scores) -> Sequence[np.ndarray]:
+        assert isinstance(teacher, TagScores)
+        starts, logs = np.cumsum(teacher.lengths) - teacher.lengths, teacher.log_probabilities()
+        lessons = [np.zeros((window.tokens, logs.shape[1]), dtype=np.float32) for window in features]
+        for window, lesson in zip(features, lessons, strict=True):
+            lesson[window.positions] = logs[starts[window.example] + window.places]
+        return lessons
 
     def scores(
         self, examples: Sequence[TaggedExample], features: Sequence[Window], outputs: Sequence[np.ndarray]
@@ -100,6 +102,6 @@ class TaggingHead(Head):
             part, held = ids[begin : begin + room], slice(*np.searchsorted(lasts, [begin, begin + room]))
             row = template.fill(part)
             positions = template.start_of_last(row, len(part)) + lasts[held] - begin
-            target = np.full(len(row.ids), _UNTAGGED)
+            target = np.full(len(row.ids), NO_TARGET)
             target[positions] = tags[places[held]]
             yield Window([row], target, index, places[held], positions)

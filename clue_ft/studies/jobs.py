@@ -13,6 +13,7 @@ from clue_ft.errors import UserError
 from clue_ft.launch import adopt_launcher, is_main_process, launch
 from clue_ft.leaderboard.submit import submit
 from clue_ft.run_folder import RunFolder
+from clue_ft.stages import after_stages
 from clue_ft.studies.sweep import Done, Failed, sweep
 from clue_ft.summary import compare, summarize
 
@@ -32,7 +33,7 @@ def run_all(overrides: list[str], multirun: bool) -> None:
             with open_dict(single):
                 del single["hydra"]
             config = to_config(single)
-            folder = launch(config)
+            folder = launch(after_stages(config))
             outcomes = [Done(config, folder)]
             if is_main_process():
                 print(summarize(RunFolder(folder)), flush=True)

@@ -23,6 +23,7 @@ from clue_ft.files import digest
 from clue_ft.finished import group_by, show_value
 from clue_ft.launch import adopt_launcher, is_main_process, launch, supervise, world_size
 from clue_ft.run_folder import RunFolder
+from clue_ft.stages import after_stages
 from clue_ft.studies.gpus import claim, free_gpus
 from clue_ft.studies.weights import WeightKeeper
 from clue_ft.summary import summarize
@@ -112,7 +113,7 @@ class _Job:
                 set_up_console(quiet=not is_main_process())
             config = to_config(composed)
             config.tracker.group = config.tracker.group or self.group
-            folder = self._launch(config)
+            folder = self._launch(after_stages(config, self._launch))
             if is_main_process():
                 print(summarize(RunFolder(folder)), flush=True)
                 self.keeper.add(RunFolder(folder), config.sweep.keep_weights)

@@ -22,6 +22,7 @@ from clue_ft.inputs import load_inputs
 from clue_ft.launch import adopt_launcher, launch, world_size
 from clue_ft.naming import chosen_settings, safe_name
 from clue_ft.run_folder import RunFolder
+from clue_ft.stages import after_stages
 from clue_ft.studies.space import as_words, build_space, corners, describe, suggest
 from clue_ft.studies.storage import open_study, running
 from clue_ft.studies.weights import WeightKeeper
@@ -110,7 +111,7 @@ class _Search:
             try:
                 config = self._configure(chosen)
                 config.tracker.group = config.tracker.group or trial.study.study_name
-                folder = RunFolder(launch(config, pruner))
+                folder = RunFolder(launch(after_stages(config), pruner))
             except Pruned:
                 self._failures.clear()
                 raise optuna.TrialPruned from None

@@ -14,12 +14,23 @@ from clue_ft.encoders.tokenizer import load_tokenizer
 from clue_ft.errors import UserError
 from clue_ft.heads import make_head
 from clue_ft.heads.base import Head
+from clue_ft.run_folder import RunFolder
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.world import World
 
 _CHECKED = "clue_ft_checked_head"  # in a saved config.json: this head needs no second trial
 
 log = logging.getLogger(__name__)
+
+
+def reopened(folder: RunFolder) -> Config:
+    """A finished run's config, for its own weights. Whatever it says, no code that came with the run is executed."""
+    config = folder.config()
+    if config.head["name"] == "mlm":
+        raise UserError(f"{folder.path} only pretrained its encoder, and predicts nothing. Use it as a model.path.")
+    words = bool(config.model.words)  # a run from before the key read characters
+    config.model = replace(config.model, path=str(folder.weights()), trust_remote_code=False, words=words)
+    return config
 
 
 def load_head(config: Config, checkpoint: Path, example: Example) -> Head:

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from clue_ft.data.examples import Example
 from clue_ft.encoders.encoder import Encoder
 from clue_ft.errors import UserError
 from clue_ft.heads.base import Batch, Feature, Head
+from clue_ft.scoring.scores import Scores
 from clue_ft.training.world import World
 
 log = logging.getLogger(__name__)
@@ -21,11 +23,14 @@ log = logging.getLogger(__name__)
 class Updates:
     """The features of any update, as a function of the seed and its number alone."""
 
-    def __init__(self, head: Head, examples: Sequence[Example], batch_size: int, seed: int) -> None:
+    def __init__(
+        self, head: Head, examples: Sequence[Example], batch_size: int, seed: int, teacher: Scores | None = None
+    ) -> None:
         self.head, self._examples, self._batch_size, self._seed = head, examples, batch_size, seed
         # Where the count is known without it, encoding waits for the update: ChID has 5.8 million rows.
         self._features = None if head.one_feature_per_example else head.encode(examples)
         self._count = len(examples if self._features is None else self._features)
+        self._lessons = None if teacher is None else head.lessons(self._features or [], teacher)
         self.per_epoch = math.ceil(self._count / batch_size)
         self._epoch, self._order = -1, np.arange(0)
 
@@ -36,8 +41,12 @@ class Updates:
             self._epoch, self._order = epoch, np.random.RandomState([self._seed, epoch]).permutation(self._count)
         chosen = self._order[place * self._batch_size : (place + 1) * self._batch_size]
         if self._features is None:
-            return self.head.encode([self._examples[index] for index in chosen])
-        return [self._features[index] for index in chosen]
+            features = self.head.encode([self._examples[index] for index in chosen])
+        else:
+            features = [self._features[index] for index in chosen]
+        if self._lessons is not None:
+            features = [replace(own, taught=self._lessons[index]) for own, index in zip(features, chosen, strict=True)]
+        return self.head.vary(features, np.random.RandomState([self._seed, epoch, place + 1]))
 
 
 class TokenBudget:
@@ -117,8 +126,19 @@ class Feeder:
         shares = self._budget.passes(features, world.rank, world.size)
         # A process with no share must still take part in averaging the gradients, so it runs a pass of weight 0.
         chosen = [[features[index] for index in indices] for indices in shares or [[0]]]
-        passes = [Pass(own, pin(self._updates.head.collate(own, self._encoder), world.device)) for own in chosen]
+        passes = [Pass(own, pin(self._collate(own), world.device)) for own in chosen]
         return Work(features, passes, 1 / len(features) if shares else 0.0)
+
+    def _collate(self, features: list[Feature]) -> Batch:
+        batch = self._updates.head.collate(features, self._encoder)
+        if lessons := [feature.taught for feature in features if feature.taught is not None]:
+            # Padded as the head pads its logits: by the real tokens if it reads them all, and else at the end.
+            lengths = np.array([len(lesson) for lesson in lessons])
+            real = batch["real"].numpy() if "real" in batch else np.arange(lengths.max()) < lengths[:, None]
+            taught = np.full((*real.shape, *lessons[0].shape[1:]), -np.inf, dtype=np.float32)
+            taught[real] = np.concatenate(lessons)
+            batch["taught"] = torch.from_numpy(taught)
+        return batch
 
 
 def pin(batch: Batch, device: torch.device) -> Batch:

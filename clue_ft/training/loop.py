@@ -5,7 +5,6 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,9 @@ from clue_ft.run_folder import RunFolder
 from clue_ft.training.batching import Feeder, Updates, Work, to_device
 from clue_ft.training.checkpoints import Checkpoints, Progress, Tensors
 from clue_ft.training.evaluation import DevSet, Evaluation
+from clue_ft.training.methods.ema import WeightAverage
+from clue_ft.training.methods.lora import add_adapters
+from clue_ft.training.objective import Objective
 from clue_ft.training.optimizer import Optimizer, learning_rate
 from clue_ft.training.predictor import Diverged, Predictor, progress_bar
 from clue_ft.training.tracking import Tracker
@@ -51,10 +53,15 @@ class Trainer:
         self.total = math.ceil(self.settings.epochs * updates.per_epoch)
         if self.settings.max_steps is not None and self.total:
             self.total = self.settings.max_steps
+        rank = self.settings.lora
+        self._merge_adapters = add_adapters(self.encoder.network, rank, config.seed) if rank else lambda: None
+        self._weights = {name: w for name, w in self.encoder.network.named_parameters() if w.requires_grad}
         if self.world.size > 1 and self.total:
             self._freeze_unused_weights()
         self.network = self.world.accelerator.prepare_model(self.encoder.network)
         self.optimizer = Optimizer(self.encoder.network, self.settings, self.world.accelerator.scaler)
+        self.objective = Objective(self.head, self.network, self.settings, self.world)
+        self.average = WeightAverage(dict(self._weights), self.settings.ema)
         self.feeder = Feeder(updates, self.budget, self.encoder, self.world)
         self.checkpoints = Checkpoints(folder.checkpoints)
         self.progress = Progress()
@@ -117,6 +124,7 @@ class Trainer:
         self._unchecked.append(self.optimizer.step(self.progress.step, rate))
         self.progress.tokens += sum(feature.tokens for feature in work.features)
         self.progress.step += 1
+        self.average.update(self.progress.step)
         return loss
 
     def _accumulate(self, work: Work) -> Tensor | None:
@@ -128,14 +136,11 @@ class Trainer:
         total = torch.zeros((), device=world.device)
         for current in work.passes:
             try:
-                with nullcontext() if current is work.passes[-1] else world.accelerator.no_sync(self.network):
-                    batch = to_device(current.batch, world.device)
-                    loss = self.head.loss(self.head.logits(self.network, batch), batch) * work.weight
-                    world.accelerator.backward(loss * world.size)  # the processes' gradients are averaged, not summed
+                batch = to_device(current.batch, world.device)
+                total += self.objective.backward(batch, work.weight, is_last=current is work.passes[-1])
             except (RuntimeError, MemoryError) as error:
                 self.budget.shrink(error, current.features, world.size)
                 return None
-            total += loss.detach()
         return total
 
     def _evaluate_if_due(self) -> None:
@@ -145,14 +150,15 @@ class Trainer:
         if self.dev is None or not due or progress.evaluated_step == progress.step:
             return
         self._check_overflows()
-        evaluation = self.dev.evaluate()
-        score = evaluation.metrics[self.config.task.metric]
-        progress.evaluated_step = progress.step
-        progress.stale_evaluations += 1
-        if progress.best_score is None or score > progress.best_score:
-            self.world.on_main(lambda: self.checkpoints.save_best(progress.step, self._weights()))
-            progress.best_step, progress.best_score, progress.stale_evaluations = progress.step, score, 0
-            self.best_evaluation = evaluation
+        with self.average.in_place():
+            evaluation = self.dev.evaluate()
+            score = evaluation.metrics[self.config.task.metric]
+            progress.evaluated_step = progress.step
+            progress.stale_evaluations += 1
+            if progress.best_score is None or score > progress.best_score:
+                self.world.on_main(lambda: self.checkpoints.save_best(progress.step, dict(self._weights)))
+                progress.best_step, progress.best_score, progress.stale_evaluations = progress.step, score, 0
+                self.best_evaluation = evaluation
         self._log({"dev": evaluation.metrics})
         log.info("Update %d of %d: dev %s %.2f", progress.step, self.total, self.config.task.metric, score)
         pruner = self.pruner
@@ -198,13 +204,14 @@ class Trainer:
     def _save(self) -> None:
         self._check_overflows()
         moments, self.progress.scaler = self.optimizer.state()
-        tensors = self._weights() | ({} if self._finished() else moments)
+        tensors = self._weights | self.average.state() | ({} if self._finished() else moments)
         self.world.on_main(lambda: self.checkpoints.save(self.progress, tensors))
 
     def _resume(self) -> None:
         if saved := self.world.on_main(self.checkpoints.newest):
             self.progress, tensors = saved
             self._set_weights(tensors)
+            self.average.restore(tensors)
             self.optimizer.restore({key: tensor for key, tensor in tensors.items() if "/" in key}, self.progress.scaler)
             log.info("Resuming after update %d of %d.", self.progress.step, self.total)
         # Lines logged after the checkpoint are about to be logged again.
@@ -216,13 +223,13 @@ class Trainer:
         step = self.progress.best_step
         if step is not None and step != self.progress.step:
             self._set_weights(self.world.on_main(lambda: self.checkpoints.best(step)))
-
-    def _weights(self) -> Tensors:
-        return dict(self.encoder.network.named_parameters())
+        else:
+            self.average.swap()
+        self._merge_adapters()
 
     @torch.no_grad()
     def _set_weights(self, tensors: Tensors) -> None:
-        for name, parameter in self._weights().items():
+        for name, parameter in self._weights.items():
             parameter.copy_(tensors[name])
 
     def _freeze_unused_weights(self) -> None:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 
 from clue_ft.config import TrainConfig
+from clue_ft.finished import group_by
+from clue_ft.training.methods.layer_decay import rate_factors
 
 _BETAS = (0.9, 0.999)
 
@@ -21,10 +23,16 @@ class Optimizer:
     def __init__(self, network: torch.nn.Module, settings: TrainConfig, scaler: Any) -> None:
         self._settings, self._scaler = settings, scaler
         self._parameters = {name: value for name, value in network.named_parameters() if value.requires_grad}
+        factors = rate_factors(self._parameters, settings.layer_decay)
         # Biases and norms are the one-dimensional weights, under whatever name a family gives them.
+        alike = group_by(self._parameters, lambda name: (self._parameters[name].ndim > 1, factors[name]))
         groups = [
-            {"params": [p for p in self._parameters.values() if p.ndim > 1], "weight_decay": settings.weight_decay},
-            {"params": [p for p in self._parameters.values() if p.ndim <= 1], "weight_decay": 0.0},
+            {
+                "params": [self._parameters[name] for name in names],
+                "weight_decay": settings.weight_decay * decays,
+                "factor": factor,
+            }
+            for (decays, factor), names in alike.items()
         ]
         self._adam: Any = torch.optim.AdamW(groups, betas=_BETAS, eps=settings.adam_epsilon, fused=True)
 
@@ -36,7 +44,7 @@ class Optimizer:
         if not self._settings.bias_correction:
             rate *= (1 - _BETAS[0] ** (step + 1)) / math.sqrt(1 - _BETAS[1] ** (step + 1))
         for group in self._adam.param_groups:
-            group["lr"] = rate
+            group["lr"] = rate * group["factor"]
         if self._scaler is not None:
             self._scaler.unscale_(self._adam)
         norm = torch.nn.utils.get_total_norm([p.grad for p in self._parameters.values() if p.grad is not None])

@@ -31,8 +31,8 @@ task:
   metric: accuracy
   heads:
     prompt:
-      template: "{text}？{mask}，{pair}"
-      words: [是的, 也许, 不是]
+      template: "{text}，{mask}，{pair}"
+      words: [所以, 而且, 但是]
   published_source: PaddleNLP, dev, best of a grid
   published:
     bert-base: 80.97

@@ -32,8 +32,8 @@ task:
   metric: accuracy
   heads:
     prompt:
-      template: "{text}？{mask}，{pair}"
-      words: [是的, 也许, 不是]
+      template: "{text}，{mask}，{pair}"
+      words: [所以, 而且, 但是]
   stale_names: [ocnli_predict.json, OCNLI_50k.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

@@ -155,10 +155,14 @@ def _model_labels(configs: Sequence[Repeats]) -> Iterator[str]:
     names: dict[str, str] = {}
     for config in configs:
         names.setdefault(config.best.checkpoint, config.model)
-    holders = Counter(names.values())
+    # Each task has a checkpoint of its own after a first stage, and those still make one row.
+    staged = {
+        c.best.checkpoint: c.task for c in configs if c.best.config["train.tapt"] or c.best.config["train.transfer"]
+    }
+    holders = Counter((name, staged.get(checkpoint)) for checkpoint, name in names.items())
     for run in (config.best for config in configs):
         name, layers = names[run.checkpoint], run.result["num_layers"]
-        name += f" @{run.checkpoint[:6]}" if holders[name] > 1 else ""
+        name += f" @{run.checkpoint[:6]}" if holders[name, staged.get(run.checkpoint)] > 1 else ""
         yield f"{name} ({layers} layer{'s' * (layers > 1)})" if layers else name
 
 

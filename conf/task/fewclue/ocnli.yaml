@@ -33,8 +33,8 @@ task:
   metric: accuracy
   heads:
     prompt:
-      template: "{text}？{mask}，{pair}"
-      words: [是的, 也许, 不是]
+      template: "{text}，{mask}，{pair}"
+      words: [所以, 而且, 但是]
   stale_names: [ocnli_predict.json]
 
 # A usual recipe for few examples, not a tuned one.

@@ -1,0 +1,102 @@
+"""More pretraining on a task's own training text, with jieba's words masked whole."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModel
+
+from clue_ft.data.examples import Example, texts
+from clue_ft.data.segmenter import segment
+from clue_ft.encoders.encoder import Encoder
+from clue_ft.encoders.tokenizer import Row, Tokens
+from clue_ft.errors import UserError
+from clue_ft.heads.base import NO_TARGET, Batch, Choices, Feature
+from clue_ft.heads.masked import MaskedHead, at_masks
+from clue_ft.scoring.scores import Scores
+
+_MASKED, _REPLACED = 0.8, 0.1  # of the chosen words, as in BERT; the rest stay as they are
+
+
+@dataclass(slots=True)
+class Passage(Feature):
+    """`target` is the positions to predict and their tokens, once it is masked."""
+
+    words: list[np.ndarray]  # each one's positions in the row
+
+
+@dataclass
+class MlmHead(MaskedHead):
+    _: KW_ONLY
+    share: float = 0.15
+
+    example_types = (tuple,)  # any
+    one_feature_per_example = False
+    cure = "Leave train.tapt out, or use an encoder such as bert-base or lert-base."
+
+    def __post_init__(self) -> None:
+        if type(self.share) is not float or not 0 < self.share < 1:
+            raise UserError(f"head.share={self.share} must lie between 0 and 1.")
+
+    def prepare(self, encoder: Encoder) -> None:
+        """The masked-LM class drops the pretrained pooler, which a classifier on top of this run would miss."""
+        base = encoder.network.base_model
+        if getattr(base, "pooler", False) is None:
+            whole = AutoModel.from_pretrained(encoder.network.name_or_path, dtype=torch.float32, use_kernels=False)
+            for name, part in whole.named_children():
+                if name.startswith("pooler"):
+                    setattr(base, name, part)
+
+    def encode(self, examples: Sequence[Example]) -> list[Feature]:
+        distinct = list(dict.fromkeys(text for example in examples for text in texts(example)))
+        pairs = zip(distinct, self.tokenizer.tokens(distinct), strict=True)
+        return [passage for text, tokens in pairs for passage in self._passages(text, tokens)]
+
+    def vary(self, features: list[Any], random: np.random.RandomState) -> list[Feature]:
+        return [self._masked(passage, random) for passage in features]
+
+    def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
+        width = max(len(feature.target[0]) for feature in features)
+        masks, targets = np.zeros((len(features), width), dtype=int), np.full((len(features), width), NO_TARGET)
+        for row, (positions, tokens) in enumerate(feature.target for feature in features):
+            masks[row], targets[row, : len(tokens)] = np.pad(positions, (0, width - len(positions)), "edge"), tokens
+        inputs = encoder.inputs([feature.rows[0] for feature in features], read=masks)
+        return {"inputs": inputs, "masks": torch.from_numpy(masks), "targets": torch.from_numpy(targets)}
+
+    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
+        return at_masks(network, batch).float()
+
+    def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
+        return Choices(logits, batch["targets"])
+
+    def scores(self, examples: Sequence[Any], features: Sequence[Any], outputs: Sequence[np.ndarray]) -> Scores:
+        raise NotImplementedError("a run of this head has no dev or test split")
+
+    def _passages(self, text: str, tokens: Tokens) -> Iterator[Passage]:
+        template = self.tokenizer.single
+        room = self.max_length - template.size
+        word_of = np.searchsorted([end for _, end in segment(text)], [start for start, _ in tokens.offsets], "right")
+        for begin in range(0, len(tokens.ids), room):
+            part = tokens.ids[begin : begin + room]
+            row = template.fill(part)
+            positions = template.start_of_last(row, len(part)) + np.arange(len(part))
+            yield Passage([row], None, np.split(positions, np.flatnonzero(np.diff(word_of[begin : begin + room])) + 1))
+
+    def _masked(self, passage: Passage, random: np.random.RandomState) -> Passage:
+        """Words in random order, each that still fits the share, and one at least."""
+        (row,), left = passage.rows, max(1, round(self.share * sum(map(len, passage.words))))
+        shuffled, chosen = [passage.words[at] for at in random.permutation(len(passage.words))], []
+        for word in shuffled:
+            if len(word) <= left:
+                chosen.append(word)
+                left -= len(word)
+        ids, chosen = row.ids.copy(), chosen or shuffled[:1]
+        for word, draw in zip(chosen, random.random_sample(len(chosen)), strict=True):
+            if draw < _MASKED:
+                ids[word] = self.tokenizer.mask[0]
+            elif draw < _MASKED + _REPLACED:
+                ids[word] = random.randint(self.tokenizer.stock.vocab_size, size=len(word))
+        positions = np.sort(np.concatenate(chosen))
+        return Passage([Row(ids, row.segments)], (positions, row.ids[positions]), passage.words)
