@@ -28,7 +28,7 @@ def load_inputs(config: Config) -> Inputs:
     splits = {name: split for name in names if (split := _load(config, name))}
     if not splits:
         raise UserError("All splits are skipped, so there is nothing to do.")
-    teachers = _find_teachers(config, Path(config.train.teacher)) if config.train.teacher else []
+    teachers = _find_teachers(config, Path(config.train.teacher), splits.get("train")) if config.train.teacher else []
     checkpoint = checkpoints.locate(config.model)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
     fingerprints["model"] = checkpoints.fingerprint(checkpoint)
@@ -39,18 +39,21 @@ def load_inputs(config: Config) -> Inputs:
     return Inputs(splits, checkpoint, fingerprints, teachers)
 
 
-def _find_teachers(config: Config, place: Path) -> list[RunFolder]:
+def _find_teachers(config: Config, place: Path, train: Split | None) -> list[RunFolder]:
     """A run, or the task's runs below a folder. Students among those are left out, or each would teach itself."""
     runs = read_runs([place])
     own = [run for run in runs if run.task == config.task.name and run.result["head"] != "mlm"]
     own = [run for run in own if run.split == config.data.split and (len(runs) == 1 or not run.config["train.teacher"])]
+    if len(runs) > 1 and train and not config.task.source.archive:  # all of a user's tasks may be called custom
+        own = [run for run in own if run.fingerprint("train") == train.fingerprint]
     if not own or config.head["name"] == "mlm":
         raise UserError(
             f"train.teacher={place} holds no run that can teach this one. It needs the same task and split."
         )
     for run in own:
-        if run.config["task.labels"] != config.task.labels:
-            raise UserError(f"The teacher {run.folder.path} has other labels than this run.")
+        kind = run.config["task.labels"], run.config["task.answer"], "task.fields.pair" in run.config
+        if kind != (config.task.labels, config.task.answer, "pair" in config.task.fields):
+            raise UserError(f"The teacher {run.folder.path} has other labels or other inputs than this run.")
     return [run.folder for run in own]
 
 

@@ -112,7 +112,7 @@ GOOD = dumps(titles(SIMPLIFIED)[0])
         (
             "cmrc",
             json.dumps(squad("甲", "乙", "FAKE_ANSWER_1", -1), indent=1),
-            "line 12: FAKE_ANSWER_1 is a placeholder",
+            "line 13: FAKE_ANSWER_1 is a placeholder",
         ),
         ("cmrc", lines([squad("甲", "乙", "甲", 0)] * 2), "line 2: Q0 occurs twice"),
         (

@@ -82,6 +82,27 @@ def test_a_tsv_keeps_quotes_that_are_not_quoting(tmp_path):
         assert [example.text for example in own(file)[2]] == texts
 
 
+def test_stray_quotes_do_not_swallow_rows_unnoticed(tmp_path):
+    rows = '文本,标签\n"开头,好\n中间,差\n5寸",好\n末尾,差\n'
+    assert len(own(write(tmp_path / "a.tsv", "标题\n" + rows.replace(",", "\t")))[2]) == 4
+    file = write(tmp_path / "a.csv", rows)
+    assert read_split(own(file)[0], [file], True).repairs == {
+        "quoted cells that seem to hold whole rows, first on line 2": 1
+    }
+
+
+def test_numbered_columns_are_for_the_file_without_a_header_alone(tmp_path):
+    task, _, examples = own(write(tmp_path / "a.tsv", "甲\t问题\n乙\tA\n丙\t问题\n"), text="1", label="2")
+    assert len(examples) == 3
+    for content in ("id,text\n7,丁\n", "评分,类别,评论\n1,好,丁\n", lines([{"id": 7, "text": "丁"}])):
+        assert read_split(task, [write(tmp_path / "new.csv", content)], False).examples[0].text == "丁"
+
+
+def test_a_known_tasks_other_fields_are_ignored(tmp_path):
+    record = {"sentence": "好", "category": "甲", "score": 1, "label": "100", "labels": [], "text": "乙"}
+    assert read("tnews", write(tmp_path / "a.json", lines([record]))).examples == [TextExample(0, "好", label="100")]
+
+
 def test_a_workbooks_numbers_are_read_as_shown(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["说明"])
@@ -97,6 +118,9 @@ def test_a_workbooks_numbers_are_read_as_shown(tmp_path):
     [
         ("句子1,句子2,标签\n甲,乙,+\n丙,丁,-\n", "classification", {"text": "甲", "pair": "乙", "label": "+"}),
         ("编号,文本,评分\na1,甲,1\na2,乙,3\na3,丙,5\n", "classification", {"id": "a1", "label": "1"}),
+        ("文本,标签\n甲,1.0\n乙,1\n丙,0\n", "classification", {"label": "1"}),
+        ("data,label\n甲,1\n乙,0\n", "classification", {"text": "甲"}),
+        (lines([{"context": "甲乙", "question": "问", "answers": [{"text": "乙"}]}]), "span", {"span": (1, 2)}),
         ("文本;分数\n甲;3,5\n乙;1\n丙;2\n", "regression", {"label": 3.5}),
         ("text_a,text_b,score\n甲,乙,5\n丙,丁,0\n甲,丁,2\n", "regression", {"label": 5.0}),
         ("文章,问题,答案\n小镇建于1902年,何时？,1902年\n", "span", {"span": (4, 9), "answers": ("1902年",)}),
@@ -133,6 +157,8 @@ def test_a_head_or_a_column_can_be_named(tmp_path):
     file = write(tmp_path / "a.csv", "标题,正文,星级\n甲,一,1\n乙,二,5\n")
     assert own(file, "regression", text="正文", label="星级")[2][1] == TextExample(1, "二", label=5.0)
     assert own(file, text="1", pair="2", label="3")[2][1] == TextExample(1, "乙", "二", label="5")
+    letters = write(tmp_path / "c.csv", "a,b,label\n甲,乙,0\n丙,丁,1\n")
+    assert own(letters, text="a", pair="b")[2][0] == TextExample(0, "甲", "乙", label="0")
     bare = write(tmp_path / "b.tsv", "好\t甲\n差\t乙\n")
     assert [(e.text, e.label) for e in own(bare, text="2", label="1")[2]] == [("甲", "好"), ("乙", "差")]
 
@@ -160,6 +186,13 @@ def test_a_head_or_a_column_can_be_named(tmp_path):
         ("a.csv", "问题,A,B,C,答案\n问,甲,,丙,C\n", "line 2: the cell under 'B' is empty"),
         ("a.xlsx", [["文本", "标签"], ["一", "好"], [], ["二"]], "sheet 'Sheet', row 4: the cell under '标签'"),
         ("a.xlsx", "文本,标签\n", "as a workbook"),
+        ("a.csv", "text,score\n" + "甲,0\n乙,3\n丙,5\n" * 3 + "丁,N/A\n", "line 11: 'score' should be a number"),
+        ("a.csv", "text,label\n北,B-LOC\n京,I-LOC\n", "line 2: .* looks like a tagging"),
+        (
+            "a.json",
+            lines([{"text": "北京", "label": [{"start": 0, "end": 1, "type": "地", "entity": "北京"}]}]),
+            "has '北' at",
+        ),
         ("a.xls", "", "Save it as .xlsx"),
         ("a.parquet", "文本,标签\n", "as Parquet"),
         ("a.bio", "北 B-地\n京\n", "line 2: the line should hold a token"),
@@ -193,6 +226,9 @@ MENTIONS = (Mention(0, 2, "人", "李明"), Mention(3, 5, "地", "北京"), Ment
     [
         ("a.txt", "-DOCSTART- O\n\n李 B-人\n明 I-人\n在 O\n北 B-地\n京 I-地\n市 B-地\n\n\n"),
         ("a.tsv", "李\tB-人\r\n明\tE-人\r\n在\tO\r\n北\tB-地\r\n京\tE-地\r\n市\tS-地"),
+        ("a.tsv", "word\ttag\n# id = 1\n1\t李明\tS-人\n2\t在\tO\n3\t北京\tS-地\n4\t市\tS-地\n"),
+        ("a.tsv", "text\tlabel\n李明在北京市\tB-人 I-人 O B-地 I-地 B-地\n"),
+        ("a.json", dumps({"data": [{"tokens": ["李明", "在", "北京", "市"], "tags": ["B-人", "O", "B-地", "B-地"]}]})),
         ("a.conll", "李明 NR B-人\n在 P O\n北京 NR I-地\n市 NN B-地\n"),
         ("a.jsonl", lines([{"tokens": ["李明", "在", "北京", "市"], "ner_tags": ["U-人", "O", "U-地", "U-地"]}])),
         ("a.jsonl", lines([{"text": "李明在北京市", "label": [[3, 5, "地"], [0, 2, "人"], [5, 6, "地"]]}])),
@@ -244,6 +280,8 @@ def test_nothing_is_held_out_where_dev_is_given_or_skipped(tmp_path):
     st.lists(st.text('甲a1 ,;|"\t\n\r', min_size=1).filter(str.strip), min_size=2, max_size=5), st.sampled_from(",;\t")
 )
 def test_any_text_survives_a_table(tmp_path_factory, texts, delimiter):
+    # In a TSV, a quoted cell with tabs and line ends cannot be told from rows between two stray quotes.
+    texts = [text.replace("\t", "|") if delimiter == "\t" and {"\r", "\n"} & set(text) else text for text in texts]
     rows = [("文本", "标签"), *((text, "好差"[row % 2]) for row, text in enumerate(texts))]
     file = save(tmp_path_factory.getbasetemp() / "any.csv", delimited(rows, delimiter))
     assert [example.text for example in own(file)[2]] == texts

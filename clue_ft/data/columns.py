@@ -50,11 +50,13 @@ def is_obvious(name: str) -> bool:
 class Fields:
     """A file's fields. Those that the task names come first, and then those whose names are obvious."""
 
-    def __init__(self, records: Sequence[Node], task: TaskConfig, can_be_set: bool) -> None:
+    def __init__(self, records: Sequence[Node], task: TaskConfig, can_be_set: bool, as_typed: bool = False) -> None:
+        """`as_typed` says that the task's names were typed for this very file, so that a number counts its columns."""
         seen = records[:_RECORDS_SEEN]
         self.names = list(dict.fromkeys(name for record in seen for name in record.fields()))
         self._first, self._wanted, self._can_be_set = seen[:1], task.fields, can_be_set
         self._is_own = not task.source.archive
+        self._by_number = as_typed or not any(map(is_obvious, self.names))
 
     def find(self, role: str) -> list[str]:
         """The names to look under, or none."""
@@ -72,16 +74,16 @@ class Fields:
         first = self.named("text")
         if not first and (is_pair or not self._obvious("pair", "pair")):
             first = self._obvious("first", "text")
-        taken = {*second, *self.find("label"), *self.find("id")}
-        rest = [name for name in self.names if name not in taken and not name.isdecimal()]
-        # Where all else is accounted for, whatever is left is the text.
-        left = rest if len(rest) == 1 and (self._is_own or not self._can_be_set) else []
-        only = self.names if len(self.names) == 1 and not is_pair else []
-        return first or self._obvious("text", "text") or left or only or self._lack("text"), second
+        return first or self._obvious("text", "text") or self._left_over(second) or self._lack("text"), second
+
+    def unused_texts(self, used: Iterable[str]) -> list[str]:
+        """Columns that sound as if they could be the other half of a pair."""
+        halves = {"answer", "答案", "回答", *" ".join(_NAMES["text"] + _NAMES["context"]).split()}
+        return [name for name in self.names if plain(name) in halves and name not in used]
 
     def options(self) -> list[str]:
         """One field that holds a list, or a field for each option; none if there is neither."""
-        lettered = {name: m[1] or m[2] for name in self.names if (m := _OPTION.fullmatch(plain(name)))}
+        lettered = {name: m[1] or m[2] for name in self._free("options") if (m := _OPTION.fullmatch(plain(name)))}
         in_order = sorted(lettered, key=lambda name: lettered[name].zfill(2))
         return self.named("options") or self._obvious("options", "options") or in_order * (len(in_order) > 1)
 
@@ -95,18 +97,27 @@ class Fields:
     def _called(self, name: str) -> list[str]:
         if name in self.names:
             return [name]
-        if name.isdecimal() and not self._has_obvious_names():
+        if name.isdecimal() and self._by_number:
             return self.names[int(name) - 1 : int(name)]
         return [other for other in self.names if plain(other) == plain(name)][:1]
 
-    def _has_obvious_names(self) -> bool:
-        """A task that counts its own files' columns does not count those of a file that names them."""
-        return not self._is_own and any(map(is_obvious, self.names))
+    def _free(self, role: str) -> list[str]:
+        others = {name for other in self._wanted if other != role for name in self.named(other)}
+        return [name for name in self.names if name not in others]
+
+    def _left_over(self, second: list[str]) -> list[str]:
+        """Where all else is accounted for, whatever is left is the text."""
+        if len(self.names) == 1 and not second:
+            return self.names
+        taken = " ".join(_NAMES["label"] + _NAMES["id"]).split()
+        rest = [n for n in self._free("text") if plain(n) not in taken and n not in second and not n.isdecimal()]
+        return rest if len(rest) == 1 and (self._is_own or not self._can_be_set) else []
 
     def _obvious(self, kind: str, role: str) -> list[str]:
-        others = {name for other in self._wanted if other != role for name in self.named(other)}
+        if kind in self.names and not self._is_own:
+            return [kind]
         for group in _NAMES[kind]:
-            found = [name for name in self.names if plain(name) in group.split() and name not in others]
+            found = [name for name in self._free(role) if plain(name) in group.split()]
             if len(found) > 1 and role != "id":
                 raise self._error(f"could have {_what(role)} under {' or '.join(map(repr, found))}", role)
             if found:

@@ -1,6 +1,7 @@
 """What kind of task a user's training file is, written into the config as a task's YAML would have it."""
 
 import logging
+import re
 from collections import Counter
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,7 +15,7 @@ from clue_ft.data.readers import is_nested, option_style
 from clue_ft.data.reading import NO_AGREEMENT, Reading
 from clue_ft.data.records import Node, as_number
 from clue_ft.data.splits import read_split
-from clue_ft.data.tagged import holds_tags, line_layout
+from clue_ft.data.tagged import conllu_column, holds_tags, line_layout
 from clue_ft.errors import UserError, some
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,12 @@ def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
 def describe(task: TaskConfig, file: Path, head: str) -> tuple[TaskConfig, str]:
     """The task that `file` holds, and the head for it. A head other than `auto` says which kind it is."""
     asked = None if head == AUTO else head if head in _KINDS else "classification"
-    records = [] if line_layout(file) else Reading(task, labelled=True).records(file)
+    layout = line_layout(file)
+    if layout == "conllu" and "label" in task.fields and not conllu_column(task):
+        raise UserError(f"For {file}, data.columns.label is one of upos, xpos and {WORD}.")
+    records = [] if layout else Reading(task, labelled=True).records(file)
     is_flat = bool(records) and isinstance(records[0].value, dict) and not is_nested(records[0])
-    fields = Fields(records, task, can_be_set=True) if is_flat else None
+    fields = Fields(records, task, can_be_set=True, as_typed=True) if is_flat else None
     if fields:
         fields.check_named()
         kind = asked or _kind(records, fields)
@@ -52,6 +56,9 @@ def describe(task: TaskConfig, file: Path, head: str) -> tuple[TaskConfig, str]:
     task = replace(task, reader=reader, answer=answer, metric=metric if task.metric == AUTO else task.metric)
     if fields:
         task.fields = _columns(kind, fields)
+    if fields and reader == "texts" and "pair" not in task.fields:
+        for name in fields.unused_texts([name for names in task.fields.values() for name in names]):
+            log.warning("The column %r is not used. If it is a second text, set data.columns.pair=%s.", name, name)
     if kind == "classification":
         _find_classes(task, [record.field(*task.fields["label"]) for record in records])
     elif kind == "regression":
@@ -67,22 +74,22 @@ def describe(task: TaskConfig, file: Path, head: str) -> tuple[TaskConfig, str]:
 
 
 def _kind(records: list[Node], fields: Fields) -> str:
-    if fields.options():
+    if fields.options() and not fields.named("text"):
         return "choice"
     if not fields.find("label"):
         fields.texts(is_pair=False)  # of two faults, a user looks for the text's first
     names = fields.need("label")
     answers = [record.field(*names) for record in records]
-    if all(map(holds_tags, answers[:20])):
-        return "tagging"
     if not fields.named("text") and fields.find("question") and fields.find("context"):
         contexts = (record.field(*fields.find("context")).text() for record in records)
         inside = [not isinstance(a.value, str) or a.label() in text for a, text in zip(answers, contexts, strict=True)]
         if plain(names[0]) in ("answer", "answers", "答案") or (all(inside) and len({a.shown() for a in answers}) > 2):
             return "span"
-    numbers = {as_number(answer.value) for answer in answers}
-    values = {number for number in numbers if number is not None}
-    if len(values) > 2 and (None not in numbers or len(values) > _MANY_VALUES):
+    if all(map(holds_tags, answers[:20])):
+        return "tagging"
+    numbers = [number for answer in answers if (number := as_number(answer.value)) is not None]
+    values = set(numbers)
+    if len(values) > 2 and len(numbers) >= 0.8 * len(answers):  # a stray N/A is then reported with its line
         are_fractions = any(not value.is_integer() for value in values)
         are_scattered = len(values) > max(_MANY_VALUES, len(answers) / 2)
         if are_fractions or are_scattered or plain(names[0]) in _SCORE_NAMES:
@@ -109,6 +116,14 @@ def _find_classes(task: TaskConfig, answers: list[Node]) -> None:
     counts = Counter(answer.label() for answer in answers)
     if counts.keys() - {NO_AGREEMENT} == _NLI_LABELS:
         del counts[NO_AGREEMENT]
+    for label in [label for label in counts if label.endswith(".0") and label[:-2] in counts]:
+        counts[label[:-2]] += counts.pop(label)
+    tag = next((answer for answer in answers if re.match(r"(\[.*')?[BI]-\w", answer.label())), None)
+    if tag and any(label.startswith(("I-", "[")) for label in counts) and not task.labels:
+        raise tag.error(
+            f"{tag.shown()} looks like a tagging. Save it as BIO: a token and its tag a line, "
+            "and an empty line after each sentence."
+        )
     task.labels = task.labels or sorted(counts, key=lambda label: (as_number(label) or 0, label))
     task.typed_as = None if any(isinstance(answer.value, str) for answer in answers) else "json"
     file = answers[0].document

@@ -137,7 +137,8 @@ READERS: dict[str, Callable[[Readable, Reading], Iterator[Example]]] = {
 
 
 def is_nested(record: Node) -> bool:
-    return record.get("data", "paragraphs", "qas") is not None
+    inner = record.get("paragraphs", "qas", "data")
+    return inner is not None and isinstance(inner.value, list)
 
 
 def option_names(options: Sequence[str], style: str | None) -> list[str]:

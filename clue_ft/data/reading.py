@@ -44,6 +44,7 @@ class Reading:
             self.last_records = read_table(file, self.task.fields, self.repairs)
         else:
             self.last_records = Document(str(file), read_text(file)).records()
+        self.last_records = _unwrapped(self.last_records)
         return self.last_records
 
     def fields(self, records: list[Node]) -> Fields:
@@ -92,3 +93,11 @@ class Reading:
             cure = "" if self.task.source.archive else " To add one that train lacks, list them all in task.labels."
             raise node.error(f"{shown} is not a label of {self.task.name}: use {some(self.task.labels, 15)}.{cure}")
         return label
+
+
+def _unwrapped(records: list[Node]) -> list[Node]:
+    """Some exports put their records in one object, as {"data": [...]}. SQuAD's articles are left as they are."""
+    inner = records[0].value.get("data") if len(records) == 1 and isinstance(records[0].value, dict) else None
+    if isinstance(inner, list) and inner and isinstance(inner[0], dict) and not inner[0].keys() & {"paragraphs", "qas"}:
+        return records[0].field("data").items()
+    return records

@@ -63,7 +63,7 @@ def read_table(file: File, wanted: dict[str, list[str]], repairs: Counter[str]) 
         raise UserError(f"Cannot read {file}: {ending} is not supported. Save it as .xlsx or .csv.")
     if ending == ".parquet":
         return _read_parquet(file)
-    sheet, rows = _read_workbook(file, names) if ending in _WORKBOOKS else _read_delimited(file, names)
+    sheet, rows = _read_workbook(file, names) if ending in _WORKBOOKS else _read_delimited(file, names, repairs)
     if not rows:
         raise UserError(f"{file} is empty.")
     place = _find_header(rows, names)
@@ -108,10 +108,19 @@ def _find_header(rows: list[Row], names: list[str]) -> int | None:
     for at, row in enumerate(rows[:_HEADER_WITHIN]):
         known, width = _known_cells(row, names), sum(cell is not None for cell in row.cells)
         is_title = width == 1 and _usual_width(rows) > 2
-        if (known > 1 or (known and width > widest and not is_title)) and (known, width) > best:
+        stands_out = known and width > widest and not is_title and not _is_a_label(row, rows[at + 1 :], names)
+        if (known > 1 or stands_out) and (known, width) > best:
             best, place = (known, width), at
         widest = max(widest, width)
     return place
+
+
+def _is_a_label(row: Row, below: list[Row], names: list[str]) -> bool:
+    """Whether the row's one known name is only a value of its column, as the class A or 问题 would be."""
+    at, cell = next((at, cell) for at, cell in enumerate(row.cells) if _known_cells(Row(0, [cell]), names))
+    is_letter = re.fullmatch("[A-Ha-h]", cell) and cell not in names
+    recurs = any(other.cells[at : at + 1] == [cell] and other.cells != row.cells for other in below[:200])
+    return any(name.isdecimal() for name in names) and bool(is_letter or recurs)
 
 
 def _usual_width(rows: list[Row]) -> int:
@@ -130,7 +139,7 @@ def _column_names(header: list[Any]) -> list[str]:
     return names
 
 
-def _read_delimited(file: File, names: list[str]) -> tuple[Sheet, list[Row]]:
+def _read_delimited(file: File, names: list[str], repairs: Counter[str]) -> tuple[Sheet, list[Row]]:
     sheet, text, ending = Sheet(str(file), ""), read_text(file).removesuffix("\x1a"), file.suffix.lower()
     text = re.sub(r"(?<=\n)\ufeff", "", text)  # joined files leave byte-order marks inside
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT_CHARACTERS + 1))
@@ -138,16 +147,28 @@ def _read_delimited(file: File, names: list[str]) -> tuple[Sheet, list[Row]]:
         text, delimiter = text[hint.end() :], hint[1]
     else:
         delimiter = _choose_delimiter(text[:100_000], names, "," if ending == ".csv" else "\t")
-    if delimiter != "\t":
-        return sheet, list(_split(text, delimiter, sheet, quoted=True))
-    # Spreadsheets quote in a TSV, and most other programs write a quotation mark as it is.
-    literal = list(_split(text, delimiter, sheet, quoted=False))
     try:
-        quoted = list(_split(text, delimiter, sheet, quoted=True))
+        rows = list(_split(text, delimiter, sheet, quoted=True))
     except UserError:
-        return sheet, literal
-    is_regular = len({len(row.cells) for row in literal}) == 1
-    return sheet, literal if is_regular and len(quoted) < len(literal) else quoted
+        if delimiter != "\t":
+            raise
+        rows = None
+    # Spreadsheets quote in a TSV, and most other programs write a quotation mark as it is.
+    merged = [row for row in rows or () if _looks_merged(row, delimiter)]
+    if rows is None or (delimiter == "\t" and merged):
+        literal = list(_split(text, delimiter, sheet, quoted=False))
+        if rows is None or max(len(row.cells) for row in literal) <= max(len(row.cells) for row in rows):
+            repairs.update(f"quotation marks read as text, first on line {row.number}" for row in merged[:1])
+            return sheet, literal
+    if merged:
+        repairs[f"quoted cells that seem to hold whole rows, first on line {merged[0].number}"] += len(merged)
+    return sheet, rows
+
+
+def _looks_merged(row: Row, delimiter: str) -> bool:
+    """Two stray quotation marks make one cell of the rows between them, each of whose lines is then a full row."""
+    lines = re.split(r"[\r\n]+", delimiter.join(cell or "" for cell in row.cells))
+    return len(lines) > 1 and all(line.count(delimiter) >= len(row.cells) - 1 > 0 for line in lines)
 
 
 def _choose_delimiter(sample: str, names: list[str], usual: str) -> str:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from clue_ft.config import TaskConfig
+from clue_ft.data.columns import is_obvious
 from clue_ft.data.examples import WORD, Example, Mention, Mentions, Span, TaggedExample
 from clue_ft.data.reading import Readable, Reading
 from clue_ft.data.records import Document, Node
@@ -28,7 +30,9 @@ def read_tagged(file: Readable, reading: Reading) -> Iterator[Example]:
     assert not isinstance(file, Document)
     sheet = Sheet(str(file), "")
     for is_blank, lines in groupby(enumerate(_lines(read_text(file)), 1), lambda line: not line[1].strip()):
-        sentence = [] if is_blank else [line for line in lines if not line[1].startswith("-DOCSTART-")]
+        sentence = [] if is_blank else list(lines)
+        if layout == "bio":
+            sentence = _without_numbers([line for line in sentence if not _is_remark(*line)])
         if sentence:
             yield from (_read_conllu if layout == "conllu" else _read_bio)(sentence, sheet, reading)
 
@@ -43,6 +47,9 @@ def line_layout(file: Readable) -> str | None:
     lines = [line for line in _lines(read_text(file)[:50_000])[:_LINES_SEEN] if line.strip()]
     if any(line.startswith("1\t") and line.count("\t") == _CONLLU_WIDTH - 1 for line in lines):
         return "conllu"
+    if lines and _is_remark(1, lines[0]) and any(sum(map(_is_tag, line.split())) > 2 for line in lines):
+        return None  # a header, and a text with all its tags in each row
+    lines = [line for number, line in enumerate(lines, 1) if not _is_remark(number, line)]
     tagged = [(m[1], m[2]) for line in lines if (m := _TOKEN_AND_TAG.fullmatch(line)) and _TAG.fullmatch(m[2])]
     # A table of whole texts with the classes B and S is no tagging.
     is_bio = len(tagged) > 0.8 * len(lines) and sum(len(token) for token, _ in tagged) < 6 * len(tagged)
@@ -63,10 +70,36 @@ def _lines(text: str) -> list[str]:
     return re.split(r"\r\n|\n|\r", text)
 
 
+def _is_tag(text: str) -> bool:
+    return bool(_TAG.fullmatch(text))
+
+
+def _is_remark(number: int, line: str) -> bool:
+    """A header, a comment, or CoNLL's mark between documents."""
+    cells = line.split()
+    is_header = number == 1 and len(cells) > 1 and (is_obvious(cells[-1]) or cells[-1].lower() in ("tag", "ner"))
+    return line.startswith("-DOCSTART-") or ((is_header or line.startswith("# ")) and not _is_tag(cells[-1]))
+
+
+def _without_numbers(lines: list[Line]) -> list[Line]:
+    """Drops a first column that counts the sentence's tokens."""
+    cells = [line.split() for _, line in lines]
+    counted = [[str(first + at) for at in range(len(cells))] for first in (0, 1)]
+    if all(len(own) > 2 for own in cells) and [own[0] for own in cells] in counted:
+        return [(number, line.split(maxsplit=1)[1]) for number, line in lines]
+    return lines
+
+
+def conllu_column(task: TaskConfig) -> str | None:
+    """Which of upos, xpos and word the task asks for, if any."""
+    asked = (name.lower() for name in task.fields.get("label", []))
+    return next((name for name in asked if name in (*_CONLLU_COLUMNS, WORD)), None)
+
+
 def _read_conllu(lines: list[Line], sheet: Sheet, reading: Reading) -> Iterator[Example]:
     """The words' own spaces are kept where `# text` shows them. Without it the words are run together."""
     comments = {m[1]: m[2] for _, line in lines if (m := re.fullmatch(r"#\s*(\w+)\s*= ?(.*)", line))}
-    kind = next((name for name in reading.task.fields.get("label", []) if name in (*_CONLLU_COLUMNS, WORD)), "upos")
+    kind = conllu_column(reading.task) or "upos"
     words, labels = [], []
     for number, line in lines:
         cells, node = line.split("\t"), Node(line, sheet, number)
@@ -151,7 +184,7 @@ def _listed_mention(item: Node, text: str) -> tuple[Mention, Node]:
     elif len(parts := item.items()) != 3:
         raise item.error(f"a mention should be [start, end, label], not {item.shown()}.")
     start, end = parts[0].integer(), parts[1].integer()
-    said = item.get("text") if isinstance(item.value, dict) else None
+    said = item.get("text", "entity", "word", "mention") if isinstance(item.value, dict) else None
     return Mention(start, end, parts[2].label(), said.text() if said else text[start:end]), item
 
 
