@@ -78,7 +78,8 @@ def is_sweep(overrides: Sequence[str]) -> bool:
 def to_config(composed: DictConfig) -> Config:
     if OmegaConf.is_missing(composed.task, "name"):
         raise UserError(f"Name a task, as in `clue-ft task=cmrc`. The tasks are {', '.join(catalog.options('task'))}.")
-    settings = OmegaConf.merge(composed, composed.per_task.get(composed.task.name, {}))
+    name = composed.task.name
+    settings = OmegaConf.merge(composed, *(composed.per_task.get(key, {}) for key in (name, name.replace("/", "__"))))
     config = cast(Config, OmegaConf.to_object(settings))
     _settle_paths(config)
     _settle_task(config)
@@ -93,7 +94,7 @@ def to_config(composed: DictConfig) -> Config:
     # A run saves its config, which should hold neither a whole study's grid nor a database's password.
     config = replace(
         config,
-        per_task={first: config.per_task.get(first, {})} if first else {},
+        per_task={key: own for key, own in config.per_task.items() if key.replace("__", "/") == first},
         tune=TuneConfig(),
         sweep=SweepConfig(config.sweep.keep_weights),
     )
@@ -140,6 +141,9 @@ def _quote(word: str) -> str:
     key, equals, value = word.partition("=")
     if not equals and not word.startswith("~"):
         raise UserError(f"{word!r} is not of the form key=value. If it is part of a path, put the path in quotes.")
+    if key.lstrip("+").startswith("per_task."):  # Hydra's grammar takes no slash in a key with dots
+        key = key.replace("/", "__")
+        word = key + equals + value
     is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""['"]|\$\{""", value)
     if not is_path and _parses(word):
         return word

@@ -48,7 +48,7 @@ def _other_task(config: Config, task: str) -> Config:
         "data": {"dir": config.data.dir, "limit_test": config.data.limit_test},
         "train": _machine(config),
     }
-    return configure(f"task={task}", *["head=prompt"] * prompts, settings=[shared, config.per_task.get(task, {})])
+    return configure(f"task={task}", *["head=prompt"] * prompts, settings=[shared, *config.per_task.values()])
 
 
 def _machine(config: Config) -> dict[str, Any]:

@@ -46,7 +46,9 @@ def test_splits_are_packed_one_by_one_and_reported_together(train, cli, refusal)
 
 def test_test_public_follows_the_test_sets_limit_unless_it_has_its_own(train):
     assert set(train("fewclue/chid", "data.limit_test=0").result()["data"]) == {"train", "dev"}
-    sizes = train("fewclue/chid", "data.limit_test=0", "data.limit_test_public=4").result()["data"]
+    sizes = train("fewclue/chid", "data.limit_test=0", "+per_task.fewclue/chid.data.limit_test_public=4").result()[
+        "data"
+    ]
     assert (sizes["test_public"]["examples"], "test" in sizes) == (4, False)
 
 
