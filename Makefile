@@ -3,7 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 # The release that the tests run on. The package itself accepts any from 2.6: `make TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
+# `make UV=1` installs with uv, in a third of the time. It is not the default, since uv ignores a mirror set for pip.
 BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 
 .PHONY: quickstart test test-slow lint test-wheel test-notebooks
 
@@ -33,6 +35,11 @@ test-notebooks: $(VENV)/.installed
 unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --no-compile "$(TORCH)"
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+ifdef UV
+	$(PIP) --no-deps "$(TORCH)" uv
+	$(BIN)/python -m uv pip install --quiet --editable ".[dev]" || $(PIP) --editable ".[dev]"
+else
+	$(PIP) "$(TORCH)"
+	$(PIP) --editable ".[dev]"
+endif
 	touch $@

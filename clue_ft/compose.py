@@ -30,7 +30,7 @@ _GROUPS = ("task", "model", "head", "tracker", "experiment")
 @contextmanager
 def hydra_session() -> Iterator[None]:
     """Starts Hydra on conf/ and experiments/, and puts its errors in the user's terms."""
-    ConfigStore.instance().store(name="schema", node=Config)
+    ConfigStore.instance().store(name="schema", node=_schema())
     _store_experiments()
     callers_own = GlobalHydra.instance().hydra  # a program that calls `finetune` may be a Hydra application itself
     GlobalHydra.instance().clear()
@@ -41,6 +41,11 @@ def hydra_session() -> Iterator[None]:
         raise _explain(error) from error
     finally:
         GlobalHydra.instance().hydra = callers_own
+
+
+@cache
+def _schema() -> DictConfig:
+    return OmegaConf.structured(Config)
 
 
 @cache

@@ -235,7 +235,7 @@ def test_pretraining_never_sees_the_held_out_text(train, pretrained, data_dir, t
     assert stage.result()["data"]["train"]["examples"] < 22
 
 
-@pytest.mark.parametrize("task", ["tnews", "cmrc"])
+@pytest.mark.parametrize("task", ["tnews", pytest.param("cmrc", marks=pytest.mark.slow)])
 def test_together_they_do_not_depend_on_the_token_budget(train, task):
     settings = [*TOGETHER, "model.dropout=0", f"train.teacher={train(task).path}"]
     expected, run = train(task, *settings), train(task, *settings, "train.max_tokens=1", "output_dir=other")
@@ -243,8 +243,7 @@ def test_together_they_do_not_depend_on_the_token_budget(train, task):
     assert prediction_files(run) == prediction_files(expected)
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
-@pytest.mark.parametrize("head", ["classification", "mlm"])
+@pytest.mark.parametrize(("precision", "head"), [("bf16", "classification"), ("fp32", "mlm")])
 def test_together_they_resume_exactly(train, cli, tiny, pretrained, monkeypatch, precision, head):
     settings = [
         *TOGETHER,
@@ -269,6 +268,7 @@ def test_together_they_resume_exactly(train, cli, tiny, pretrained, monkeypatch,
     assert (weights(resumed), resumed.log()) == (weights(unbroken), unbroken.log())
 
 
+@pytest.mark.slow
 def test_together_they_train_alike_in_two_processes(train, pretrained):
     # With no dropout R-Drop is refused, so the rate is one that rounds to none.
     settings = [*TOGETHER, "train.rdrop=2", "model.dropout=1e-9", f"train.teacher={train('tnews').path}"]

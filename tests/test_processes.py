@@ -17,6 +17,7 @@ from clue_ft.launch import adopt_launcher
 from clue_ft.run_folder import RunFolder, find_runs
 from clue_ft.training.batching import TokenBudget
 from tests.helpers import finish, logged, prediction_files
+from tests.test_methods import TOGETHER
 from tests.test_recovery import RECIPE, stop_at
 
 EXACT = ["model.dropout=0", "train.epochs=2"]
@@ -44,7 +45,9 @@ def assert_same_as_one_process(cli, words, runs):
 
 def test_torchrun_equals_one_process_for_every_head(start, cli, tiny):
     # Batches of 7 leave one example for an epoch's last update, and limit_test=1 gives fewer rows than processes.
-    words = ["-m", "task=tnews,cmrc,c3,chid", "data.limit_test=1,null", *tiny, *EXACT, "train.batch_size=7"]
+    words = ["-m", "task=tnews,cmrc,c3,chid,cluener", *tiny, *EXACT, "train.batch_size=7"]
+    words += [f"+per_task.{task}.data.limit_test=1" for task in ("tnews", "cmrc")]
+    words += [f"+per_task.c3.{setting}" for setting in TOGETHER]
     torchrun = [
         "torch.distributed.run",
         "--nproc-per-node=2",
@@ -52,7 +55,7 @@ def test_torchrun_equals_one_process_for_every_head(start, cli, tiny):
         f"--master-port={free_port()}",
     ]
     finish(start(*torchrun, "-m", "clue_ft", *words, "train.max_tokens=60"))
-    assert_same_as_one_process(cli, words, runs=8)
+    assert_same_as_one_process(cli, words, runs=5)
 
 
 @pytest.mark.slow

@@ -208,7 +208,7 @@ def test_hub_labels_are_decoded_by_name(server, tmp_path):
 
 
 def test_the_hub_cannot_give_chid(server, tmp_path):
-    with pytest.raises(UserError, match="lacks the tags"):
+    with pytest.raises(UserError, match="lacks this task, or the tags"):
         load(tmp_path, "chid")
     assert server.asked == ["/official/chid_public.zip"]
 

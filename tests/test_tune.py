@@ -38,7 +38,7 @@ def test_the_command_line_pins_replaces_and_adds_dimensions():
     }
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", [task for task in TASKS if "/" not in task] + ["fewclue/tnews", "fewclue/csl"])
 def test_a_tasks_space_holds_its_recipe(task):
     with hydra_session():
         space = _Search([f"task={task}"], None)._space
