@@ -65,6 +65,10 @@ class FinishedRun:
         return self.result.get("test_public", {}).get(self.result["metric"])
 
     @property
+    def public_caveat(self) -> str | None:
+        return self.splits.get("test_public", {}).get("unofficial")
+
+    @property
     def split(self) -> str | None:
         return self.config["data.split"]
 
@@ -75,7 +79,7 @@ class FinishedRun:
     @property
     def caveats(self) -> list[str]:
         """Why the dev score is not the task's own metric, from the official train and dev sets in full."""
-        splits = {name: split for name, split in self.splits.items() if name != "test"}
+        splits = {name: split for name, split in self.splits.items() if name in ("train", "dev")}
         reasons = [f"{name}: {split['unofficial']}" for name, split in splits.items() if split["unofficial"]]
         return reasons + [f"metric: {self.result['metric']}"] * (not self.has_usual_metric)
 

@@ -52,7 +52,7 @@ def is_main_process() -> bool:
     return world_size() == 1 or os.environ.get("RANK", "0") == "0"
 
 
-def count_cores() -> int:
+def _count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -117,7 +117,7 @@ def _answer(folder: Path, pruner: "Pruner") -> None:
 
 
 def _start_worker(mailbox: Path, rank: int, count: int, gpus: Sequence[str]) -> subprocess.Popen[bytes]:
-    defaults = {"OMP_NUM_THREADS": str(max(1, count_cores() // count))}
+    defaults = {"OMP_NUM_THREADS": str(max(1, _count_cores() // count))}
     if sys.platform == "linux":
         defaults["GLOO_SOCKET_IFNAME"] = "lo"
     own = {"RANK": str(rank), "WORLD_SIZE": str(count)}

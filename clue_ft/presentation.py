@@ -8,7 +8,7 @@ import numpy as np
 
 from clue_ft.config import TaskConfig
 from clue_ft.data.examples import Answer, BlankExample, ChoiceExample, Example, TextExample, show_mentions, texts
-from clue_ft.data.readers import option_names
+from clue_ft.data.readers import is_nested, option_names
 from clue_ft.data.records import Node
 from clue_ft.leaderboard.formats import as_json
 from clue_ft.scoring.scores import Scores
@@ -35,12 +35,9 @@ def as_table(
     task: TaskConfig, examples: Sequence[Example], scores: Scores, records: Sequence[Node]
 ) -> tuple[list[str], list[list[Any]]]:
     """The input's own columns if it has a record for each example, and then the new ones."""
-    is_flat = len(records) == len(examples) and all(isinstance(record.value, dict) for record in records)
-    given = (
-        [record.value for record in records]
-        if is_flat
-        else [{"id": e.id, "text": "\n".join(texts(e))} for e in examples]
-    )
+    given = [record.value for record in records if isinstance(record.value, dict)]
+    if len(given) != len(examples) or is_nested(records[0]):
+        given = [{"id": example.id, "text": "\n".join(texts(example))} for example in examples]
     added = [
         {"prediction": show_mentions(answer) if isinstance(answer, tuple) else answer}
         | ({} if confidence is None else {"probability": confidence})
@@ -60,17 +57,11 @@ def _predictions(
 ) -> Iterator[tuple[Example, Any, float | None, dict[str, float]]]:
     """Each example, its answer, that answer's probability, and the probability of every label or option."""
     shares = np.exp(scores.log_probabilities()).round(6) if task.answer in ("label", "option", "blank") else None
-    for row, (example, answer, confidence) in enumerate(
-        zip(examples, scores.answers(), scores.confidences(), strict=True)
-    ):
+    confidences = [None if np.isnan(share) else share for share in scores.confidences().round(6).tolist()]
+    for row, (example, answer) in enumerate(zip(examples, scores.answers(), strict=True)):
         names = task.labels if isinstance(example, TextExample) else []
         if isinstance(example, ChoiceExample | BlankExample):
             # Options' texts differ from row to row, and may repeat in one.
             names = option_names(example.options, "letter" if task.typed_as == "text" else task.typed_as)
         each = {} if shares is None else dict(zip(names, shares[row].tolist(), strict=False))
-        yield (
-            example,
-            as_typed(task, example, answer),
-            None if np.isnan(confidence) else round(float(confidence), 6),
-            each,
-        )
+        yield example, as_typed(task, example, answer), confidences[row], each

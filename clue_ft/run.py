@@ -64,12 +64,10 @@ def _execute(
     progress = trainer.fit()
     world.on_main(lambda: predictor.encoder.save(folder.model))
 
-    evaluation = (trainer.best_evaluation or dev.evaluate()) if dev else None
-    public = (
-        DevSet(splits["test_public"].examples, predictor, "test_public").evaluate() if "test_public" in splits else None
-    )
-    test_scores = _predict_test(splits, predictor, public) if "test" in splits else None
-    evaluations = {name: own for name, own in (("dev", evaluation), ("test_public", public)) if own}
+    evaluations = {"dev": trainer.best_evaluation or dev.evaluate()} if dev else {}
+    if "test_public" in splits:
+        evaluations["test_public"] = DevSet(splits["test_public"].examples, predictor, "test_public").evaluate()
+    test_scores = _predict_test(splits, predictor, evaluations.get("test_public")) if "test" in splits else None
 
     def write() -> None:
         for part, own in evaluations.items():
@@ -95,11 +93,9 @@ def _predict_test(splits: dict[str, Split], predictor: Predictor, public: Evalua
     def shown(name: str) -> list[object]:
         return [(example.id, texts(example)) for example in splits[name].examples]
 
-    return (
-        public.scores
-        if public and shown("test") == shown("test_public")
-        else predictor(splits["test"].examples, "test")
-    )
+    if public and shown("test") == shown("test_public"):
+        return public.scores
+    return predictor(splits["test"].examples, "test")
 
 
 def _updates(config: Config, inputs: Inputs, predictor: Predictor, folder: RunFolder) -> Updates:

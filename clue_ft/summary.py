@@ -11,7 +11,13 @@ def summarize(folder: RunFolder) -> str:
     result = run.result
     rows = [("dev", _listed(result["dev"]) or "skipped")]
     if public := result.get("test_public"):
-        rows.append(("public", f"{_listed(public)} on the labelled test set"))
+        rows.append(
+            (
+                "public",
+                f"{_listed(public)} on the labelled test set"
+                + (f" ({run.public_caveat})" if run.public_caveat else ""),
+            )
+        )
     if baselines := result.get("baselines"):
         rows.append(("baselines", _listed(baselines)))
     if result["majority"] is not None:
@@ -51,7 +57,7 @@ def compare(folders: list[RunFolder]) -> str:
             *([run.public_score] if has_public else []),
             run.result["majority"],
             _published(run),
-            "limited or unofficial" if _caveats(run) else "",
+            "limited or unofficial" if _caveats(run) or run.public_caveat else "",
             run.folder.path.name,
         )
         for group, settings in swept.items()

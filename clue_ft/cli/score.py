@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from clue_ft.catalog import load_task
 from clue_ft.cli.options import add_data_dir, path
-from clue_ft.config import AUTO, DataConfig
-from clue_ft.data.own import describe
+from clue_ft.config import AUTO, DataConfig, TaskConfig
+from clue_ft.data.own import describe, with_columns
 from clue_ft.data.splits import load_split
 from clue_ft.errors import UserError
 from clue_ft.leaderboard.gold import answers_for
@@ -24,25 +24,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    run, data, part = RunFolder(arguments.predictions.parent), DataConfig(dev_file=arguments.gold), "dev"
-    config = run.config() if run.finished and run.config_file.is_file() else None
-    if config and config.task.name == arguments.task and not config.task.source.archive:
-        task = config.task  # a user's own is described nowhere else
-    elif (task := load_task(arguments.task)).reader == AUTO:
-        if not arguments.gold:
-            raise UserError(
-                f"Name the labelled file with --gold, or leave {arguments.predictions} in its run's folder."
-            )
-        task = describe(task, path(arguments.gold), AUTO)[0]
-    if config and not arguments.gold:
-        for own in ("dev", "test_public"):
-            if arguments.predictions == run.predictions_file(own):
-                data, part = config.data, own  # the run may have used a sample, or a file of its own
-                task = replace(task, fields=task.fields | config.task.fields)
-    if arguments.split:
-        data, part = (
-            (data, "test_public") if arguments.split == "test_public" else (replace(data, split=arguments.split), part)
-        )
+    run = RunFolder(arguments.predictions.parent)
+    task, data, part = _task(arguments, run), DataConfig(dev_file=arguments.gold), "dev"
+    own_parts = {run.predictions_file(name): name for name in ("dev", "test_public")}
+    if arguments.predictions in own_parts and run.finished and not arguments.gold:
+        data, part = run.config().data, own_parts[arguments.predictions]  # it may have used a sample, or its own file
+        task = with_columns(task, data.columns) if task.source.archive else task
+    if arguments.split == "test_public":
+        part = arguments.split
+    elif arguments.split:
+        data = replace(data, split=arguments.split)
     gold = load_split(task, replace(data, dir=arguments.data_dir or data.dir), part)
     if gold is None:
         raise UserError(f"There is no {part} set to score {arguments.predictions} against. Name one with --gold.")
@@ -51,3 +42,20 @@ def main(arguments: argparse.Namespace) -> int:
 
     print(json.dumps({name: round(value, 3) for name, value in measure(answers, gold.examples).items()}))
     return 0
+
+
+def _task(arguments: argparse.Namespace, run: RunFolder) -> TaskConfig:
+    """A user's own task is described by the run that made the file, or else by the gold file."""
+    if (
+        run.finished
+        and run.config_file.is_file()
+        and (own := run.config().task).name == arguments.task
+        and not own.source.archive
+    ):
+        return own
+    task = load_task(arguments.task)
+    if task.reader != AUTO:
+        return task
+    if not arguments.gold:
+        raise UserError(f"Name the labelled file with --gold, or leave {arguments.predictions} in its run's folder.")
+    return describe(task, path(arguments.gold), AUTO)[0]

@@ -140,7 +140,11 @@ def _cell(config: Repeats) -> Cell:
 def _public_cell(config: Repeats) -> Cell | None:
     scores = [run.public_score for run in config.seeds if run.public_score is not None]
     sd = stdev(scores) if len(scores) > 1 else None
-    return Cell(fmean(scores), sd, len(scores), marked=any(run.caveats for run in config.seeds)) if scores else None
+    return (
+        Cell(fmean(scores), sd, len(scores), marked=any(run.caveats or run.public_caveat for run in config.seeds))
+        if scores
+        else None
+    )
 
 
 def _with_composite(cells: dict[str, Cell], board: Board) -> dict[str, Cell]:
@@ -168,6 +172,7 @@ def _model_labels(configs: Sequence[Repeats]) -> Iterator[str]:
 
 def _caveats(configs: Sequence[Repeats]) -> list[str]:
     reasons = dict.fromkeys(f"{config.task} {caveat}" for config in configs for caveat in config.best.caveats)
+    reasons |= {f"{c.task} test_public: {c.best.public_caveat}": None for c in configs if c.best.public_caveat}
     if not reasons:
         return []
     return [f"* Limited or unofficial data, not comparable with published scores: {some(reasons, _CAVEATS_SHOWN)}."]
