@@ -193,6 +193,7 @@ def test_a_head_or_a_column_can_be_named(tmp_path):
             lines([{"text": "北京", "label": [{"start": 0, "end": 1, "type": "地", "entity": "北京"}]}]),
             "has '北' at",
         ),
+        ("a.csv", "标签\n好\n差\n", "no obvious column for the texts"),
         ("a.xls", "", "Save it as .xlsx"),
         ("a.parquet", "文本,标签\n", "as Parquet"),
         ("a.bio", "北 B-地\n京\n", "line 2: the line should hold a token"),

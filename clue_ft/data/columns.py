@@ -107,9 +107,9 @@ class Fields:
 
     def _left_over(self, second: list[str]) -> list[str]:
         """Where all else is accounted for, whatever is left is the text."""
-        if len(self.names) == 1 and not second:
-            return self.names
         taken = " ".join(_NAMES["label"] + _NAMES["id"]).split()
+        if len(self.names) == 1 and not second and plain(self.names[0]) not in taken:
+            return self.names
         rest = [n for n in self._free("text") if plain(n) not in taken and n not in second and not n.isdecimal()]
         return rest if len(rest) == 1 and (self._is_own or not self._can_be_set) else []
 

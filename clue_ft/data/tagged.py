@@ -98,7 +98,7 @@ def conllu_column(task: TaskConfig) -> str | None:
 
 def _read_conllu(lines: list[Line], sheet: Sheet, reading: Reading) -> Iterator[Example]:
     """The words' own spaces are kept where `# text` shows them. Without it the words are run together."""
-    comments = {m[1]: m[2] for _, line in lines if (m := re.fullmatch(r"#\s*(\w+)\s*= ?(.*)", line))}
+    comments = {m[1]: m[2].strip() for _, line in lines if (m := re.fullmatch(r"#\s*(\w+)\s*= ?(.*)", line))}
     kind = conllu_column(reading.task) or "upos"
     words, labels = [], []
     for number, line in lines:
