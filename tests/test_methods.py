@@ -1,5 +1,6 @@
 """Each method against its definition, and all of them together against the things that must change nothing."""
 
+import json
 from itertools import pairwise
 
 import numpy as np
@@ -282,3 +283,14 @@ def test_senseless_settings_are_refused(refusal, tiny):
     assert "cannot spread" in refusal("task=stsb", *tiny, "train.label_smoothing=0.1")
     assert "dropout cannot be 0" in refusal("task=tnews", *tiny, "train.rdrop=1", "model.dropout=0")
     assert "Did you mean cmnli?" in refusal("task=ocnli", *tiny, "train.transfer=cmnl")
+
+
+@pytest.mark.slow
+def test_the_strong_experiment_ends_in_a_zip_of_ensembles(cli, tiny, tmp_path):
+    finished = cli("experiment=clue11-strong", *tiny, "submit.unofficial=true")
+    assert finished.status == 0, finished.err
+    files = json.loads((tmp_path / "outputs/submit.manifest.json").read_text())["files"]
+    assert [len(file["runs"]) for file in files.values()] == [3] * 9
+    assert files["ocnli_50k_predict.json"]["runs"][0]["model"] == "bert+cmnli"
+    assert files["iflytek_predict.json"]["runs"][0]["settings"]["train.rdrop"] == 4
+    assert len(find_runs([tmp_path / "outputs"])) == 27 + 2
