@@ -66,9 +66,11 @@ class Run:
     def dev(self, data_dir: PathLike | None = None) -> "pd.DataFrame":
         """A row for each dev example, with the run's answer, its confidence, and the mark from 0 to 1 that it earns."""
         verdicts = judge(self._run, dev_examples(self._run, None if data_dir is None else os.fspath(data_dir)))
-        return _frame(
+        frame = _frame(
             {k: v for k, v in verdict._asdict().items() if k != "slices"} | verdict.slices for verdict in verdicts
         )
+        is_regression = self._run.config["task.answer"] == "number"
+        return frame.astype({"gold": float, "predicted": float}) if is_regression else frame
 
     @cached_property
     def _scorer(self) -> "Scorer":

@@ -1,6 +1,9 @@
 """From `key=value` words to a checked Config, through Hydra."""
 
+import difflib
+import logging
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -25,6 +28,8 @@ from clue_ft.data.sources import BUNDLED
 from clue_ft.errors import UserError, first_line, unknown
 
 _GROUPS = ("task", "model", "head", "tracker", "experiment")
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -96,6 +101,7 @@ def to_config(composed: DictConfig) -> Config:
         config.train.transfer = None
     if first := config.train.transfer:
         catalog.load_task(first)
+    _warn_of_near_misses(config)
     # A run saves its config, which should hold neither a whole study's grid nor a database's password.
     config = replace(
         config,
@@ -110,6 +116,14 @@ def to_config(composed: DictConfig) -> Config:
     return config
 
 
+def _warn_of_near_misses(config: Config) -> None:
+    """Not an error, since a sweep may hold a task of the user's own by that name."""
+    tasks = [task for task in (config.task.name, config.train.transfer) if task]
+    for name in (key.replace("__", "/") for key in config.per_task):
+        if name not in (*tasks, *catalog.options("task")) and (near := difflib.get_close_matches(name, tasks, n=1)):
+            log.warning("per_task.%s does not apply to %s. Is the name mistyped?", name, near[0])
+
+
 def _settle_task(config: Config) -> None:
     """After this the task and its head are spelt out, so that a saved config needs neither conf/ nor the train file."""
     task, name = with_columns(config.task, config.data.columns), config.head["name"]
@@ -119,11 +133,15 @@ def _settle_task(config: Config) -> None:
             raise UserError(f"task={task.name} needs your labelled examples: set data.train_file.")
         task, name = describe(task, Path(config.data.train_file), name)
         given = catalog.load_head_settings(name) | given
-    own = task.heads.get(name, {})
+    own, given = task.heads.get(name, {}), {key: value for key, value in given.items() if value is not None}
     if own.get("name", name) != name:  # the task has another head do this one's work
         config.head = catalog.load_head_settings(own["name"]) | own
+        for key in given:
+            log.warning("head.%s is not used: for %s, head=%s means head=%s.", key, task.name, name, own["name"])
+    elif name == "prompt" and task.answer != "label":
+        raise UserError(f"head=prompt cannot do {task.name}. Leave `head` to the task.")
     else:
-        config.head = {"name": name} | own | {key: value for key, value in given.items() if value is not None}
+        config.head = {"name": name} | own | given
     config.task = replace(task, heads={})
 
 
@@ -146,14 +164,21 @@ def _quote(word: str) -> str:
     key, equals, value = word.partition("=")
     if not equals and not word.startswith("~"):
         raise UserError(f"{word!r} is not of the form key=value. If it is part of a path, put the path in quotes.")
-    if key.lstrip("+").startswith("per_task."):  # Hydra's grammar takes no slash in a key with dots
-        key = key.replace("/", "__")
+    if key.lstrip("+").startswith("per_task."):
+        # Hydra's grammar takes no slash in a key with dots, and it wants a plus before a key that is not there yet.
+        key = ("" if key.startswith("+") else "++") + key.replace("/", "__")
         word = key + equals + value
+    setting = re.sub(r"^\+*(per_task\.[^.]+\.)?", "", key)
+    if setting == "head.template" and "{mask}" in value and not value.startswith(("'", '"')):
+        pieces = value.split(",")
+        pieces = pieces if all("{mask}" in piece for piece in pieces) else [value]
+        return f"{key}={','.join(quoted(as_literal(piece)) for piece in pieces)}"
     is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""['"]|\$\{""", value)
     if not is_path and _parses(word):
         return word
-    if key.lstrip("+") in LIST_KEYS and re.fullmatch(r"\[[^][]*\]", value):
-        return f"{key}=[{','.join(quoted(as_literal(item.strip())) for item in value[1:-1].split(','))}]"
+    if setting in LIST_KEYS and re.fullmatch(r"\[[^][]*\]", value):
+        items = value[1:-1].split("," if "," in value else "，")  # as a Chinese keyboard types it
+        return f"{key}=[{','.join(quoted(as_literal(item.strip())) for item in items)}]"
     # Commas still sweep, unless they lie inside brackets or in the name of something that exists.
     whole = is_path and "," in value and _exists(value)
     pieces = [value] if whole else re.split(r",(?![^(\[]*[)\]])", value)
@@ -182,8 +207,15 @@ def _parses(word: str) -> bool:
 
 
 def _keys() -> list[str]:
-    head_keys = [key for file in (catalog.CONF / "head").glob("*.yaml") for key in OmegaConf.load(file)]
-    return [*flatten(asdict(Config())), *_GROUPS, *(f"head.{key!s}" for key in set(head_keys))]
+    return [*flatten(asdict(Config())), *_GROUPS, *_heads_by_key()]
+
+
+def _heads_by_key() -> dict[str, list[str]]:
+    heads = defaultdict(list)
+    for head in catalog.options("head"):
+        for key in catalog.load_head_settings(head):
+            heads[f"head.{key}"].append(head)
+    return heads
 
 
 def _explain(error: Exception) -> UserError:
@@ -193,6 +225,8 @@ def _explain(error: Exception) -> UserError:
             hint = " For a hub id or a folder, set model.path." if group == "model" else ""
             return UserError(f"{unknown(group, name, error.options or catalog.options(group))}{hint}")
     if match := re.match(r"Could not override '(.+?)'", str(error)):
+        if heads := _heads_by_key().get(match[1]):
+            return UserError(f"{match[1]} is a key of another head. Set head={' or head='.join(heads)}.")
         return unknown("key", match[1], _keys())
     cause = error.__cause__ or error.__context__
     return UserError(first_line(error).rstrip(".") + (f": {first_line(cause)}" if cause else "."))

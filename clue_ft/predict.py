@@ -51,6 +51,8 @@ def predict_file(folder: RunFolder, file: Path, output: Path | None, probabiliti
     if output and output.suffix.lower() in TABLE_ENDINGS:
         write_table(output, *as_table(task, examples, scores, split.records))
         return ""
+    if output and output.suffix.lower() in (".xls", ".xlsm", ".ods"):
+        log.warning("%s gets JSON lines. For a spreadsheet, end its name with .xlsx.", output)
     # A known task's own kind of file gets the leaderboard's format, which has no room for more.
     is_plain = task.source.archive and not is_table(file) and not probabilities
     text = format_predictions(task, examples, scores.answers()) if is_plain else as_lines(task, examples, scores)

@@ -12,7 +12,9 @@ from filelock import FileLock
 from clue_ft.catalog import load_head_settings, load_task
 from clue_ft.compose import configure
 from clue_ft.config import Config, TrainConfig
+from clue_ft.errors import UserError
 from clue_ft.files import cannot_write, digest
+from clue_ft.inputs import load_inputs
 from clue_ft.launch import is_main_process, launch
 
 Start = Callable[[Config], Path]
@@ -25,11 +27,36 @@ log = logging.getLogger(__name__)
 
 def after_stages(config: Config, start: Start = launch) -> Config:
     """Finishes the first stages, or finds them finished, and returns the config that goes on from their weights."""
+    if config.train.transfer:
+        _head_for(config, config.train.transfer)
+    if config.train.tapt or config.train.transfer:
+        _check_last_stage(config)
     if config.train.tapt:
         config = _after(_pretraining(config), "tapt", config, start)
     if config.train.transfer:
         config = _after(_other_task(config, config.train.transfer), config.train.transfer, config, start)
     return config
+
+
+def _check_last_stage(config: Config) -> None:
+    """A fault in its data, teacher or head should not wait until the stages before it have trained."""
+    from clue_ft.training.assembly import load_head  # which imports torch
+
+    inputs = load_inputs(config)
+    load_head(config, inputs.checkpoint, next(iter(inputs.splits.values())).examples[0])
+
+
+def _head_for(config: Config, name: str) -> list[str]:
+    """The words that choose the first task's head. A run that needs the masked-LM head needs it to survive."""
+    if config.head["name"] not in ("prompt", "cloze"):
+        return []
+    task = load_task(name)
+    if "prompt" not in task.heads and task.answer != "blank":
+        raise UserError(
+            f"head={config.head['name']} needs the masked-LM head, which training on {name} would discard. "
+            "Set train.transfer to a classification task or to chid."
+        )
+    return ["head=cloze" if task.answer == "blank" else "head=prompt"]
 
 
 def _pretraining(config: Config) -> Config:
@@ -39,8 +66,7 @@ def _pretraining(config: Config) -> Config:
 
 
 def _other_task(config: Config, task: str) -> Config:
-    """It has its own recipe, which `per_task` can change. A prompt needs the masked-LM head to survive it."""
-    prompts = config.head["name"] == "prompt" and "prompt" in load_task(task).heads
+    """It has its own recipe, which `per_task` can change."""
     shared = {
         "model": asdict(config.model),
         "tracker": asdict(config.tracker),
@@ -48,7 +74,7 @@ def _other_task(config: Config, task: str) -> Config:
         "data": {"dir": config.data.dir, "limit_test": config.data.limit_test},
         "train": _machine(config),
     }
-    return configure(f"task={task}", *["head=prompt"] * prompts, settings=[shared, *config.per_task.values()])
+    return configure(f"task={task}", *_head_for(config, task), settings=[shared, *config.per_task.values()])
 
 
 def _machine(config: Config) -> dict[str, Any]:

@@ -103,6 +103,13 @@ def test_three_seeds_give_three_scores_and_a_spread(cli, tiny, tmp_path):
 def test_settings_for_one_task_of_a_sweep():
     rates = [configure(f"task={task}", "train.lr=1", "+per_task.csl.train.lr=2").train.lr for task in ("csl", "wsc")]
     assert rates == [2, 1]
+    assert configure("task=csl", "per_task.csl.train.lr=2").train.lr == 2
+
+
+def test_a_mistyped_task_in_per_task_draws_a_warning(cli, tiny):
+    said = cli("task=ocnli", *tiny, "per_task.ocnil.seed=1", "per_task.cmnli.seed=1").err
+    assert "per_task.ocnil does not apply to ocnli" in said
+    assert "cmnli" not in said
 
 
 def test_own_experiments(cli, tmp_path):

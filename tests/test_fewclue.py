@@ -44,6 +44,19 @@ def test_splits_are_packed_one_by_one_and_reported_together(train, cli, refusal)
     assert members() == {"tnewsf_predict.json": (untrained.path / "tnewsf_predict.json").read_bytes()}
 
 
+def test_a_report_keeps_zero_shot_and_trained_runs_apart(train, cli, refusal, pretrained):
+    def rows(board):
+        lines = cli("report", "outputs", "--board", board).out.splitlines()
+        return [line.partition(" dev ")[0].strip() for line in lines if line.startswith("pre") and " dev " in line]
+
+    settings = "head=prompt", f"model.path={pretrained}", "head.words=[不,是]"
+    train("fewclue/eprstmt", *settings)
+    assert "untrained runs only" in refusal("report", "outputs", "--board", "zeroclue")
+    train("fewclue/eprstmt", *settings, "train.epochs=0")
+    assert rows("fewclue") == ["pretrained", "pretrained, zero-shot"]
+    assert rows("zeroclue") == ["pretrained, zero-shot"]
+
+
 def test_test_public_follows_the_test_sets_limit_unless_it_has_its_own(train):
     assert set(train("fewclue/chid", "data.limit_test=0").result()["data"]) == {"train", "dev"}
     sizes = train("fewclue/chid", "data.limit_test=0", "+per_task.fewclue/chid.data.limit_test_public=4").result()[
@@ -78,6 +91,8 @@ def test_check_knows_the_traps(cli):
     assert "No problems" in problems("fewclue", {"chidf_predict_3.json": lines(blanks)})
     assert "Rename it to chidf_predict_3.json" in problems("fewclue-multi", {"chid_predict_3.json": lines(blanks)})
     assert '"answer": ...' in problems("zeroclue", {"chidf_predict.json": lines([{"id": 0, "label": 1}])})
+    for board in ("clue1.1", "fewclue-multi"):
+        assert "Use --board fewclue.\n1 problem" in problems(board, {"chidf_predict.json": lines(blanks)})
     reviews = [{"id": 5 * row, "label": "Positive"} for row in range(753)]
     assert "the test file's ids" in problems("fewclue", {"eprstmt_predict.json": lines(reviews)})
     entities = [{"id": row, "label": {}} for row in range(1344)]

@@ -2,6 +2,7 @@
 
 import json
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ import torch.nn.functional as F
 import transformers
 from safetensors.torch import load_file
 
+import clue_ft
 from clue_ft.config import TrainConfig
 from clue_ft.data.examples import TextExample
 from clue_ft.errors import Interrupted
-from clue_ft.run_folder import find_runs
+from clue_ft.run_folder import RunFolder, find_runs
 from clue_ft.scoring.scores import Scores
 from clue_ft.training.batching import Updates
 from clue_ft.training.loop import Trainer
@@ -225,6 +227,32 @@ def test_first_stages_are_runs_of_their_own_that_seeds_share(cli, train, tiny, p
     source, adapted = load_file(pretrained / "model.safetensors"), stored(first)
     assert torch.equal(source["bert.pooler.dense.weight"], adapted["bert.pooler.dense.weight"])
     assert not torch.equal(*(own["bert.encoder.layer.0.output.dense.weight"] for own in (source, adapted)))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["head=prompt", "train.transfer=stsb", "train.tapt=1"], "training on stsb would discard"),
+        (["head=prompt", "head.template='{text}'", "train.transfer=afqmc"], "{text} and {mask} once each"),
+        (["train.teacher=nowhere", "train.tapt=1"], "nowhere"),
+    ],
+)
+def test_a_fault_in_the_last_stage_is_found_before_the_first_trains(refusal, tiny, pretrained, settings, message):
+    assert message in refusal("task=tnews", *tiny, f"model.path={pretrained}", *settings)
+    assert not list(Path().rglob("config.yaml"))
+
+
+def test_a_first_stage_keeps_the_masked_lm_head_for_cloze(data_dir, pretrained):
+    run = clue_ft.finetune(
+        "fewclue/chid",
+        pretrained,
+        head="prompt",
+        data__dir=data_dir,
+        train={"transfer": "chid", "epochs": 0},
+        per_task={"chid": {"train": {"max_steps": 1}}},
+    )
+    stage = clue_ft.load(RunFolder(run.path).config().model.path).result
+    assert (stage["task"], stage["head"], stage["steps"]) == ("chid", "cloze", 1)
 
 
 def test_pretraining_never_sees_the_held_out_text(train, pretrained, data_dir, tmp_path):

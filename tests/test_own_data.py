@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import clue_ft
+from clue_ft.compose import configure
 from clue_ft.data.examples import Mention
 from tests.corpus import lines, write
 from tests.helpers import json_lines
@@ -98,6 +99,20 @@ def test_a_known_task_takes_tables_and_keeps_its_own_format(train, cli, data_dir
     assert set(predicted(cli, run, official)[0]) == {"id", "label"}
     assert "probabilities" in cli("predict", run.path, "--input", official, "--probabilities").out
     assert len(predicted(cli, run, write(tmp_path / "a.csv", "文本\n我们\n"))[0]["probabilities"]) == 15
+
+
+def test_labels_are_sorted_with_numbers_first(tmp_path):
+    file = write(tmp_path / "a.csv", "文本,标签\n我,NA\n你,10\n他,02\n她,-1\n它,A\n")
+    assert configure("task=custom", f"data.train_file={file}").task.labels == ["-1", "02", "10", "A", "NA"]
+
+
+def test_a_regression_has_numbers_in_dev_and_warns_of_an_old_spreadsheet_name(train, cli, tmp_path):
+    run = train("stsb")
+    dev = clue_ft.load(run.path).dev()
+    assert 100 * dev.gold.corr(dev.predicted) == pytest.approx(run.result()["score"], abs=0.1)
+    assert (dev.gold.dtype, dev.predicted.dtype) == (float, float)
+    file = write(tmp_path / "a.csv", "句子1,句子2\n我,你\n")
+    assert "end its name with .xlsx" in cli("predict", run.path, "--input", file, "--output", "a.xls").err
 
 
 def test_refusals(refusal, train, tiny, tmp_path):

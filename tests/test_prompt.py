@@ -3,7 +3,7 @@ import pytest
 import torch
 import transformers
 
-from clue_ft.compose import configure
+from clue_ft.compose import as_overrides, configure, is_sweep
 from clue_ft.data.examples import TextExample
 from tests.helpers import TASKS, assemble, json_lines, logged
 from tests.test_encoders import logits_and_gradients
@@ -79,10 +79,27 @@ def test_a_long_text_is_cut_and_the_template_never(settings):
         ("head.words=[的,一,的]", "Two labels have the word '的'"),
         ("head.words=[的,一,龘]", "cannot spell the label word '龘'"),
         ("task=stsb", "cannot do stsb"),
+        ("task=cluener", "cannot do cluener"),
+        ("head=classification", "head.template is a key of another head. Set head=prompt."),
     ],
 )
 def test_refusals(refusal, settings, setting, message):
     assert message in refusal(*settings, setting)
+
+
+@pytest.mark.parametrize("key", ["head.template", "per_task.fewclue/tnews.head.template"])
+@pytest.mark.parametrize("template", ["{text}, so {mask}", "{mask},{text},", "{text}${mask}", "it's [{mask}]: {text}"])
+def test_a_template_is_text(key, template):
+    assert configure("task=fewclue/tnews", "head=prompt", f"{key}={template}").head["template"] == template
+    assert is_sweep(as_overrides([f"{key}={{text}}{{mask}},{{mask}}{{text}}"]))
+
+
+def test_lists_take_the_full_width_comma():
+    assert configure("task=wsc", "head=prompt", "head.words=[不，是]").head["words"] == ["不", "是"]
+
+
+def test_a_template_that_cloze_cannot_use_draws_a_warning(cli, settings):
+    assert "head.template is not used" in cli(*settings, "task=fewclue/chid", "train.epochs=0").err
 
 
 def test_every_classification_task_has_a_prompt():

@@ -124,7 +124,7 @@ def _find_classes(task: TaskConfig, answers: list[Node]) -> None:
             f"{tag.shown()} looks like a tagging. Save it as BIO: a token and its tag a line, "
             "and an empty line after each sentence."
         )
-    task.labels = task.labels or sorted(counts, key=lambda label: (as_number(label) or 0, label))
+    task.labels = task.labels or sorted(counts, key=_numbers_first)
     task.typed_as = None if any(isinstance(answer.value, str) for answer in answers) else "json"
     file = answers[0].document
     if "" in counts:
@@ -141,6 +141,11 @@ def _find_classes(task: TaskConfig, answers: list[Node]) -> None:
     spellings = Counter(label.casefold() for label in counts)
     if alike := [label for label in counts if spellings[label.casefold()] > 1]:
         log.warning("These labels of %s differ only in case, and count as different: %s.", file, some(alike, 10))
+
+
+def _numbers_first(label: str) -> tuple[bool, float, str]:
+    number = as_number(label)
+    return number is None, number or 0, label
 
 
 def _scaling(values: list[float]) -> dict[str, Any]:

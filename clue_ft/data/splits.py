@@ -147,7 +147,7 @@ def _why_unofficial(split: Split, file: File, task: TaskConfig, version: str) ->
                 f"{file} is the {other.versions[0]} test set of {task.name}, not {version}. "
                 f"Get the current {task.source.archive}.zip, or ask for test version {other.versions[0]}."
             )
-    return f"{file} is not the official {version} test set"
+    return f"{file} is not the official {f'{version} ' * (task.benchmark == 'clue')}test set"
 
 
 def _is(test: TestSet, split: Split) -> bool:

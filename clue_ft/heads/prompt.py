@@ -48,12 +48,11 @@ class PromptHead(MaskedHead):
         self._parts = _SLOT.split(self.template if isinstance(self.template, str) else "")
         self._slots = Counter(self._parts[1::2])
         self._offsets = np.zeros(len(self.labels), dtype=np.float32)
-        if self.labels:
-            self._check_template()
-            self._spell_words()
+        self._check_template()
+        self._spell_words()
 
     def suits(self, example: object) -> bool:
-        if not (isinstance(example, TextExample) and self.labels):
+        if not isinstance(example, TextExample):
             return False
         if ("pair" in self._slots) != (example.pair is not None):
             has = "one text, so leave {pair} out of" if example.pair is None else "two texts, so put {pair} in"

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from clue_ft.catalog import load_board, load_diagnostics
+from clue_ft.catalog import load_board, load_diagnostics, options
 from clue_ft.config import Board, DataConfig, TaskConfig, TestSet
 from clue_ft.data.records import Document
 from clue_ft.data.sources import MissingData, open_zip
@@ -42,10 +42,24 @@ def check_zip(
 ) -> Report:
     """`made_from` says, by file name, what the predictions were made on, where that is known."""
     archive = open_zip(path).root
+    names = {PurePosixPath(name).name for name in archive.namelist() if not PurePosixPath(name).name.startswith(".")}
     if board.by_split:
-        other, names = load_board(board.by_split), {PurePosixPath(name).name for name in archive.namelist()}
+        other = load_board(board.by_split)
         board = other if len(names & slots(other).keys()) > len(names & slots(board).keys()) else board
+    if meant := _board_meant({name for name in names if name.endswith(".json")}, board):
+        return Report([f"These file names are those of {meant}, and not of {board.name}. Use --board {meant}."])
     return _Checker(board, data_dir, made_from or {}).check(archive)
+
+
+def _board_meant(names: set[str], board: Board) -> str | None:
+    """Another benchmark that has all of these names. Within one benchmark, each file gets advice of its own."""
+    if not names or names & slots(board).keys():
+        return None
+    for other in map(load_board, options("board")):
+        is_apart = not {*other.tasks, *other.optional} & {*board.tasks, *board.optional}
+        if (is_apart or other.by_split == board.name) and names <= slots(other).keys():
+            return other.name
+    return None
 
 
 class _Checker:

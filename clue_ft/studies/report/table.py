@@ -42,7 +42,10 @@ class Study:
     """The scored runs as configs, each task's from best to worst."""
 
     def __init__(self, runs: Sequence[FinishedRun], board: Board) -> None:
-        self.runs, self.board = runs, board
+        self.runs, self.board = [run for run in runs if not (board.untrained and run.result["steps"])], board
+        self.trained_left_out = len(runs) - len(self.runs)
+        if not (runs := self.runs):
+            raise UserError(f"{board.name} takes untrained runs only, and there are none. Run with train.epochs=0.")
         configs = sorted(group_repeats(run for run in runs if run.score is not None), key=_rank, reverse=True)
         if not configs:
             raise UserError(f"None of the {len(runs)} runs has a dev score, so there is nothing to report.")
@@ -79,6 +82,8 @@ def models_table(study: Study) -> Table:
     table.notes += ([board.note] if board.note else []) + _caveats(shown)
     if unscored := sum(run.score is None for run in study.runs):
         table.notes.append(f"Runs without a dev score are left out: {unscored}.")
+    if study.trained_left_out:
+        table.notes.append(f"Trained runs do not count for {board.name}, and are left out: {study.trained_left_out}.")
     _add_published(table, study)
     return table
 
@@ -102,8 +107,10 @@ def _by_model(study: Study) -> dict[str, list[Repeats]]:
     """Each row's configs, from best to worst. Picking the best of FewCLUE's splits would pick the easiest dev set."""
 
     def row(config: Repeats) -> str:
-        split = config.best.split
-        return study.models[config] + (f", split {split}" if split and not split.isdecimal() else "")
+        name, split, result = study.models[config], config.best.split, config.best.result
+        if result["head"] in ("prompt", "cloze") and not result["steps"]:
+            name += ", zero-shot"
+        return name + (f", split {split}" if split and not split.isdecimal() else "")
 
     def recipe(config: Repeats) -> object:
         run = config.best
