@@ -112,6 +112,14 @@ def test_a_mistyped_task_in_per_task_draws_a_warning(cli, tiny):
     assert "cmnli" not in said
 
 
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parents[1].glob("experiments/*.yaml")), ids=lambda file: file.stem
+)
+def test_each_experiment_opens_with_its_command_and_sets_known_keys(file):
+    assert file.read_text(encoding="utf-8").startswith(f"# python -m clue_ft experiment={file.stem}")
+    assert configure(f"experiment={file.stem}", "task=ocnli").task.name == "ocnli"
+
+
 def test_own_experiments(cli, tmp_path):
     write(tmp_path / "我的/experiment/mine.yaml", "# @package _global_\nseed: 7\n")
     assert "seed: 7" in cli("--config-dir", "我的", "task=cmrc", "experiment=mine", "--cfg").out
