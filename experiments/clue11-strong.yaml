@@ -12,7 +12,7 @@ hydra:
 
 per_task:
   ocnli:
-    train: {transfer: cmnli}
+    train: {transfer: cmnli, fgm: 0.02}
   cmrc:
     train: {transfer: drcd}
   tnews: &rdrop

@@ -319,5 +319,6 @@ def test_the_strong_experiment_ends_in_a_zip_of_ensembles(cli, tiny, tmp_path):
     files = json.loads((tmp_path / "outputs/submit.manifest.json").read_text())["files"]
     assert [len(file["runs"]) for file in files.values()] == [3] * 9
     assert files["ocnli_50k_predict.json"]["runs"][0]["model"] == "bert+cmnli"
+    assert files["ocnli_50k_predict.json"]["runs"][0]["settings"]["train.fgm"] == 0.02
     assert files["iflytek_predict.json"]["runs"][0]["settings"]["train.rdrop"] == 4
     assert len(find_runs([tmp_path / "outputs"])) == 27 + 2
