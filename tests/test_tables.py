@@ -73,7 +73,7 @@ FORMS = {
 def test_every_form_gives_the_same_examples(tmp_path, name):
     task, head, examples = own(save(tmp_path / name, FORMS[name]))
     assert examples == [TextExample(row, text, label=label) for row, (text, label) in enumerate(ROWS)]
-    assert (head, task.labels) == ("classification", ["NA", "好评", "差评", "01"])
+    assert (head, task.labels) == ("classification", ["01", "NA", "好评", "差评"])
 
 
 def test_a_tsv_keeps_quotes_that_are_not_quoting(tmp_path):
