@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 import torch
+import transformers
 
 from clue_ft import catalog
 from clue_ft.config import TrainConfig
@@ -11,7 +12,7 @@ from clue_ft.heads.base import Head
 from clue_ft.training.evaluation import DevSet
 from clue_ft.training.optimizer import Optimizer, learning_rate
 from tests.corpus import lines, write
-from tests.helpers import TASKS, json_lines, logged, prediction_files, weights
+from tests.helpers import TASKS, json_lines, logged, prediction_files, read, weights
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -57,6 +58,32 @@ def test_a_short_last_batch_has_a_mean_loss_too(train):
     first, second, third = logged(train("tnews", *settings), "loss")
     (whole,) = logged(train("tnews", *settings, "train.batch_size=22"), "loss")
     assert (8 * first + 8 * second + 6 * third) / 22 == pytest.approx(whole)
+
+
+def test_a_whole_run_equals_a_plain_transformers_loop(train, data_dir):
+    settings = ["model.dropout=0", "data.max_length=256", "train.warmup=0", "train.weight_decay=1"]
+    untrained = train("wsc", *settings, "train.lr=0").model
+    run = train("wsc", *settings, "train.epochs=4", "train.eval_every=1000")
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(untrained)
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(untrained).train()
+    matrices, vectors = ([weight for weight in network.parameters() if weight.ndim == ndim] for ndim in (2, 1))
+    adam = torch.optim.AdamW([{"params": matrices}, {"params": vectors, "weight_decay": 0}], lr=3e-3, weight_decay=1)
+    schedule = transformers.get_linear_schedule_with_warmup(adam, 0, 12)
+    examples, losses = read("wsc", data_dir / "cluewsc2020_public" / "train.json").examples, []
+    for epoch in range(4):
+        order = np.random.RandomState([42, epoch]).permutation(len(examples))
+        for start in range(0, len(order), 8):
+            batch = [examples[index] for index in order[start : start + 8]]
+            inputs = tokenizer([example.text for example in batch], padding=True, return_tensors="pt")
+            loss = network(**inputs, labels=torch.tensor([int(example.label == "true") for example in batch])).loss
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+            adam.step()
+            schedule.step()
+            adam.zero_grad()
+            losses.append(loss.item())
+    assert logged(run, "loss") == pytest.approx(losses, abs=1e-4)
 
 
 def test_schedule():
