@@ -13,6 +13,7 @@ from clue_ft.run_folder import RunFolder
 from clue_ft.training.assembly import load_predictor
 from clue_ft.training.world import World
 
+RELEASED = Path(__file__).parent / "released"
 TASKS = [name for name in options("task") if name != "custom"]  # those that know their own data
 
 

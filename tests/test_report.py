@@ -17,9 +17,9 @@ from clue_ft.scoring.scores import Scores
 from clue_ft.studies.analysis import confusion, paired_bootstrap
 from clue_ft.studies.report import charts
 from tests.corpus import lines, write
-from tests.helpers import finish, json_lines, variant
+from tests.helpers import RELEASED, finish, json_lines, variant
 
-STORED = RunFolder(Path(__file__).parent / "stored_runs" / "format1")
+STORED = RunFolder(RELEASED / "format1")
 HOSTILE = "=1+1|<script>x</script>_50% \\input{a} [b](c) &amp; \x1b[2J\n模型"
 
 
