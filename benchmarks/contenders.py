@@ -13,16 +13,16 @@ from typing import Any
 import torch
 import transformers
 
-from clue_ft.config import Config
+from clue_ft.backbones.checkpoint import locate
+from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
-from clue_ft.encoders.checkpoint import locate
 from clue_ft.heads.base import Feature, Head
-from clue_ft.run_folder import RunFolder
-from clue_ft.training.assembly import load_head, load_predictor
-from clue_ft.training.batching import Updates
-from clue_ft.training.heap import keeping_freed_memory
-from clue_ft.training.loop import Trainer
-from clue_ft.training.world import World
+from clue_ft.pipeline.build import load_head, load_predictor
+from clue_ft.results.folder import RunFolder
+from clue_ft.training.batching import BatchSampler
+from clue_ft.training.distributed import Distributed
+from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.trainer import Components, Trainer
 
 Batches = list[list[Feature]]
 
@@ -61,13 +61,13 @@ def compete(name: str, predict: bool, config: Config, example: Example, batches:
     turns = Turns(pipe)
     step = (_ours if name == OURS else _peer)(name, predict, config, example, batches, turns)
     # As in a real run.
-    with keeping_freed_memory(World(config.train.precision).device) if name == OURS else nullcontext():
+    with keeping_freed_memory(Distributed(config.train.precision).device) if name == OURS else nullcontext():
         for batch in batches:
             step(batch)
             turns.on_step_end()
 
 
-class _GivenUpdates(Updates):
+class _FixedBatches(BatchSampler):
     def __init__(self, head: Head, batches: Batches) -> None:
         self.head, self._batches, self.per_epoch = head, batches, len(batches)
 
@@ -78,19 +78,20 @@ class _GivenUpdates(Updates):
 def _ours(
     name: str, predict: bool, config: Config, example: Example, batches: Batches, turns: Turns
 ) -> Callable[[list[Feature]], Any]:
-    predictor = load_predictor(config, locate(config.model), example, World(config.train.precision))
+    predictor = load_predictor(config, locate(config.model), example, Distributed(config.train.precision))
     if predict:
         return lambda features: predictor.outputs(features, "predict")
-    trainer = Trainer(config, predictor, _GivenUpdates(predictor.head, batches), RunFolder(Path()), None)
-    return lambda _: trainer.update(config.train.lr)
+    config.train.max_steps = 2 * len(batches)  # so that the schedule outlasts them
+    trainer = Trainer(config, predictor, _FixedBatches(predictor.head, batches), Components(), RunFolder(Path()))
+    return lambda _: trainer.update()
 
 
 def _peer(
     name: str, predict: bool, config: Config, example: Example, batches: Batches, turns: Turns
 ) -> Callable[[list[Feature]], Any]:
     """A stock model under a stock Trainer, with its defaults: SDPA, fused AdamW and clipping."""
-    checkpoint, precision = locate(config.model), World(config.train.precision).precision
-    head = load_head(config, checkpoint, example)
+    checkpoint, precision = locate(config.model), Distributed(config.train.precision).precision
+    head: Any = load_head(config, checkpoint, example)
     options = {"num_labels": len(head.output_names) or 2}
     if config.model.num_layers:
         options["num_hidden_layers"] = config.model.num_layers
@@ -123,7 +124,7 @@ def _peer(
 def _pad(features: Sequence[Feature], head: Head, kind: str, full: bool) -> dict[str, torch.Tensor]:
     count = max(_PEER_OPTIONS, *(len(feature.rows) for feature in features)) if kind == "choice" else 1
     rows = [row for feature in features for row in (feature.rows * count)[:count]]
-    inputs = head.tokenizer.stock.pad(
+    inputs = head.tokenizer.hf_tokenizer.pad(
         [{"input_ids": row.ids.tolist(), "token_type_ids": row.segments.tolist()} for row in rows],
         padding="max_length" if full else "longest",
         max_length=head.max_length if full else None,

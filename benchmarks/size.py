@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 from tabulate import tabulate
 
-from clue_ft.catalog import load_task
-from clue_ft.data.readers import BLANK_TAG
-from clue_ft.data.sources import data_folder, find_file
-from clue_ft.data.text import read_text
+from clue_ft.config.catalog import load_task
+from clue_ft.data.io.text import read_text
+from clue_ft.data.readers.clue import BLANK_TAG
+from clue_ft.data.sources.locate import data_folder, find_file
 
 CHID_BLANKS = 577_157
 
@@ -39,7 +39,7 @@ def main() -> None:
 
 
 def write_full_size_chid(data: Path, file: Path) -> int:
-    """Repeats the training lines at hand, with fresh tags."""
+    """SeedGroup the training lines at hand, with fresh tags."""
     task = load_task("chid")
     lines = read_text(find_file(task, data, "train.json")).strip().split("\n")
     given = json.loads(read_text(find_file(task, data, "train_answer.json")))

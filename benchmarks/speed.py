@@ -16,14 +16,14 @@ from tabulate import tabulate
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.contenders import OURS, PEERS, Batches, compete, synchronized_clock
-from clue_ft.compose import configure
-from clue_ft.config import Config
+from clue_ft.backbones.checkpoint import locate
+from clue_ft.backbones.loading import load_config
+from clue_ft.config.schema import Config
 from clue_ft.data.splits import load_split
-from clue_ft.encoders.checkpoint import locate
-from clue_ft.encoders.model import load_config
 from clue_ft.heads.base import Feature
-from clue_ft.training.assembly import load_head
-from clue_ft.training.world import World
+from clue_ft.pipeline.build import load_head
+from clue_ft.pipeline.configure import configure
+from clue_ft.training.distributed import Distributed
 
 _GROUP = 50  # Trainer's length grouping sorts this many batches at a time
 _BATCHES_A_PREDICTION = 4
@@ -62,7 +62,7 @@ def main() -> None:
 
 
 def measure(case: Case, config: Config, steps: int) -> str:
-    world, checkpoint = World(config.train.precision), locate(config.model)
+    distributed, checkpoint = Distributed(config.train.precision), locate(config.model)
     model = load_config(checkpoint, config.model)
     size = config.train.batch_size * (_BATCHES_A_PREDICTION if case.predict else 1)
     config.data.limit_train = size * max(_GROUP, steps)
@@ -78,7 +78,7 @@ def measure(case: Case, config: Config, steps: int) -> str:
     for name, took, peak in take_turns(case, config, split.examples[0], batches):
         seconds[name].append(took)
         memory[name] = peak
-        rates.append(matmul_rate(model, world))
+        rates.append(matmul_rate(model, distributed))
 
     tokens = {name: np.array([sum(f.tokens for f in batch) for batch in own]) for name, own in batches.items()}
     speeds = {name: tokens[name] / seconds[name] for name in batches}
@@ -97,7 +97,7 @@ def measure(case: Case, config: Config, steps: int) -> str:
     ]
     return (
         f"batch {config.train.batch_size}, {steps} steps, {model.num_hidden_layers} layers, "
-        f"{world.device} {world.precision}\n"
+        f"{distributed.device} {distributed.precision}\n"
         + tabulate(rows, ("", "real tokens/s", "of the limit", "peak GiB", "clue_ft over it (range of steps)"))
         + f"\nlimit: {limit:,.0f} tokens/s, from matrix products at {np.mean(rates) / 1e9:,.0f} GFLOP/s "
         f"({min(rates) / 1e9:,.0f} to {max(rates) / 1e9:,.0f})"
@@ -152,12 +152,12 @@ def take_turns(
         process.join()
 
 
-def matmul_rate(model: Any, world: World) -> float:
+def matmul_rate(model: Any, distributed: Distributed) -> float:
     """FLOP/s of the model's widest product, at a size that fills the device."""
-    rows, repeats = (2048, 3) if world.device.type == "cpu" else (16384, 50)
-    dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[world.precision]
-    left = torch.randn(rows, model.hidden_size, device=world.device, dtype=dtype)
-    right = torch.randn(model.hidden_size, model.intermediate_size, device=world.device, dtype=dtype)
+    rows, repeats = (2048, 3) if distributed.device.type == "cpu" else (16384, 50)
+    dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[distributed.precision]
+    left = torch.randn(rows, model.hidden_size, device=distributed.device, dtype=dtype)
+    right = torch.randn(model.hidden_size, model.intermediate_size, device=distributed.device, dtype=dtype)
     product, started = left @ right, synchronized_clock()
     for _ in range(repeats):
         torch.mm(left, right, out=product)

@@ -1,47 +1,52 @@
-"""The Python interface. The package exports these names, and docs/python.md explains them."""
+"""The Python interface: training, opening runs, and packing them."""
 
 import logging
 import os
 import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from clue_ft import catalog
-from clue_ft.compose import configure, quoted
-from clue_ft.config import LIST_KEYS, as_literal
-from clue_ft.console import show_messages
-from clue_ft.data.given import read_values
+from clue_ft.config import catalog
+from clue_ft.data.in_memory import read_values
 from clue_ft.data.splits import read_split
-from clue_ft.errors import Interrupted, UserError
-from clue_ft.finished import FinishedRun, read_runs
-from clue_ft.launch import adopt_launcher, is_main_process, launch
 from clue_ft.leaderboard import submit as packing
-from clue_ft.leaderboard.dev import dev_examples
-from clue_ft.naming import affects_result
-from clue_ft.presentation import as_typed
-from clue_ft.run_folder import RunFolder, find_runs
-from clue_ft.stages import after_stages
-from clue_ft.studies.analysis import judge
-from clue_ft.studies.jobs import submit_if_asked
+from clue_ft.pipeline.arguments import configure_from
+from clue_ft.pipeline.launch import launch
+from clue_ft.pipeline.stages import after_stages
+from clue_ft.pipeline.trust import Trust
+from clue_ft.reports.analysis import error_analysis
+from clue_ft.results.dev import dev_examples
+from clue_ft.results.finished import FinishedRun, read_runs
+from clue_ft.results.folder import RunFolder, find_runs
+from clue_ft.results.naming import affects_result
+from clue_ft.sweeps.jobs import submit_if_asked
+from clue_ft.utils.console import show_messages
+from clue_ft.utils.environment import adopt_launcher, is_main_process
+from clue_ft.utils.errors import Interrupted, UserError
+from clue_ft.utils.plugins import Plugins, remember_use
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from clue_ft.predict import Scorer
+    from clue_ft.pipeline.predict import RunPredictor
 
 PathLike = str | os.PathLike[str]
 
 
 class Run:
-    """A finished run. It stands for its folder wherever a path is wanted."""
+    """A finished run, as `finetune` and `load` return it. It can be passed wherever a path is wanted."""
 
-    def __init__(self, path: PathLike) -> None:
-        self._run = FinishedRun(RunFolder.open(_path(path)))
+    def __init__(self, path: PathLike, trust_code: bool = False) -> None:
+        self._run, self._trust_code = FinishedRun(RunFolder.open(_path(path))), trust_code
+        self._objects: Plugins = {}
         self.path: Path = self._run.folder.path
-        self.score: float | None = self._run.score  # the task's main dev metric, from 0 to 100
+        """The run's folder."""
+        self.score: float | None = self._run.score
+        """The dev score by `task.metric`, or None without a dev set. Built-in metrics are on a scale of 100."""
         self.result: dict[str, Any] = self._run.result
+        """The content of result.json."""
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -50,8 +55,12 @@ class Run:
         return f"Run({str(self.path)!r}, score={None if self.score is None else round(self.score, 2)})"
 
     def predict(self, inputs: Iterable[Any] | os.PathLike[str]) -> list[Any]:
-        """An answer for each text, pair or record, or for each example of a file given as a Path."""
-        task = self._scorer.config.task
+        """Predict an answer for each input. The model is loaded at the first call.
+
+        Args:
+            inputs: Texts, pairs of texts or records; a DataFrame; or a `Path` to a file in the task's format.
+        """
+        task = self._predictor.config.task
         if isinstance(inputs, os.PathLike):
             examples = read_split(task, [_path(inputs)], labelled=False).examples
         elif isinstance(inputs, str) and os.path.isfile(inputs):  # noqa: PTH113 (Path raises on a long text)
@@ -60,58 +69,76 @@ class Run:
             examples = read_values(task, inputs.to_dict("records"))
         else:
             examples = read_values(task, [inputs] if isinstance(inputs, str | Mapping) else inputs)
-        answers = self._scorer(examples).answers() if examples else []
-        return [as_typed(task, example, answer) for example, answer in zip(examples, answers, strict=True)]
+        answer_type = self._predictor.answer_type
+        answers = answer_type.decode(self._predictor(examples)) if examples else []
+        return [answer_type.to_user(example, answer) for example, answer in zip(examples, answers, strict=True)]
 
     def dev(self, data_dir: PathLike | None = None) -> "pd.DataFrame":
-        """A row for each dev example, with the run's answer, its confidence, and the mark from 0 to 1 that it earns."""
-        verdicts = judge(self._run, dev_examples(self._run, None if data_dir is None else os.fspath(data_dir)))
+        """Return a row for each dev example, for error analysis.
+
+        The columns are `id`, `text`, `gold`, `predicted`, `confidence`, any slices such as OCNLI's `genre`, and `mark`:
+        1 if right and 0 if wrong; a tagging's own F1; for a number, 1 less its error as a share of dev's range.
+
+        Args:
+            data_dir: Where the dev set is, if it has moved. A run folder holds no data.
+        """
+        results = error_analysis(self._run, dev_examples(self._run, None if data_dir is None else os.fspath(data_dir)))
         frame = _frame(
-            {k: v for k, v in verdict._asdict().items() if k != "slices"} | verdict.slices for verdict in verdicts
+            {k: v for k, v in result._asdict().items() if k != "slices"} | result.slices for result in results
         )
-        is_regression = self._run.config["task.answer"] == "number"
-        return frame.astype({"gold": float, "predicted": float}) if is_regression else frame
+        return frame.astype({"gold": float, "predicted": float}) if self._run.answer_type.continuous else frame
 
     @cached_property
-    def _scorer(self) -> "Scorer":
-        from clue_ft.predict import Scorer  # which imports torch
+    def _predictor(self) -> "RunPredictor":
+        from clue_ft.pipeline.predict import RunPredictor  # which imports torch
 
-        return Scorer(self._run.folder)
+        return RunPredictor(self._run.folder, Trust(self._trust_code, "trust_code=True"), self._objects)
 
 
 def finetune(task: str, model: PathLike | Mapping[str, Any] | None = None, **overrides: Any) -> Run:
-    """Train, score dev and predict test, as `clue-ft task=...` does. A finished run is returned at once.
+    """Train, score dev and predict test, as `clue-ft task=...` does.
 
-    `model` is a name of conf/model, a hub id, a folder or a Run. The key `train.lr` is written `train__lr=2e-5`,
-    `train={"lr": 2e-5}` or `**{"train.lr": 2e-5}`.
+    A finished run is returned at once, and an unfinished one is resumed. It seeds torch's global generator.
+
+    Args:
+        task: A task's name, such as `"tnews"`, or `"custom"` for your own data.
+        model: A model's name such as `"bert-base"`, a hub id with its owner, a folder, or a `Run`.
+        **overrides: Config keys. `train.lr` is written `train__lr=2e-5`, `train={"lr": 2e-5}` or
+            `**{"train.lr": 2e-5}`. `loss`, `optimizer`, `schedule`, `head` and `head__module` also take your own
+            function or class, and `metrics` and `methods` a dict of them by name.
     """
     adopt_launcher()
     if not logging.getLogger("clue_ft").hasHandlers():  # a program that has set up logging keeps its own
         show_messages(quiet=not is_main_process())
-    settings: dict[str, Any] = {"task": task}
-    if isinstance(model, Mapping) or _is_a_name(model):
-        settings["model"] = model
-    elif model is not None:
-        settings["model.path"] = model
-    config = configure(*_words(settings | overrides))
+    config, objects = configure_from(task, model, overrides)
     try:
-        folder = launch(after_stages(config))
+        folder = launch(after_stages(config, objects=objects), objects=objects)
     except Interrupted as stop:  # by now the run has saved its state
         if stop.signal_number == signal.SIGINT:
             raise KeyboardInterrupt from None
         raise SystemExit(128 + stop.signal_number) from None
+    finally:
+        for plugin in objects.values():
+            remember_use(plugin)
     if is_main_process():
         submit_if_asked(config, [RunFolder(folder)])
-    return Run(folder)
+    run = Run(folder, trust_code=True)  # its name says that its code is what the caller has just named
+    run._objects = objects
+    return run
 
 
-def load(run: PathLike) -> Run:
-    """The finished run at this path, or the only one below it."""
-    return Run(run)
+def load(run: PathLike, trust_code: bool = False) -> Run:
+    """Open the finished run at this path, or the only one below it.
+
+    Args:
+        run: A run folder, or a folder above one.
+        trust_code: Let `predict` import the code that the run names, such as its own head. Scores need none.
+    """
+    return Run(run, trust_code)
 
 
 def runs(*roots: PathLike) -> "pd.DataFrame":
-    """A row for each finished run at or below the roots, by default `outputs`."""
+    """Return a row for each finished run at or below the roots, by default `outputs`: scores, settings and `path`."""
     return _frame(
         {"task": run.task, "model": run.model, "seed": run.seed, "score": run.score}
         | {f"dev.{name}": value for name, value in run.result["dev"].items()}
@@ -130,36 +157,19 @@ def submit(
     select: Literal["best", "ensemble"] = "best",
     unofficial: bool = False,
 ) -> Path:
-    """Pack the runs at or below the roots into a checked zip, as `clue-ft submit` does, and print its account."""
+    """Pack the runs at or below the roots into a checked zip, as `clue-ft submit` does, and return its path.
+
+    Args:
+        *roots: Runs, or folders above them. By default `outputs`.
+        board: The leaderboard.
+        output: The zip to write.
+        select: Each task's best run, or an ensemble.
+        unofficial: Accept predictions made on limited or other test files.
+    """
     folders, file = find_runs(map(_path, roots or ["outputs"])), _path(output)
     options: dict[str, Any] = {"select": select, "unofficial": unofficial, "unofficial_switch": "unofficial=True"}
     print(packing.submit(folders, catalog.load_board(board), file, **options))
     return file
-
-
-def _is_a_name(model: object) -> bool:
-    """Also a mistyped one, which should get a suggestion and not be looked for on the hub."""
-    return isinstance(model, str) and (model in catalog.options("model") or not ("/" in model or _path(model).exists()))
-
-
-def _words(settings: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for name, value in settings.items():
-        key = prefix + name.replace("__", ".")
-        if isinstance(value, Mapping):
-            yield from _words(value, f"{key}.")
-        else:
-            yield f"{key}={_as_word(key, value)}"
-
-
-def _as_word(key: str, value: Any) -> str:
-    """Text is quoted, so that a comma, `null` or ${...} in it means nothing to Hydra."""
-    if isinstance(value, str | os.PathLike):
-        return quoted(as_literal(os.fspath(value)))
-    if isinstance(value, list | tuple):
-        if not key.startswith("task.") and key not in LIST_KEYS:
-            raise UserError(f"{key} takes one value. Call finetune once for each.")
-        return f"[{','.join(_as_word(key, item) for item in value)}]"
-    return "null" if value is None else str(value)
 
 
 def _path(path: PathLike) -> Path:

@@ -1,5 +1,5 @@
 # python -m clue_ft task=cmrc --cfg
-# The keys and their defaults are in clue_ft/config.py. A task brings its own head and recipe.
+# The keys and their defaults are in docs/keys.md. A task brings its own head and recipe.
 defaults:
   - schema
   - _self_

@@ -19,8 +19,8 @@ import psutil
 import pytest
 from hypothesis import settings
 
+import clue_ft
 from clue_ft.cli import main
-from clue_ft.run_folder import RunFolder
 from tests import corpus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -97,11 +97,21 @@ def train(cli, tiny):
     """Trains in this process, and returns the run's folder."""
 
     def call(task, *settings):
-        finished = cli(f"task={task}", *tiny, *settings)
-        assert finished.status == 0, finished.err
-        return RunFolder(Path(finished.out.rpartition("folder")[2].strip()).resolve())
+        from tests.helpers import run_of
+
+        return run_of(cli(f"task={task}", *tiny, *settings))
 
     return call
+
+
+@pytest.fixture
+def finetune(checkpoint, data_dir):
+    small = {
+        "data.dir": data_dir,
+        "data__max_length": 40,
+        "train": {"epochs": 1, "batch_size": 8, "lr": 3e-3, "log_every": 1},
+    }
+    return lambda task, model=None, **more: clue_ft.finetune(task, model or checkpoint("bert"), **small | more)
 
 
 @pytest.fixture

@@ -6,13 +6,17 @@ from pathlib import Path
 
 import yaml
 
-from clue_ft.catalog import load_task, options
-from clue_ft.compose import configure
+from clue_ft.answers.base import compute_metrics
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.config.catalog import load_task, options
+from clue_ft.config.schema import TaskConfig
 from clue_ft.data.splits import load_split, read_split
-from clue_ft.run_folder import RunFolder
-from clue_ft.training.assembly import load_predictor
-from clue_ft.training.world import World
+from clue_ft.pipeline.build import load_predictor
+from clue_ft.pipeline.configure import configure
+from clue_ft.results.folder import RunFolder
+from clue_ft.training.distributed import Distributed
 
+ROOT = Path(__file__).parents[1]
 RELEASED = Path(__file__).parent / "released"
 TASKS = [name for name in options("task") if name != "custom"]  # those that know their own data
 
@@ -21,7 +25,7 @@ def assemble(*words, split="dev"):
     """A predictor with an untrained head, and the examples of one split."""
     config = configure(*words)
     examples = load_split(config.task, config.data, split).examples
-    return load_predictor(config, Path(config.model.path), examples[0], World("fp32")), examples
+    return load_predictor(config, Path(config.model.path), examples[0], Distributed("fp32")), examples
 
 
 def read(task, file, labelled=True):
@@ -71,3 +75,17 @@ def variant(run, place, lr=None, **result):
         config["train"]["lr"] = lr
         copy.config_file.write_text(yaml.safe_dump(config), encoding="utf-8")
     return copy
+
+
+def answer_type(name):
+    return answer_type_of(TaskConfig(name=name, reader="texts", answer=name))
+
+
+def measure(name, answers, examples):
+    return compute_metrics(answer_type(name).metrics, answers, examples)
+
+
+def run_of(finished):
+    """The folder of the run that a command has just summarized."""
+    assert finished.status == 0, finished.err
+    return RunFolder(Path(finished.out.rpartition("folder")[2].strip()).resolve())

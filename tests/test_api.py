@@ -7,15 +7,9 @@ import pytest
 from hydra import compose, initialize
 
 import clue_ft
-from clue_ft.run_folder import RunFolder
+from clue_ft.results.folder import RunFolder
 from tests.helpers import json_lines, members
-from tests.test_recovery import terminate_at
-
-
-@pytest.fixture
-def finetune(checkpoint, data_dir):
-    small = {"data.dir": data_dir, "data__max_length": 40, "train": {"epochs": 1, "batch_size": 8, "lr": 3e-3}}
-    return lambda task, model=None, **more: clue_ft.finetune(task, model or checkpoint("bert"), **small | more)
+from tests.training.test_recovery import terminate_at
 
 
 def test_finetune_makes_the_command_lines_run_and_works_again(finetune, train):

@@ -9,15 +9,17 @@ import torch
 from safetensors.torch import load_file
 
 import clue_ft
-from clue_ft.compose import configure
-from clue_ft.config import DataConfig
+from clue_ft.answers.base import compute_metrics
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.answers.scores import Scores
+from clue_ft.config.schema import DataConfig
 from clue_ft.data.splits import load_split
-from clue_ft.inputs import load_inputs
-from clue_ft.naming import run_name
-from clue_ft.predict import Scorer
-from clue_ft.run_folder import FORMAT, RunFolder
-from clue_ft.scoring.metrics import measure
-from clue_ft.scoring.scores import Scores
+from clue_ft.pipeline.configure import configure
+from clue_ft.pipeline.inputs import load_inputs
+from clue_ft.pipeline.predict import RunPredictor
+from clue_ft.pipeline.trust import Trust
+from clue_ft.results.folder import FORMAT, RunFolder
+from clue_ft.results.naming import run_name
 from tests.helpers import RELEASED, logged, members
 
 NAMES, CURVES, ANSWERS = (
@@ -113,7 +115,7 @@ def test_a_stored_run_still_opens(cli, tmp_path, data_dir, number):
 def test_a_stored_run_of_each_other_head_still_opens(data_dir, head):
     run = RunFolder(Path(shutil.copytree(RELEASED / f"format1-{head}", "run")))
     scores = Scores.load(run.scores_file("dev"), run.result()["data"]["dev"]["examples"])
-    task = run.config().task
+    kind = answer_type_of(task := run.config().task)
     examples = load_split(task, DataConfig(dir=str(data_dir)), "dev").examples
-    assert measure(scores.answers(), examples) == pytest.approx(run.result()["dev"])
-    assert Scorer(run)(examples).logits == pytest.approx(scores.logits, abs=1e-4)
+    assert compute_metrics(kind.metrics, kind.decode(scores), examples) == pytest.approx(run.result()["dev"])
+    assert RunPredictor(run, Trust(False, ""))(examples).logits == pytest.approx(scores.logits, abs=1e-4)

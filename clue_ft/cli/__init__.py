@@ -6,9 +6,9 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from clue_ft.console import set_up_console
-from clue_ft.errors import Interrupted, UserError, unknown
-from clue_ft.launch import is_main_process
+from clue_ft.utils.console import set_up_console
+from clue_ft.utils.environment import is_main_process
+from clue_ft.utils.errors import Interrupted, UserError, unknown
 
 COMMANDS = {
     "predict": "predict with a finished run",

@@ -2,11 +2,11 @@
 
 import argparse
 
-from clue_ft.catalog import load_board
 from clue_ft.cli.options import add_board, add_data_dir, path
-from clue_ft.data.sources import data_folder
-from clue_ft.errors import UserError
+from clue_ft.config.catalog import load_board
+from clue_ft.data.sources.locate import data_folder
 from clue_ft.leaderboard.check import check_zip
+from clue_ft.utils.errors import UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,10 +2,10 @@
 
 import argparse
 
-from clue_ft import catalog
 from clue_ft.cli.options import add_data_dir
-from clue_ft.data.sources import data_folder, is_present
-from clue_ft.errors import UserError
+from clue_ft.config import catalog
+from clue_ft.data.sources.locate import data_folder, is_present
+from clue_ft.utils.errors import UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     from hydra import compose
 
-    from clue_ft.audit import audit
-    from clue_ft.compose import as_overrides, hydra_session, to_config
+    from clue_ft.config.overrides import as_overrides, hydra_session
+    from clue_ft.pipeline.audit import audit
+    from clue_ft.pipeline.configure import to_config
 
     settings = [word for word in arguments.words if "=" in word]
     # Most Chinese encoders share BERT's vocabulary.

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from clue_ft import catalog
+from clue_ft.config import catalog
 
 
 def path(text: str) -> Path:
@@ -20,6 +20,10 @@ def add_config_dir(parser: argparse.ArgumentParser) -> None:
 
 def add_runs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", type=path, help="run folders, or folders above them")
+
+
+def add_encoding(parser: argparse.ArgumentParser, of: str) -> None:
+    parser.add_argument("--encoding", metavar="NAME", help=f"of {of}, such as gbk or big5hkscs (detected)")
 
 
 def add_data_dir(parser: argparse.ArgumentParser, default: str = "$CLUE_DATA_DIR, else the user's cache") -> None:

@@ -3,10 +3,10 @@
 import argparse
 import sys
 
-from clue_ft.cli.options import add_data_dir, path
-from clue_ft.errors import UserError
-from clue_ft.files import write_text
-from clue_ft.run_folder import RunFolder
+from clue_ft.cli.options import add_data_dir, add_encoding, path
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import write_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="where to write (with --input: stdout); .csv, .tsv, .xlsx or .parquet for a table",
     )
     parser.add_argument("--probabilities", action="store_true", help="give them also for a file in CLUE's format")
+    parser.add_argument("--trust-code", action="store_true", help="let the run import the Python code that it names")
+    add_encoding(parser, "--input")
     add_data_dir(parser, default="the run's own")
 
 
@@ -31,13 +33,14 @@ def main(arguments: argparse.Namespace) -> int:
         raise UserError(f"--output would overwrite the input, {arguments.input}. Choose another file.")
     if arguments.probabilities and not arguments.input:
         raise UserError("--probabilities needs --input. Those of the test set are in the run's scores/ folder.")
-    from clue_ft.predict import predict_file, predict_test
+    from clue_ft.pipeline.predict import RunPredictor, predict_file, predict_test
+    from clue_ft.pipeline.trust import Trust
 
-    written = arguments.output
+    predictor, written = RunPredictor(folder, Trust(arguments.trust_code, "--trust-code")), arguments.output
     if arguments.input:
-        text = predict_file(folder, arguments.input, arguments.output, arguments.probabilities)
+        text = predict_file(predictor, arguments.input, arguments.output, arguments.probabilities, arguments.encoding)
     else:
-        file = predict_test(folder, arguments.data_dir, arguments.test_version, arguments.diagnostics)
+        file = predict_test(predictor, arguments.data_dir, arguments.test_version, arguments.diagnostics)
         text, written = file.read_text(encoding="utf-8"), written or file
         if arguments.output:
             write_text(arguments.output, text)

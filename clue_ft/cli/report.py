@@ -2,16 +2,16 @@
 
 import argparse
 
-from clue_ft.catalog import load_board
 from clue_ft.cli.options import add_board, add_data_dir, add_runs, path
-from clue_ft.errors import UserError
-from clue_ft.files import write_text
-from clue_ft.finished import read_runs
-from clue_ft.leaderboard.dev import dev_examples
-from clue_ft.studies.report.formats import BY_ENDING, as_terminal
-from clue_ft.studies.report.gaps import describe_gap, find_pair
-from clue_ft.studies.report.page import as_page
-from clue_ft.studies.report.table import Study, configs_table, models_table
+from clue_ft.config.catalog import load_board
+from clue_ft.reports.comparison import describe_difference, find_pair
+from clue_ft.reports.formats import BY_ENDING, as_terminal
+from clue_ft.reports.page import as_page
+from clue_ft.reports.table import Study, configs_table, models_table
+from clue_ft.results.dev import dev_examples
+from clue_ft.results.finished import read_runs
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import write_text
 
 _PAGES = (".html", ".htm")
 
@@ -35,7 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
     comparison = None
     if arguments.compare:
         pair = find_pair(study, arguments.compare)
-        comparison = describe_gap(study, pair, dev_examples(pair[0].best, arguments.data_dir))
+        comparison = describe_difference(study, pair, dev_examples(pair[0].best, arguments.data_dir))
         table.notes.append(comparison)
     print(as_terminal(table), end="")
     if output:

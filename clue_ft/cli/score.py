@@ -4,14 +4,16 @@ import argparse
 import json
 from dataclasses import replace
 
-from clue_ft.catalog import load_task
-from clue_ft.cli.options import add_data_dir, path
-from clue_ft.config import AUTO, DataConfig, TaskConfig
-from clue_ft.data.own import describe, with_columns
+from clue_ft.answers.base import compute_metrics
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.cli.options import add_data_dir, add_encoding, path
+from clue_ft.config.catalog import load_task
+from clue_ft.config.schema import AUTO, DataConfig, TaskConfig
+from clue_ft.data.infer_task import infer_task, with_columns
 from clue_ft.data.splits import load_split
-from clue_ft.errors import UserError
 from clue_ft.leaderboard.gold import answers_for
-from clue_ft.run_folder import RunFolder
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,16 +22,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     against = parser.add_mutually_exclusive_group()
     against.add_argument("--split", help="test_public, or the FewCLUE split whose dev set is meant (0)")
     against.add_argument("--gold", metavar="FILE", help="a labelled file in the task's format (the dev split)")
+    add_encoding(parser, "--gold")
     add_data_dir(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     run = RunFolder(arguments.predictions.parent)
-    task, data, part = _task(arguments, run), DataConfig(dev_file=arguments.gold), "dev"
-    own_parts = {run.predictions_file(name): name for name in ("dev", "test_public")}
-    if arguments.predictions in own_parts and run.finished and not arguments.gold:
-        data, part = run.config().data, own_parts[arguments.predictions]  # it may have used a sample, or its own file
+    task, data, part = _task(arguments, run), DataConfig(dev_file=arguments.gold, encoding=arguments.encoding), "dev"
+    saved_parts = {run.predictions_file(name): name for name in ("dev", "test_public")}
+    if arguments.predictions in saved_parts and run.finished and not arguments.gold:
+        data, part = run.config().data, saved_parts[arguments.predictions]  # it may have used a sample, or its own file
         task = with_columns(task, data.columns) if task.source.archive else task
+        task = replace(task, metric=run.config().task.metric)
     if arguments.split == "test_public":
         part = arguments.split
     elif arguments.split:
@@ -38,9 +42,8 @@ def main(arguments: argparse.Namespace) -> int:
     if gold is None:
         raise UserError(f"There is no {part} set to score {arguments.predictions} against. Name one with --gold.")
     answers = answers_for(gold, arguments.predictions, task)
-    from clue_ft.scoring.metrics import measure  # slow, so mistakes are reported first
-
-    print(json.dumps({name: round(value, 3) for name, value in measure(answers, gold.examples).items()}))
+    metrics = compute_metrics(answer_type_of(task).reported_metrics(), answers, gold.examples)
+    print(json.dumps({name: round(value, 3) for name, value in metrics.items()}))
     return 0
 
 
@@ -49,13 +52,13 @@ def _task(arguments: argparse.Namespace, run: RunFolder) -> TaskConfig:
     if (
         run.finished
         and run.config_file.is_file()
-        and (own := run.config().task).name == arguments.task
-        and not own.source.archive
+        and (saved := run.config().task).name == arguments.task
+        and not saved.source.archive
     ):
-        return own
+        return saved
     task = load_task(arguments.task)
     if task.reader != AUTO:
         return task
     if not arguments.gold:
         raise UserError(f"Name the labelled file with --gold, or leave {arguments.predictions} in its run's folder.")
-    return describe(task, path(arguments.gold), AUTO)[0]
+    return infer_task(task, path(arguments.gold), AUTO, arguments.encoding)[0]

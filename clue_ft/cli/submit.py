@@ -2,12 +2,12 @@
 
 import argparse
 
-from clue_ft.catalog import load_board
 from clue_ft.cli.options import add_board, add_data_dir, add_runs, path
-from clue_ft.config import SELECTIONS
-from clue_ft.errors import UserError
+from clue_ft.config.catalog import load_board
+from clue_ft.config.schema import SELECTIONS
 from clue_ft.leaderboard.submit import submit
-from clue_ft.run_folder import find_runs
+from clue_ft.results.folder import find_runs
+from clue_ft.utils.errors import UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,10 @@ clue-ft experiment=clue11
 import argparse
 import textwrap
 
-from clue_ft import __version__, catalog
 from clue_ft.cli import COMMANDS
 from clue_ft.cli.options import add_config_dir
+from clue_ft.config import catalog
+from clue_ft.utils.version import __version__
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from clue_ft.compose import as_overrides
-    from clue_ft.studies import jobs
+    from clue_ft.config.overrides import as_overrides
+    from clue_ft.sweeps import jobs
 
     overrides = as_overrides(arguments.overrides, arguments.config_dir)
     if arguments.cfg:

@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from clue_ft.studies.tune import tune
+    from clue_ft.sweeps.tune import tune
 
     print(tune(arguments.overrides, arguments.config_dir))
     return 0

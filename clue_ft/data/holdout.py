@@ -3,8 +3,8 @@
 import random
 from collections.abc import Hashable, Sequence
 
-from clue_ft.data.examples import ChoiceExample, Example, SpanExample, gold, has_class, texts
-from clue_ft.finished import group_by
+from clue_ft.data.examples import Example
+from clue_ft.utils.values import group_by
 
 _SMALLEST_CLASS = 3  # a rarer one stays in train whole
 _BANDS = 5
@@ -12,7 +12,7 @@ _BANDS = 5
 
 def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
     """Train and dev, in file order and the same for every seed. Each class gives its share, and keeps the most."""
-    units = list(group_by(range(len(examples)), lambda position: _shared_text(examples[position])).values())
+    units = list(group_by(range(len(examples)), lambda position: examples[position].shared_text).values())
     draw = random.Random(0).random  # the one method whose stream Python promises to keep
     held: set[int] = set()
     for stratum in _strata(units, examples):
@@ -22,19 +22,12 @@ def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], 
     return [e for at, e in enumerate(examples) if at not in held], [e for at, e in enumerate(examples) if at in held]
 
 
-def _shared_text(example: Example) -> Hashable:
-    """Examples with the same one stay on one side, or dev would be scored on what was learnt by heart."""
-    if isinstance(example, SpanExample):
-        return example.context
-    return example.passage if isinstance(example, ChoiceExample) and example.passage else texts(example)
-
-
 def _strata(units: list[list[int]], examples: Sequence[Example]) -> list[list[list[int]]]:
     def answer(unit: list[int]) -> Hashable:
-        return gold(examples[unit[0]])
+        return examples[unit[0]].gold
 
     if isinstance(answer(units[0]), float):
         ranked = sorted(units, key=lambda unit: float(str(answer(unit))))
         bands = max(1, min(_BANDS, len(units) // _BANDS))
         return [ranked[band * len(units) // bands : (band + 1) * len(units) // bands] for band in range(bands)]
-    return list(group_by(units, answer).values()) if has_class(examples[0]) else [units]
+    return list(group_by(units, answer).values()) if isinstance(answer(units[0]), str | int) else [units]

@@ -9,16 +9,16 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
-from clue_ft.config import DataConfig, TaskConfig, TestSet
-from clue_ft.data.examples import BlankExample, Example, SpanExample, gold, texts
+from clue_ft.config.schema import DataConfig, TaskConfig, TestSet
+from clue_ft.data.examples import Example, sampling_units
 from clue_ft.data.holdout import hold_out
-from clue_ft.data.readers import READERS
-from clue_ft.data.reading import NO_AGREEMENT, Readable, Reading
-from clue_ft.data.records import Node
-from clue_ft.data.sources import MissingData, data_folder, find_file
-from clue_ft.data.text import File
-from clue_ft.errors import UserError, unknown
-from clue_ft.files import checksum
+from clue_ft.data.io.records import Node
+from clue_ft.data.io.text import File
+from clue_ft.data.readers.clue import READERS
+from clue_ft.data.readers.context import NO_AGREEMENT, Readable, ReaderContext
+from clue_ft.data.sources.locate import data_folder, find_file
+from clue_ft.utils.errors import MissingData, UserError, unknown
+from clue_ft.utils.files import checksum
 
 SPLITS = ("train", "dev", "test_public", "test")
 
@@ -49,7 +49,7 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     files = _find_files(task, data, "train" if holds_out else name, download)
     if not files:
         return None
-    split = read_split(task, files, labelled=name != "test")
+    split = read_split(task, files, labelled=name != "test", encoding=_encoding(data, "train" if holds_out else name))
     official_rows = task.rows.get(f"{name}_{data.split}", task.rows.get(name, split.total))
     if holds_out:
         split = _part(split, name, data.holdout)
@@ -64,31 +64,28 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     return Split(sample(split.examples, limit), split.source, split.total, split.repairs, unofficial=reason)
 
 
-def read_split(task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False) -> Split:
+def read_split(
+    task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False, encoding: str | None = None
+) -> Split:
     if task.reader not in READERS:
         raise unknown("task.reader", task.reader, READERS)
-    reading, source = Reading(task, labelled), " and ".join(map(str, files))
-    rows = [example for file in files for example in READERS[task.reader](file, reading)]
-    undecided = [gold(example) == NO_AGREEMENT and NO_AGREEMENT not in task.labels for example in rows]
+    reader, source = ReaderContext(task, labelled, encoding), " and ".join(map(str, files))
+    rows = [example for file in files for example in READERS[task.reader](file, reader)]
+    undecided = [example.gold == NO_AGREEMENT and NO_AGREEMENT not in task.labels for example in rows]
     examples = [example for example, skipped in zip(rows, undecided, strict=True) if not skipped]
     left_out = frozenset(position for position, skipped in enumerate(undecided) if skipped)
     if left_out:
-        reading.repairs[f"rows labelled {NO_AGREEMENT!r} left out"] = len(left_out)
+        reader.repairs[f"rows labelled {NO_AGREEMENT!r} left out"] = len(left_out)
     if not examples:
         raise UserError(f"{source} holds no usable examples.")
     return Split(
-        examples, source, len(examples), dict(reading.repairs), left_out, records=reading.last_records * keep_records
+        examples, source, len(examples), dict(reader.repairs), left_out, records=reader.last_records * keep_records
     )
 
 
 def sample(examples: list[Example], size: int) -> list[Example]:
     """The same examples for every seed, in file order. Blanks stay with their group, since they are decoded jointly."""
-
-    def unit(position: int) -> int:
-        example = examples[position]
-        return example.group if isinstance(example, BlankExample) else position
-
-    units = [list(positions) for _, positions in groupby(range(len(examples)), unit)]
+    units = [list(positions) for _, positions in groupby(range(len(examples)), sampling_units(examples).__getitem__)]
     draw = random.Random(0).random  # the one method whose stream Python promises to keep
     units.sort(key=lambda _: draw())
     return [examples[position] for position in sorted([p for positions in units for p in positions][:size])]
@@ -98,8 +95,7 @@ def fingerprint(examples: Sequence[Example]) -> str:
     """A hash of the content, which the file's encoding and layout do not change. conf/task pins its values."""
     state = hashlib.sha256()
     for example in examples:
-        place = example.span if isinstance(example, SpanExample) else getattr(example, "group", None)
-        state.update("\x1f".join((f"\x1e{example.id} {gold(example)} {place}", *texts(example))).encode())
+        state.update("\x1f".join((f"\x1e{example.id} {example.gold} {example.place}", *example.texts)).encode())
     return state.hexdigest()[:16]
 
 
@@ -109,6 +105,12 @@ def _find_files(task: TaskConfig, data: DataConfig, name: str, download: bool) -
     if name == "test":
         return [_find_test_file(task, data, download)] if task.source.archive else []
     return [find_file(task, data_folder(data.dir), file, download) for file in task.files(name, data.split)]
+
+
+def _encoding(data: DataConfig, name: str) -> str | None:
+    """`data.encoding` is meant for the user's own files, and not for the official ones that are read beside them."""
+    own = [split for split in SPLITS if getattr(data, f"{split}_file")]
+    return data.encoding if name in own or not own else None
 
 
 def _part(whole: Split, name: str, share: float) -> Split:
@@ -154,7 +156,7 @@ def _is(test: TestSet, split: Split) -> bool:
     if test.fingerprint is not None:
         return split.fingerprint == test.fingerprint
     first, last = split.examples[0], split.examples[-1]
-    return isinstance(last, BlankExample) and (first.id, last.group + 1) == (test.first_id, test.groups)
+    return last.decoded_with is not None and (first.id, last.decoded_with + 1) == (test.first_id, test.groups)
 
 
 def _is_in_official_zip(file: File, task: TaskConfig, test: TestSet) -> bool:

@@ -1,30 +1,34 @@
-"""What the loop needs from a head."""
+"""The interface of a task head, for the built-in ones and a user's own."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 
-from clue_ft.encoders.encoder import Encoder
-from clue_ft.encoders.tokenizer import Row, Tokenizer
-from clue_ft.scoring.scores import Scores
+from clue_ft.answers.scores import Scores
+from clue_ft.backbones.base import Backbone
+from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
+from clue_ft.data.examples import Example
 
 Batch = dict[str, Any]  # "inputs" for the model, "targets", and whatever else the head adds
 
-NO_TARGET = -100  # torch's index for a target to ignore
+NO_TARGET = -100  # torch's ignore_index
 
 
 @dataclass(slots=True)
 class Feature:
-    """What the loss is counted over: a text, a window, or a question with all its options. Never split in a pass."""
+    """The unit that the loss is averaged over: a text, a window of one, or a question with all its options."""
 
-    rows: list[Row]
-    target: Any  # anything of the right shape where the gold answer is not known
-    taught: np.ndarray | None = field(default=None, kw_only=True)  # a teacher's logits, in the shape of this one's own
+    rows: list[TokenSequence]
+    """The sequences that the encoder reads. They always stay in one micro-batch."""
+    target: Any
+    """The training target. Where the gold answer is not known, anything of the right shape."""
+    index: int | None = field(default=None, kw_only=True)
+    """Its number among the training features. None in prediction, and under a method's `transform`."""
 
     @property
     def tokens(self) -> int:
@@ -36,86 +40,125 @@ class Feature:
 
 
 class Choices(NamedTuple):
-    """A batch as choices among candidates: one for a label, two for a span, or one for each tagged character."""
+    """A batch as classification problems: one for a label, two for a span, or one for each tagged character."""
 
-    logits: torch.Tensor  # [features, choices, candidates]
+    logits: torch.Tensor  # [features, choices, candidates], with -inf for candidates that are padding
     targets: torch.Tensor  # [features, choices], or NO_TARGET
 
     def log_probabilities(self) -> torch.Tensor:
         return self.logits.masked_fill(self.targets[..., None] == NO_TARGET, 0).log_softmax(dim=-1)
 
+    def cross_entropy(self) -> torch.Tensor:
+        """[features, choices]"""
+        return -self.log_probabilities().gather(2, self.targets.clamp(min=0)[..., None])[..., 0]
+
+    def counted(self) -> torch.Tensor:
+        """[features, choices], false for padding. A regression's targets all count."""
+        return (self.targets != NO_TARGET) | self.targets.is_floating_point()
+
     def total(self, values: torch.Tensor) -> torch.Tensor:
         """The sum over the features of the mean over each one's choices."""
-        counted = self.targets != NO_TARGET
+        counted = self.counted()
         return (values.where(counted, 0).sum(dim=1) / counted.sum(dim=1).clamp(min=1)).sum()
 
 
-@dataclass
 class Head(ABC):
+    """A task head. Its constructor takes its own config keys; the attributes below are set before `setup`.
+
+    Subclass the nearest built-in head, and override what differs. A head from scratch needs `build`, `encode` and
+    `scores`.
+    """
+
+    backbone: Backbone
     tokenizer: Tokenizer
     max_length: int
+    """The most tokens in a sequence, special tokens included."""
     labels: list[str]
-    counts: Counter[str] = field(default_factory=Counter, init=False)  # of things to tell the user about
+    """The task's labels."""
+    counts: Counter[str]  # of things to tell the user about, such as truncated texts
 
-    auto_class: ClassVar[Any]
-    example_types: ClassVar[tuple[type, ...]]
+    example_types: ClassVar[tuple[type, ...]] = (Example,)
+    """The examples that it can encode."""
     one_feature_per_example: ClassVar[bool] = True
-    pretrained: ClassVar[bool] = False  # whether the head's own weights must come from the checkpoint
+    """False if `encode` cuts an example into windows. `train.batch_size` then counts those."""
+    per_token: ClassVar[bool] = False
+    """Whether the logits have a row for each token."""
 
-    @property
-    def output_names(self) -> list[str]:
-        """The labels that the saved model's config lists."""
-        return []
+    def attach(self, backbone: Backbone, max_length: int, labels: list[str]) -> Self:
+        self.backbone, self.tokenizer, self.max_length, self.labels = backbone, backbone.tokenizer, max_length, labels
+        self.counts = Counter()
+        self.setup()
+        return self
 
-    def suits(self, example: object) -> bool:
+    def setup(self) -> None:  # noqa: B027 (optional)
+        """Check the head's keys, and prepare whatever needs the tokenizer or the labels but no weights."""
+
+    def supports(self, example: Example) -> bool:
+        """Whether the head can do a task with such examples."""
         return isinstance(example, self.example_types)
 
-    def prepare(self, encoder: Encoder) -> None:  # noqa: B027
-        """Take what the head needs from the loaded model, before any training."""
-
-    def check(self, encoder: Encoder) -> None:  # noqa: B027 (most heads start from nothing, so any encoder will do)
-        """Refuse a checkpoint whose pretrained head does not work."""
+    @abstractmethod
+    def build(self, backbone: Backbone) -> torch.nn.Module:
+        """Return the whole model, which contains what `backbone.load()` returns. All its weights are saved."""
 
     @abstractmethod
-    def encode(self, examples: Sequence[Any]) -> list[Feature]: ...
+    def encode(self, examples: Sequence[Any]) -> list[Feature]:
+        """Tokenize examples into features."""
+
+    def resample(self, features: list[Any], random: np.random.RandomState) -> list[Feature]:
+        """Return an update's features as they are trained on, if that differs in each epoch, as masking does."""
+        return features
+
+    def collate(self, features: Sequence[Feature]) -> Batch:
+        """Make a micro-batch: the model's `inputs`, the `token_mask` [B, L] and the `targets`."""
+        rows = [row for feature in features for row in feature.rows]
+        return {
+            "inputs": self.backbone.inputs(rows, self._positions(rows)),
+            "token_mask": torch.from_numpy(self.backbone.token_mask(rows)),
+            "targets": self._targets(features),
+        }
+
+    def logits(self, model: Any, batch: Batch) -> torch.Tensor:
+        """Run the model. Returns [features, K, ...] in fp32, with -inf where a feature has fewer than K rows."""
+        return model(**batch["inputs"]).logits.float()
+
+    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """The loss, summed over the features. The trainer divides by their number in the whole update."""
+        choices = self.choices(logits, batch)
+        return choices.total(choices.cross_entropy())
+
+    def predict(self, model: Any, batch: Batch) -> list[np.ndarray]:
+        """Return an array for each feature. By default these are its logits, without their padding."""
+        logits = self.logits(model, batch).cpu().numpy()
+        return [row[row.reshape(len(row), -1)[:, 0] != -np.inf] for row in logits]
 
     @abstractmethod
     def scores(self, examples: Sequence[Any], features: Sequence[Any], outputs: Sequence[np.ndarray]) -> Scores:
-        """`outputs` holds each feature's part of `logits`, without the -inf that pads it."""
-
-    def vary(self, features: list[Any], random: np.random.RandomState) -> list[Feature]:
-        """An update's features as they are trained on, if that differs each time."""
-        return features
-
-    def lessons(self, features: Sequence[Any], teacher: Scores) -> Sequence[np.ndarray]:
-        """Each feature's `taught`. Where there is one for each example, `features` is empty."""
-        return [row[np.isfinite(row)] for row in teacher.log_probabilities()]
-
-    def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
-        rows = [row for feature in features for row in feature.rows]
-        return {
-            "inputs": encoder.inputs(rows, read=np.zeros((len(rows), 1), dtype=int)),
-            "targets": torch.tensor([feature.target for feature in features]),
-        }
-
-    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
-        """[features, K, ...] in fp32, with -inf where a feature has fewer than K places."""
-        return network(**batch["inputs"]).logits.float()
+        """Combine what `predict` gave for each feature of a split into scores for its examples."""
 
     def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
+        """View the logits as classification problems, for the default loss, label smoothing and `loss._target_`."""
         return Choices(logits[:, None], batch["targets"][:, None])
 
-    def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
-        """Summed over the features. The loop divides by their number in the whole update."""
-        choices = self.choices(logits, batch)
-        return choices.total(-choices.log_probabilities().gather(2, choices.targets.clamp(min=0)[..., None])[..., 0])
-
-    def divergence(self, first: torch.Tensor, second: torch.Tensor, batch: Batch) -> torch.Tensor:
-        """KL(first || second) between two sets of logits, summed as the loss is."""
+    def kl_divergence(self, first: torch.Tensor, second: torch.Tensor, batch: Batch) -> torch.Tensor:
+        """KL(first || second) between two sets of logits, summed as the loss is. For R-Drop and distillation."""
         choices = self.choices(first, batch)
-        own, other = choices.log_probabilities(), self.choices(second, batch).log_probabilities()
-        possible = own.isfinite()
-        return choices.total((own.exp() * (own.where(possible, 0) - other.where(possible, 0))).sum(dim=-1))
+        p, q = choices.log_probabilities(), self.choices(second, batch).log_probabilities()
+        possible = p.isfinite()
+        return choices.total((p.exp() * (p.where(possible, 0) - q.where(possible, 0))).sum(dim=-1))
+
+    def soft_targets(self, features: Sequence[Any], teacher: Scores) -> Sequence[np.ndarray]:
+        """Return the teacher's logits for each feature, for knowledge distillation.
+
+        With one feature for each example, `features` is empty.
+        """
+        return [row[np.isfinite(row)] for row in teacher.log_softmax()]
+
+    def _positions(self, rows: Sequence[TokenSequence]) -> np.ndarray | None:
+        return None
+
+    def _targets(self, features: Sequence[Feature]) -> torch.Tensor:
+        return torch.tensor([feature.target for feature in features])
 
 
 def ids_of(examples: Sequence[Any]) -> np.ndarray:

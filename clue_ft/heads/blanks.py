@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import BlankExample, ChoiceExample
 from clue_ft.heads.base import ids_of
-from clue_ft.scoring.scores import Scores
 
 
 def passage_around_blank(
-    example: BlankExample, ids: dict[str, list[int]], own: list[int], other: list[int], budget: int
+    example: BlankExample, ids: dict[str, list[int]], filler: list[int], other_filler: list[int], budget: int
 ) -> tuple[list[int], int, bool]:
-    """A window centred on the blank, with the tokens `own` in it and `other` in the passage's other blanks.
+    """A window centred on the blank, with `filler` in it and `other_filler` in the passage's other blanks.
 
     Also returns where in the window the blank starts, and whether text was cut.
     """
@@ -20,8 +20,8 @@ def passage_around_blank(
     for index, piece in enumerate(example.pieces[1:]):
         if index == example.blank:
             start = len(passage)
-        passage += (own if index == example.blank else other) + ids[piece]
-    begin = max(0, min(start - (budget - len(own) + 1) // 2, len(passage) - budget))
+        passage += (filler if index == example.blank else other_filler) + ids[piece]
+    begin = max(0, min(start - (budget - len(filler) + 1) // 2, len(passage) - budget))
     return passage[begin : begin + budget], start - begin, len(passage) > budget
 
 
@@ -31,5 +31,5 @@ def option_scores(
     logits = np.full((len(outputs), max(map(len, outputs))), -np.inf, dtype=np.float32)
     for row, output in zip(logits, outputs, strict=True):
         row[: len(output)] = output
-    groups = [example.group for example in examples if joint and isinstance(example, BlankExample)]
+    groups = [example.decoded_with for example in examples if joint and example.decoded_with is not None]
     return Scores(ids_of(examples), logits, np.arange(logits.shape[1]), np.array(groups) if groups else None)

@@ -1,30 +1,33 @@
-"""One label for a text or a pair of texts."""
+"""Sequence classification: one label for a text or a pair of texts."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from transformers import AutoModelForSequenceClassification
 
-from clue_ft.data.examples import TextExample, texts
-from clue_ft.encoders.tokenizer import Row
-from clue_ft.heads.base import Feature, Head, ids_of
+from clue_ft.answers.scores import Scores
+from clue_ft.backbones.tokenizer import TokenSequence
+from clue_ft.data.examples import Example, TextExample
+from clue_ft.heads.base import Feature, ids_of
+from clue_ft.heads.output_layers import PooledHead
 from clue_ft.heads.truncation import fit_texts
-from clue_ft.scoring.scores import Scores
 
 
-class ClassificationHead(Head):
+class ClassificationHead(PooledHead):
+    """Sequence classification. Logits are [examples, labels], and targets are label indices."""
+
     auto_class = AutoModelForSequenceClassification
     example_types = (TextExample,)
 
-    def suits(self, example: object) -> bool:
-        return super().suits(example) and bool(self.labels)
+    def supports(self, example: Example) -> bool:
+        return super().supports(example) and bool(self.labels)
 
     @property
     def output_names(self) -> list[str]:
         return self.labels
 
     def encode(self, examples: Sequence[TextExample]) -> list[Feature]:
-        ids = self.tokenizer.lookup(text for example in examples for text in texts(example))
+        ids = self.tokenizer.lookup(text for example in examples for text in example.texts)
         return [Feature([self._row(example, ids)], self._target(example)) for example in examples]
 
     def scores(
@@ -32,7 +35,7 @@ class ClassificationHead(Head):
     ) -> Scores:
         return Scores(ids_of(examples), np.stack(outputs), np.array(self.labels))
 
-    def _row(self, example: TextExample, ids: dict[str, list[int]]) -> Row:
+    def _row(self, example: TextExample, ids: dict[str, list[int]]) -> TokenSequence:
         template = self.tokenizer.single if example.pair is None else self.tokenizer.pair
         parts, cut = fit_texts(self.tokenizer, example, ids, self.max_length - template.size)
         self.counts["truncated"] += cut

@@ -1,21 +1,21 @@
 """More pretraining on a task's own training text, with jieba's words masked whole."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from transformers import AutoModel
 
-from clue_ft.data.examples import Example, texts
+from clue_ft.answers.scores import Scores
+from clue_ft.backbones.base import Backbone
+from clue_ft.backbones.tokenizer import Tokens, TokenSequence
+from clue_ft.data.examples import Example
 from clue_ft.data.segmenter import segment
-from clue_ft.encoders.encoder import Encoder
-from clue_ft.encoders.tokenizer import Row, Tokens
-from clue_ft.errors import UserError
 from clue_ft.heads.base import NO_TARGET, Batch, Choices, Feature
 from clue_ft.heads.masked import MaskedHead, at_masks
-from clue_ft.scoring.scores import Scores
+from clue_ft.utils.errors import UserError
 
 _MASKED, _REPLACED = 0.8, 0.1  # of the chosen words, as in BERT; the rest stay as they are
 
@@ -27,46 +27,48 @@ class Passage(Feature):
     words: list[np.ndarray]  # each one's positions in the row
 
 
-@dataclass
+@dataclass(kw_only=True)
 class MlmHead(MaskedHead):
-    _: KW_ONLY
     share: float = 0.15
 
-    example_types = (tuple,)  # any
+    name = "mlm"
     one_feature_per_example = False
     cure = "Leave train.tapt out, or use an encoder such as bert-base or lert-base."
 
-    def __post_init__(self) -> None:
+    def setup(self) -> None:
         if type(self.share) is not float or not 0 < self.share < 1:
             raise UserError(f"head.share={self.share} must lie between 0 and 1.")
 
-    def prepare(self, encoder: Encoder) -> None:
+    def build(self, backbone: Backbone) -> torch.nn.Module:
         """The masked-LM class drops the pretrained pooler, which a classifier on top of this run would miss."""
-        base = encoder.network.base_model
+        model: Any = super().build(backbone)
+        base = model.base_model
         if getattr(base, "pooler", False) is None:
-            whole = AutoModel.from_pretrained(encoder.network.name_or_path, dtype=torch.float32, use_kernels=False)
+            whole = AutoModel.from_pretrained(model.name_or_path, dtype=torch.float32, use_kernels=False)
             for name, part in whole.named_children():
                 if name.startswith("pooler"):
                     setattr(base, name, part)
+            backbone.loaded_tensors = [*model.parameters(), *model.buffers()]
+        return model
 
     def encode(self, examples: Sequence[Example]) -> list[Feature]:
-        distinct = list(dict.fromkeys(text for example in examples for text in texts(example)))
+        distinct = list(dict.fromkeys(text for example in examples for text in example.texts))
         pairs = zip(distinct, self.tokenizer.tokens(distinct), strict=True)
         return [passage for text, tokens in pairs for passage in self._passages(text, tokens)]
 
-    def vary(self, features: list[Any], random: np.random.RandomState) -> list[Feature]:
+    def resample(self, features: list[Any], random: np.random.RandomState) -> list[Feature]:
         return [self._masked(passage, random) for passage in features]
 
-    def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
+    def collate(self, features: Sequence[Feature]) -> Batch:
         width = max(len(feature.target[0]) for feature in features)
         masks, targets = np.zeros((len(features), width), dtype=int), np.full((len(features), width), NO_TARGET)
         for row, (positions, tokens) in enumerate(feature.target for feature in features):
             masks[row], targets[row, : len(tokens)] = np.pad(positions, (0, width - len(positions)), "edge"), tokens
-        inputs = encoder.inputs([feature.rows[0] for feature in features], read=masks)
+        inputs = self.backbone.inputs([feature.rows[0] for feature in features], positions=masks)
         return {"inputs": inputs, "masks": torch.from_numpy(masks), "targets": torch.from_numpy(targets)}
 
-    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
-        return at_masks(network, batch).float()
+    def logits(self, model: Any, batch: Batch) -> torch.Tensor:
+        return at_masks(model, batch).float()
 
     def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
         return Choices(logits, batch["targets"])
@@ -97,6 +99,6 @@ class MlmHead(MaskedHead):
             if draw < _MASKED:
                 ids[word] = self.tokenizer.mask[0]
             elif draw < _MASKED + _REPLACED:
-                ids[word] = random.randint(self.tokenizer.stock.vocab_size, size=len(word))
+                ids[word] = random.randint(self.tokenizer.hf_tokenizer.vocab_size, size=len(word))
         positions = np.sort(np.concatenate(chosen))
-        return Passage([Row(ids, row.segments)], (positions, row.ids[positions]), passage.words)
+        return Passage([TokenSequence(ids, row.segments)], (positions, row.ids[positions]), passage.words)

@@ -4,20 +4,20 @@ import logging
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 
-from clue_ft.data.examples import TextExample
-from clue_ft.encoders.encoder import Encoder
-from clue_ft.errors import UserError, some
-from clue_ft.files import digest
+from clue_ft.answers.scores import Scores
+from clue_ft.backbones.base import Backbone
+from clue_ft.data.examples import Example, TextExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.masked import MaskedHead, at_masks
 from clue_ft.heads.truncation import fit_texts
-from clue_ft.scoring.scores import Scores
+from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.files import digest
 
 _SLOT = re.compile(r"\{(\w*)\}")
 _MARKED = {"noun": "_", "pronoun": "["}  # how the coreference reader opens each
@@ -34,16 +34,16 @@ class Prompt(Feature):
     start: int  # of the masks, in every row
 
 
-@dataclass
+@dataclass(kw_only=True)
 class PromptHead(MaskedHead):
-    _: KW_ONLY
     template: str | None = None
     words: list[str] | None = None
     calibrate: bool = True
 
+    name = "prompt"
     example_types = (TextExample,)
 
-    def __post_init__(self) -> None:
+    def setup(self) -> None:
         # Literal text and the names of slots, in turn.
         self._parts = _SLOT.split(self.template if isinstance(self.template, str) else "")
         self._slots = Counter(self._parts[1::2])
@@ -51,7 +51,7 @@ class PromptHead(MaskedHead):
         self._check_template()
         self._spell_words()
 
-    def suits(self, example: object) -> bool:
+    def supports(self, example: Example) -> bool:
         if not isinstance(example, TextExample):
             return False
         if ("pair" in self._slots) != (example.pair is not None):
@@ -61,20 +61,24 @@ class PromptHead(MaskedHead):
             raise UserError("Only WSC has a {noun} and a {pronoun}. Leave them out of head.template.")
         return True
 
-    def prepare(self, encoder: Encoder) -> None:
+    def build(self, backbone: Backbone) -> torch.nn.Module:
+        model = super().build(backbone)
+        if self.calibrate:
+            self._calibrate(model)
+        return model
+
+    def _calibrate(self, model: Any) -> None:
         """A model favours some words whatever the text, by as much as it does for no text at all.
 
         That is measured once, before any training, and stays with the weights: they learn on top of it.
         """
-        if not self.calibrate:
-            return
-        key, saved = digest([self.template, self._word_ids.tolist()]), getattr(encoder.network.config, _CALIBRATION, {})
+        key, saved = digest([self.template, self._word_ids.tolist()]), getattr(model.config, _CALIBRATION, {})
         if key not in saved:
             empty = TextExample(0, "", "" if "pair" in self._slots else None)
             with torch.no_grad():
-                logits = self.logits(encoder.network.eval(), self.collate(self.encode([empty]), encoder))
+                logits = self.logits(model.eval(), self.collate(self.encode([empty])))
             saved = {key: logits[0].tolist()}
-            setattr(encoder.network.config, _CALIBRATION, saved)
+            setattr(model.config, _CALIBRATION, saved)
         self._offsets = np.array(saved[key], dtype=np.float32)
 
     def encode(self, examples: Sequence[TextExample]) -> list[Feature]:
@@ -82,19 +86,19 @@ class PromptHead(MaskedHead):
         ids = self.tokenizer.lookup([*texts, *self._parts[::2]])
         return [self._prompt(example, ids) for example in examples]
 
-    def collate(self, features: Sequence[Any], encoder: Encoder) -> Batch:
+    def collate(self, features: Sequence[Any]) -> Batch:
         steps = np.arange(max(self._lengths)).clip(max=np.array(self._lengths)[:, None] - 1)  # [lengths, characters]
         masks = np.concatenate([prompt.start + steps for prompt in features])
         arrays = {"masks": masks, "ids": self._word_ids, "rows": self._word_rows, "offsets": self._offsets}
         return {name: torch.from_numpy(array) for name, array in arrays.items()} | {
-            "inputs": encoder.inputs([row for prompt in features for row in prompt.rows], read=masks),
+            "inputs": self.backbone.inputs([row for prompt in features for row in prompt.rows], positions=masks),
             "targets": torch.tensor([prompt.target for prompt in features]),
         }
 
-    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
+    def logits(self, model: Any, batch: Batch) -> torch.Tensor:
         """The mean log-probability of each word's characters, in the row with as many masks as it has."""
         ids = batch["ids"]  # [labels, characters], -1 beyond a word's end
-        logs = at_masks(network, batch).float().log_softmax(-1).unflatten(0, (-1, len(self._lengths)))
+        logs = at_masks(model, batch).float().log_softmax(-1).unflatten(0, (-1, len(self._lengths)))
         by_character = logs[:, batch["rows"][:, None], torch.arange(ids.shape[1], device=ids.device), ids]
         return (by_character * (ids >= 0)).sum(dim=2) / (ids >= 0).sum(dim=1) - batch["offsets"]
 
@@ -111,14 +115,14 @@ class PromptHead(MaskedHead):
             raise UserError(f"head.template has no slot {{{slot}}}. Use {{text}}, {{pair}} and {{mask}}.")
 
     def _spell_words(self) -> None:
-        given = self.labels if self.words is None else self.words
-        if not isinstance(given, list) or len(given) != len(self.labels):
+        chosen = self.labels if self.words is None else self.words
+        if not isinstance(chosen, list) or len(chosen) != len(self.labels):
             raise UserError(f"head.words needs a list with a word for each label, in order: {some(self.labels, 15)}.")
-        words = ["".join(str(word).split()) for word in given]
+        words = ["".join(str(word).split()) for word in chosen]
         spelling = self.tokenizer.characters(words)
         spelt = [tuple(token for character in word for token in spelling[character]) for word in words]
         for word, ids in zip(words, spelt, strict=True):
-            if not ids or self.tokenizer.stock.unk_token_id in ids:
+            if not ids or self.tokenizer.hf_tokenizer.unk_token_id in ids:
                 raise UserError(f"The vocabulary cannot spell the label word {word!r}. Put another in head.words.")
             if spelt.count(ids) > 1:
                 raise UserError(f"Two labels have the word {word!r}, so they cannot be told apart. Set head.words.")

@@ -1,34 +1,34 @@
-"""A number for a text or a pair of texts."""
+"""Regression: a number for a text or a pair of texts."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 
-from clue_ft.data.examples import TextExample
-from clue_ft.errors import UserError
+from clue_ft.answers.scores import Scores
+from clue_ft.data.examples import Example, TextExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.classification import ClassificationHead
-from clue_ft.scoring.scores import NumberScores, Scores
+from clue_ft.utils.errors import UserError
 
 
-@dataclass
+@dataclass(kw_only=True)
 class RegressionHead(ClassificationHead):
-    """The model's output stands for (number - center) / scale."""
+    """Regression by squared error. Logits are [examples, 1], and stand for (number - center) / scale."""
 
-    _: KW_ONLY
     center: float = 0.0
     scale: float = 1.0
 
-    def __post_init__(self) -> None:
+    def setup(self) -> None:
+        super().setup()
         numbers = (self.center, self.scale)
         if not all(type(number) in (int, float) and math.isfinite(number) for number in numbers) or self.scale <= 0:
             raise UserError(f"head.center={self.center} must be a number, and head.scale={self.scale} one above 0.")
 
-    def suits(self, example: object) -> bool:
+    def supports(self, example: Example) -> bool:
         return isinstance(example, TextExample) and not self.labels
 
     @property
@@ -38,17 +38,17 @@ class RegressionHead(ClassificationHead):
     def loss(self, logits: torch.Tensor, batch: Batch) -> torch.Tensor:
         return F.mse_loss(logits[:, 0], batch["targets"], reduction="sum")
 
-    def divergence(self, first: torch.Tensor, second: torch.Tensor, batch: Batch) -> torch.Tensor:
+    def kl_divergence(self, first: torch.Tensor, second: torch.Tensor, batch: Batch) -> torch.Tensor:
         return F.mse_loss(first, second, reduction="sum")
 
-    def lessons(self, features: Sequence[Feature], teacher: Scores) -> Sequence[np.ndarray]:
+    def soft_targets(self, features: Sequence[Feature], teacher: Scores) -> Sequence[np.ndarray]:
         return list((teacher.logits - self.center) / self.scale)
 
     def scores(
         self, examples: Sequence[TextExample], features: Sequence[Feature], outputs: Sequence[np.ndarray]
     ) -> Scores:
         numbers = np.stack(outputs).astype(np.float64) * self.scale + self.center
-        return NumberScores(ids_of(examples), numbers, np.array([]))
+        return Scores(ids_of(examples), numbers, np.array([]))
 
     def _target(self, example: TextExample) -> float:
         return 0.0 if example.label is None else (float(example.label) - self.center) / self.scale

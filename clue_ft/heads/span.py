@@ -1,20 +1,20 @@
-"""An answer cut from the context, which is read through sliding windows."""
+"""Extractive question answering: the answer is a span of the context, which is read through sliding windows."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from transformers import AutoModelForQuestionAnswering
 
+from clue_ft.answers.scores import Scores
+from clue_ft.backbones.tokenizer import Tokens
 from clue_ft.data.examples import Span, SpanExample
-from clue_ft.encoders.encoder import Encoder
-from clue_ft.encoders.tokenizer import Tokens
-from clue_ft.errors import UserError
-from clue_ft.heads.base import Batch, Choices, Feature, Head, ids_of
-from clue_ft.scoring.scores import Scores
+from clue_ft.heads.base import Batch, Choices, Feature, ids_of
+from clue_ft.heads.output_layers import OutputLayerHead
+from clue_ft.utils.errors import UserError
 
 _KEPT_ANSWERS = 20
 
@@ -26,9 +26,10 @@ class Window(Feature):
     offsets: list[Span]  # of the context's tokens in this window
 
 
-@dataclass
-class SpanHead(Head):
-    _: KW_ONLY
+@dataclass(kw_only=True)
+class SpanHead(OutputLayerHead):
+    """Extractive question answering. A feature is a window, and logits are [windows, L, 2] for start and end."""
+
     window_step: int = 128
     max_question_length: int = 64
     max_answer_length: int = 50
@@ -36,8 +37,9 @@ class SpanHead(Head):
     auto_class = AutoModelForQuestionAnswering
     example_types = (SpanExample,)
     one_feature_per_example = False
+    per_token = True
 
-    def __post_init__(self) -> None:
+    def setup(self) -> None:
         for name in ("window_step", "max_question_length", "max_answer_length"):
             if type(getattr(self, name)) is not int or getattr(self, name) < 1:
                 raise UserError(f"head.{name}={getattr(self, name)} must be a whole number, at least 1.")
@@ -55,35 +57,34 @@ class SpanHead(Head):
             for window in self._windows(index, question, context, example.span)
         ]
 
-    def collate(self, features: Sequence[Feature], encoder: Encoder) -> Batch:
-        rows = [feature.rows[0] for feature in features]
-        real = encoder.real_tokens(rows)
-        targets = np.array([feature.target for feature in features]) + real.argmax(axis=1)[:, None]
-        return {"inputs": encoder.inputs(rows), "real": torch.from_numpy(real), "targets": torch.from_numpy(targets)}
+    def collate(self, features: Sequence[Feature]) -> Batch:
+        batch = super().collate(features)
+        batch["targets"] += batch["token_mask"].int().argmax(dim=1, keepdim=True)  # past any padding on the left
+        return batch
 
-    def logits(self, network: Any, batch: Batch) -> torch.Tensor:
+    def logits(self, model: Any, batch: Batch) -> torch.Tensor:
         """[windows, L, 2]. The stock loss lets padding into the softmax, which would make it depend on the batch."""
-        output = network(**batch["inputs"])
-        logits = torch.stack([output.start_logits, output.end_logits], dim=-1).float()
-        return logits.masked_fill(~batch["real"][..., None], -torch.inf)
+        output = model(**batch["inputs"])
+        logits = output.logits if "logits" in output else torch.stack([output.start_logits, output.end_logits], dim=-1)
+        return logits.float().masked_fill(~batch["token_mask"][..., None], -torch.inf)
 
     def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
         return Choices(logits.mT, batch["targets"])
 
-    def lessons(self, features: Sequence[Window], teacher: Scores) -> Sequence[np.ndarray]:
+    def soft_targets(self, features: Sequence[Window], teacher: Scores) -> Sequence[np.ndarray]:
         """Each of the teacher's spans votes for its first and last token, or, outside the window, for no answer."""
         assert teacher.offsets is not None
-        lessons, shares = [], np.exp(teacher.log_probabilities())
+        soft_targets, shares = [], np.exp(teacher.log_softmax())
         for window in features:
-            votes, nothing = np.zeros((window.tokens, 2)), -1 if self.tokenizer.pads_left else 0
+            votes, nothing = np.zeros((window.tokens, 2)), self.backbone.pooling_position(window.rows[0])
             firsts, lasts = np.array(window.offsets, dtype=int).reshape(-1, 2).T
             for (start, end), share in zip(teacher.offsets[window.example], shares[window.example], strict=True):
                 covered = window.first + np.flatnonzero((firsts < end) & (lasts > start))
                 if len(covered) and firsts[0] <= start and end <= lasts[-1]:
                     votes[covered[[0, -1]], [0, 1]] += share
             votes[nothing] += (1 - votes.sum(axis=0)).clip(0)
-            lessons.append(np.log(votes, out=np.full(votes.shape, -np.inf), where=votes > 0).astype(np.float32))
-        return lessons
+            soft_targets.append(np.log(votes, out=np.full(votes.shape, -np.inf), where=votes > 0).astype(np.float32))
+        return soft_targets
 
     def scores(
         self, examples: Sequence[SpanExample], features: Sequence[Window], outputs: Sequence[np.ndarray]
@@ -116,7 +117,7 @@ class SpanHead(Head):
             row = template.fill(question, part)
             first = template.start_of_last(row, len(part))
             # A window without the whole answer points at the classification token.
-            target = (len(row.ids) - 1,) * 2 if self.tokenizer.pads_left else (0, 0)
+            target = (self.backbone.pooling_position(row),) * 2
             if covered and begin <= covered[0] and covered[-1] < begin + room:
                 target, held = (first + covered[0] - begin, first + covered[-1] - begin), True
             yield Window([row], target, index, first, context.offsets[begin : begin + room])

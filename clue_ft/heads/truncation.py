@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.data.examples import TextExample
-from clue_ft.encoders.tokenizer import Tokenizer
 
 
 def fit_texts(

@@ -1,22 +1,22 @@
 """Do a file's predictions line up with a test set: as many rows, in the same order, or the same keys?"""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
-from clue_ft.config import TaskConfig, TestSet
-from clue_ft.data.examples import BlankExample, ChoiceExample, Example
-from clue_ft.data.readers import BLANK_TAG
-from clue_ft.errors import some
-from clue_ft.files import digest
-from clue_ft.leaderboard.formats import is_keyed
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.config.schema import TaskConfig, TestSet
+from clue_ft.data.examples import Example
 from clue_ft.leaderboard.predictions import Predictions
+from clue_ft.utils.errors import some
+from clue_ft.utils.files import digest
 
 
 def against_examples(predictions: Predictions, task: TaskConfig, examples: Sequence[Example]) -> Iterator[str]:
     ids = [example.id for example in examples]
-    if is_keyed(task):
-        given, known = set(predictions.ids), set(ids)
-        if missing := [key for key in ids if key not in given]:
+    if (answer_type := answer_type_of(task)).keyed:
+        predicted, known = set(predictions.ids), set(ids)
+        if missing := [key for key in ids if key not in predicted]:
             yield f"lacks {len(missing):,} keys ({some(missing)}). Predict every question."
         if extra := [key for key in predictions.ids if key not in known]:
             yield f"has {len(extra):,} unknown keys ({some(extra)}). Use the ids of the test file."
@@ -27,8 +27,7 @@ def against_examples(predictions: Predictions, task: TaskConfig, examples: Seque
         beyond = [
             row
             for row, (answer, example) in enumerate(zip(predictions.answers, examples, strict=True), 1)
-            if isinstance(example, ChoiceExample | BlankExample) and isinstance(answer, int)
-            if answer >= len(example.options)
+            if answer is not None and not answer_type.is_possible(example, answer)
         ]
         if beyond:
             yield f"picks an option that the question lacks, in rows {some(beyond)}. Count options from 0."
@@ -37,36 +36,20 @@ def against_examples(predictions: Predictions, task: TaskConfig, examples: Seque
 def against_pins(predictions: Predictions, task: TaskConfig, test: TestSet) -> Iterator[str]:
     """From the facts in the task's YAML, which need no data."""
     ids = predictions.ids
-    if task.answer == "blank":
-        if malformed := [key for key in ids if not BLANK_TAG.fullmatch(key)]:
-            yield f"has keys that are not tags ({some(malformed)}). Write whole tags, such as {test.first_id}."
-        elif test.first_id not in ids:
-            yield f"lacks the key {test.first_id}, the first blank of the test set. Predict every blank of it."
-        elif gaps := _gaps(ids):
-            yield f"lacks {gaps:,} keys between {min(ids)} and {max(ids)}, or has unknown ones. Predict every blank."
-    elif is_keyed(task):
-        if digest(sorted(ids)) != test.ids:
-            yield (
-                f"has missing or unknown keys: its {len(ids):,} are not the test set's {test.rows:,}. "
-                "Use the ids of the test file; with --data-dir they are listed."
-            )
+    if (answer_type := answer_type_of(task)).keyed:
+        yield from answer_type.key_problems(ids, test)
     elif test.rows is not None and len(ids) != test.rows:
         yield wrong_count(len(ids), test.rows)
     elif test.first_id is not None:
-        own = range(int(test.first_id), int(test.first_id) + len(ids))
-        yield from _order(ids, digest(_as_numbers(ids)) == test.ids, sorted(own, key=str))
+        official = range(int(test.first_id), int(test.first_id) + len(ids))
+        yield from _order(ids, digest(_as_numbers(ids)) == test.ids, sorted(official, key=str))
     elif test.ids not in (None, digest(_as_numbers(ids))) and _as_numbers(ids) != list(range(len(ids))):
         yield "does not have the test file's ids in their order. Copy each row's id, and keep the rows' order."
 
 
 def other_version(predictions: Predictions, task: TaskConfig, test: TestSet) -> TestSet | None:
     """Another version of the test set that these predictions fit, where they do not fit `test`."""
-
-    def fits(candidate: TestSet) -> bool:
-        return (
-            candidate.first_id in predictions.ids if task.answer == "blank" else candidate.rows == len(predictions.ids)
-        )
-
+    fits = partial(answer_type_of(task).fits, predictions.ids)
     return None if fits(test) else next(filter(fits, task.tests), None)
 
 
@@ -74,14 +57,14 @@ def wrong_count(found: int, expected: int) -> str:
     return f"has {found:,} rows, and the test set {expected:,}. Write one row for each row of the test file."
 
 
-def _order(given: list[Any], in_file_order: bool, own_ids: list[Any]) -> Iterator[str]:
+def _order(predicted: list[Any], in_file_order: bool, official_ids: list[Any]) -> Iterator[str]:
     """The leaderboard pairs rows by position and ignores ids. They matter here as evidence of a shuffle."""
-    ids, lines = _as_numbers(given), list(range(len(given)))
+    ids, lines = _as_numbers(predicted), list(range(len(predicted)))
     if in_file_order or ids == lines:
         return
     as_text = sorted(ids, key=str)
     # Counting lines from 1 cannot be told from sorting a file whose shuffled ids start at 1, as CSL's do.
-    if as_text in (own_ids, sorted(lines, key=str)):
+    if as_text in (official_ids, sorted(lines, key=str)):
         as_numbers = sorted(as_text, key=lambda key: len(str(key)))
         how = "re-sorted by id" if ids in (as_text, as_numbers) else "out of order"
         yield (
@@ -92,8 +75,3 @@ def _order(given: list[Any], in_file_order: bool, own_ids: list[Any]) -> Iterato
 
 def _as_numbers(ids: list[Any]) -> list[Any]:
     return [int(key) if isinstance(key, str) and len(key) < 19 and key.isdecimal() else key for key in ids]
-
-
-def _gaps(tags: list[str]) -> int:
-    numbers = [int(tag.strip("#").removeprefix("idiom")[:18]) for tag in tags]
-    return max(numbers) - min(numbers) + 1 - len(numbers)

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from clue_ft.catalog import load_task
-from clue_ft.config import Board, TaskConfig
+from clue_ft.config.catalog import load_task
+from clue_ft.config.schema import Board, TaskConfig
 
 
 class Slot(NamedTuple):

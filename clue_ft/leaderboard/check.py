@@ -6,18 +6,19 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from clue_ft.catalog import load_board, load_diagnostics, options
-from clue_ft.config import Board, DataConfig, TaskConfig, TestSet
-from clue_ft.data.records import Document
-from clue_ft.data.sources import MissingData, open_zip
+from clue_ft.answers.baselines import only_answer
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.config.catalog import load_board, load_diagnostics, options
+from clue_ft.config.schema import Board, DataConfig, TaskConfig, TestSet
+from clue_ft.data.io.records import Document
+from clue_ft.data.io.text import decode, read_bytes
+from clue_ft.data.sources.locate import open_zip
 from clue_ft.data.splits import Split, load_split
-from clue_ft.data.text import decode, read_bytes
-from clue_ft.errors import UserError, some, unknown
 from clue_ft.leaderboard.alignment import against_examples, against_pins, other_version, wrong_count
 from clue_ft.leaderboard.boards import Slot, slots
 from clue_ft.leaderboard.predictions import Predictions, read_predictions
-from clue_ft.run_folder import Provenance
-from clue_ft.scoring.baselines import only_answer
+from clue_ft.results.folder import Provenance
+from clue_ft.utils.errors import MissingData, UserError, some, unknown
 
 
 @dataclass
@@ -140,7 +141,7 @@ class _Checker:
             return
         problems += predictions.layout_problems + predictions.problems
         problems += [f"{name} {problem}" for problem in self._alignment(predictions, name, task)]
-        if (answer := only_answer(predictions.answers)) not in (None, ()):
+        if (answer := only_answer(predictions.answers)) not in (None, answer_type_of(task).empty):
             self.report.notes.append(f"{name} gives one class, {answer!r}, for every row. Has the model learnt?")
         if len(problems) == before and name in self.slots:
             self.report.sound.append(f"{name}: {len(predictions.ids):,} answers")
@@ -156,7 +157,7 @@ class _Checker:
                 f"it has {len(predictions.ids):,} blanks, and the official set has {test.groups:,} lines of them"
             )
         # Reading data takes time. It can explain a problem, and it alone knows the options and all of ChID's keys.
-        wanted = not known and (problems or task.answer in ("option", "blank"))
+        wanted = not known and (problems or answer_type_of(task).depends_on_example)
         local = self._local_test_set(task) if wanted else None
         if local and (problems or unofficial or not local.unofficial):
             problems, unofficial = list(against_examples(predictions, task, local.examples)), local.unofficial

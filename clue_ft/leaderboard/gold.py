@@ -3,15 +3,15 @@
 import logging
 from pathlib import Path
 
-from clue_ft.config import TaskConfig
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.config.schema import TaskConfig
 from clue_ft.data.examples import Answer
-from clue_ft.data.records import Document
+from clue_ft.data.io.records import Document
+from clue_ft.data.io.text import read_text
 from clue_ft.data.splits import Split
-from clue_ft.data.text import read_text
-from clue_ft.errors import UserError, some
 from clue_ft.leaderboard.alignment import against_examples
-from clue_ft.leaderboard.formats import is_keyed
 from clue_ft.leaderboard.predictions import read_predictions
+from clue_ft.utils.errors import UserError, some
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +21,7 @@ def answers_for(gold: Split, file: Path, task: TaskConfig) -> list[Answer | None
     predictions = read_predictions(Document(str(file), read_text(file)), task)
     if predictions.problems:
         raise UserError("\n".join(predictions.problems))
-    if is_keyed(task):
+    if answer_type_of(task).keyed:
         by_key = dict(zip(predictions.ids, predictions.answers, strict=True))
         answers = [by_key.get(example.id) for example in gold.examples]
         if answers.count(None) == len(answers):

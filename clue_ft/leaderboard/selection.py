@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from clue_ft.files import checksum
-from clue_ft.finished import FinishedRun, Repeats, group_by, group_repeats
-from clue_ft.run_folder import Provenance
+from clue_ft.results.finished import FinishedRun, SeedGroup, group_seeds
+from clue_ft.results.folder import Provenance
+from clue_ft.utils.files import checksum
+from clue_ft.utils.values import group_by
 
 Predicted = dict[FinishedRun, Provenance]  # the runs that hold one file of the zip, and what each made it from
 
@@ -15,7 +16,7 @@ class Selection:
     name: str  # of the file
     provenance: Provenance
     members: list[FinishedRun]
-    config: Repeats  # the best by its mean over seeds
+    config: SeedGroup  # the best by its mean over seeds
     best_single: FinishedRun  # of all the runs on the same data
     notes: list[str] = field(default_factory=list)
 
@@ -34,14 +35,14 @@ def _find_predictions(runs: Sequence[FinishedRun], name: str) -> Predicted:
 def choose(runs: Sequence[FinishedRun], name: str, ensemble: bool, every_config: bool = False) -> Selection | None:
     """A config's mean counts all its seeds, also those without test predictions."""
     predicted = _find_predictions(runs, name)
-    configs = [config for config in group_repeats(runs) if any(run in predicted for run in config.runs)]
+    configs = [config for config in group_seeds(runs) if any(run in predicted for run in config.runs)]
     if not configs:
         return None
 
     def run_rank(run: FinishedRun) -> tuple[bool, int, float]:
         return not predicted[run].unofficial, predicted[run].rows, run.score or 0.0
 
-    def best_run(config: Repeats) -> FinishedRun:
+    def best_run(config: SeedGroup) -> FinishedRun:
         return max((run for run in config.runs if run in predicted), key=run_rank)
 
     config = max(configs, key=lambda config: (not predicted[best_run(config)].unofficial, *config.rank))
@@ -53,10 +54,10 @@ def choose(runs: Sequence[FinishedRun], name: str, ensemble: bool, every_config:
     alike = [run for run in predicted if data_of(run) == data_of(leader)]
     selection = Selection(name, predicted[leader], [leader], config, max(alike, key=run_rank))
     if ensemble:
-        usable = group_repeats(alike)
+        usable = group_seeds(alike)
         # A grid holds poor configs too, so each model is represented by its best.
         by_model = group_by(usable, _model).values()
-        chosen = usable if every_config else [max(own, key=lambda config: config.rank) for own in by_model]
+        chosen = usable if every_config else [max(of_model, key=lambda config: config.rank) for of_model in by_model]
         selection.members = [run for config in chosen for run in config.seeds]
         left_out = {
             "on other data": len(predicted) - len(alike),
@@ -75,6 +76,6 @@ def choose(runs: Sequence[FinishedRun], name: str, ensemble: bool, every_config:
     return selection
 
 
-def _model(config: Repeats) -> tuple[object, ...]:
+def _model(config: SeedGroup) -> tuple[object, ...]:
     run = config.best
     return run.checkpoint, run.result["num_layers"], run.result["head"]

@@ -8,27 +8,24 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-import numpy as np
 from tabulate import tabulate
 
-from clue_ft import __version__
-from clue_ft.catalog import load_diagnostics
-from clue_ft.config import SELECTIONS, Board
-from clue_ft.data.records import Document
-from clue_ft.data.sources import MissingData
-from clue_ft.errors import UserError, unknown
-from clue_ft.files import atomic, checksum, write_json
-from clue_ft.finished import FinishedRun, group_by
+from clue_ft.answers.scores import Scores
+from clue_ft.answers.submission import format_answers
+from clue_ft.config.catalog import load_diagnostics
+from clue_ft.config.schema import SELECTIONS, Board
+from clue_ft.data.io.records import Document
 from clue_ft.leaderboard.boards import Slot, slots
 from clue_ft.leaderboard.check import check_zip
-from clue_ft.leaderboard.dev import dev_examples, dev_scores
-from clue_ft.leaderboard.formats import format_answers
 from clue_ft.leaderboard.predictions import read_predictions
 from clue_ft.leaderboard.selection import Selection, choose
-from clue_ft.run_folder import RunFolder
-from clue_ft.scoring.ensemble import average
-from clue_ft.scoring.marks import weighing
-from clue_ft.scoring.scores import Scores
+from clue_ft.results.dev import dev_examples, dev_scores
+from clue_ft.results.finished import FinishedRun
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import MissingData, UserError, unknown
+from clue_ft.utils.files import atomic, checksum, write_json
+from clue_ft.utils.values import group_by
+from clue_ft.utils.version import __version__
 
 
 @dataclass
@@ -104,15 +101,23 @@ def _entry(packed_as: str, slot: Slot, selection: Selection, data_dir: str | Non
     if len(members) > 1:
         # Saved scores hold ids as text, and the file has them as the leaderboard wants them.
         ids = read_predictions(Document(str(first.folder.path / name), entry.content.decode()), task).ids
-        scores = average([Scores.load(run.folder.test_scores_file(name), len(ids)) for run in members])
-        entry.content, entry.dev = format_answers(task, ids, scores.answers()).encode(), None
+        answer_type = first.answer_type
+        scores = answer_type.ensemble([Scores.load(run.folder.test_scores_file(name), len(ids)) for run in members])
+        entry.content, entry.dev = format_answers(task, ids, answer_type.decode(scores)).encode(), None
         try:
-            examples = dev_examples(first, data_dir)
-            answers = average([dev_scores(run) for run in members]).answers()
-            entry.dev = weighing(first.result["metric"], answers, examples)(np.ones(len(examples), dtype=int))
+            entry.dev = _ensemble_dev_score(members, data_dir)
         except MissingData as error:
             selection.notes.append(f"the ensemble has no dev score. {error}")
     return entry
+
+
+def _ensemble_dev_score(members: Sequence[FinishedRun], data_dir: str | None) -> float:
+    first = members[0]
+    if not first.has_builtin_metric:
+        raise MissingData(f"Its metric, {first.result['metric']}, needs code that `submit` does not import.")
+    examples = dev_examples(first, data_dir)
+    answers = first.answer_type.decode(first.answer_type.ensemble([dev_scores(run) for run in members]))
+    return first.stored_metric[1](answers, examples)
 
 
 def _diagnostics(entries: list[Entry], board: Board, unofficial: bool) -> list[Entry]:
@@ -154,11 +159,11 @@ def _table(entries: list[Entry], board: Board, ensemble: bool) -> str:
     for entry in entries:
         selection, config = entry.selection, entry.selection.config
         if ensemble:
-            own = {"best single run": selection.best_single.score, "runs": len(selection.members)}
+            figures = {"best single run": selection.best_single.score, "runs": len(selection.members)}
         else:
-            own = {"config's mean": config.mean, "sd": config.sd, "seeds": len(config.seeds)}
+            figures = {"config's mean": config.mean, "sd": config.sd, "seeds": len(config.seeds)}
         source = {} if ensemble else {"run": str(selection.members[0].folder.path)}
-        rows.append({"task": entry.slot.task.name, "ensemble dev" if ensemble else "dev": entry.dev, **own})
+        rows.append({"task": entry.slot.task.name, "ensemble dev" if ensemble else "dev": entry.dev, **figures})
         rows[-1] |= {"file": entry.name, **source}
     columns = list(rows[0])
     if counted := [row for row in rows if row["task"] in board.tasks and row[columns[1]] is not None]:

@@ -1,1 +1,1 @@
-"""The training loop and what it stands on. Nothing here knows a task."""
+"""The trainer and what it stands on. Nothing here knows a task, a head or a method by name."""

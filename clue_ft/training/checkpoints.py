@@ -1,4 +1,4 @@
-"""What an unfinished run keeps on disk: its two newest states, and the best weights that they point to.
+"""Checkpoints of an unfinished run: its two newest states, and the best weights that they point to.
 
 Each is one safetensors file with a checksum, so it is written atomically, runs no code and shows damage.
 """
@@ -6,26 +6,27 @@ Each is one safetensors file with a checksum, so it is written atomically, runs 
 import json
 import logging
 import zlib
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import safetensors
 import safetensors.torch
-from torch import Tensor
+import torch
 
-from clue_ft.errors import UserError, first_line
-from clue_ft.files import atomic
-from clue_ft.run_folder import FORMAT, check_format
-
-Tensors = dict[str, Tensor]
+from clue_ft.results.folder import FORMAT, check_format
+from clue_ft.training.distributed import Distributed
+from clue_ft.training.state_dicts import Tensors, pack, unpack
+from clue_ft.utils.errors import UserError, first_line
+from clue_ft.utils.files import atomic
 
 log = logging.getLogger(__name__)
 
 
 @dataclass
-class Progress:
-    """All that the loop remembers. Data order and dropout follow from the seed and `step`, so they need no state."""
+class TrainerProgress:
+    """The trainer's counters. Data order and dropout follow from the seed and `step`, so they need no state."""
 
     step: int = 0
     evaluated_step: int | None = None
@@ -37,7 +38,14 @@ class Progress:
     tokens: int = 0
     seconds: float = 0.0
     scaler: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)  # of the latest evaluation
     log: list[str] = field(default_factory=list)  # the lines of metrics.jsonl
+
+
+class Checkpoint(NamedTuple):
+    progress: TrainerProgress
+    weights: Tensors
+    components: dict[str, Any]  # the state dicts of the optimizer and the methods
 
 
 class Damaged(UserError):
@@ -49,8 +57,10 @@ class Checkpoints:
         self._folder = folder
         self._kept: dict[int, int | None] = {}  # the step of each state known to be whole -> its best step
 
-    def save(self, progress: Progress, tensors: Tensors) -> None:
-        _write(self._file("step", progress.step), tensors, asdict(progress))
+    def save(self, checkpoint: Checkpoint) -> None:
+        progress, tensors = checkpoint.progress, dict(checkpoint.weights)
+        values = asdict(progress) | {"components": pack(checkpoint.components, tensors)}
+        _write(self._file("step", progress.step), tensors, values)
         self._kept = dict(sorted((self._kept | {progress.step: progress.best_step}).items())[-2:])
         self._prune(progress.best_step)
 
@@ -61,19 +71,20 @@ class Checkpoints:
     def best(self, step: int) -> Tensors:
         return _read(self._file("best", step))[0]
 
-    def newest(self) -> tuple[Progress, Tensors] | None:
+    def newest(self) -> Checkpoint | None:
         """The newest state that is whole, with its best weights whole too."""
         for file in sorted(self._folder.glob("step-*.safetensors"), reverse=True):
             try:
                 tensors, values = _read(file)
-                progress = Progress(**values)
+                components = unpack(values.pop("components"), tensors) if "components" in values else _migrate(tensors)
+                progress = TrainerProgress(**values)
                 if progress.best_step is not None:
                     self.best(progress.best_step)
             except Damaged as error:
                 log.warning("%s Going back to an earlier state.", error)
                 continue
             self._kept = {progress.step: progress.best_step}
-            return progress, tensors
+            return Checkpoint(progress, tensors, components)
         return None
 
     def _prune(self, best_step: int | None) -> None:
@@ -86,8 +97,29 @@ class Checkpoints:
         return self._folder / f"{kind}-{step:09}.safetensors"
 
 
+def _migrate(tensors: Tensors) -> dict[str, Any]:
+    """Release 2f7c066 named AdamW's tensors `exp_avg/PARAMETER` and so on, and EMA's `average:PARAMETER`."""
+    moments: dict[str, Tensors] = defaultdict(dict)
+    for key in [key for key in tensors if "/" in key]:
+        part, name = key.split("/", 1)
+        moments[name][part] = tensors.pop(key)
+    averages = {key.removeprefix("average:"): tensors.pop(key) for key in list(tensors) if key.startswith("average:")}
+    return {"optimizer": {"state_by_name": dict(moments)}, "methods": [{"train.ema": averages} if averages else {}]}
+
+
+def _unshared(tensors: Tensors) -> Tensors:
+    """safetensors refuses views, and tensors that share memory."""
+    unshared, storages = {}, set()
+    for name, tensor in tensors.items():
+        tensor = tensor.detach().cpu().contiguous()
+        storage = tensor.untyped_storage().data_ptr()
+        unshared[name] = tensor.clone() if storage in storages else tensor
+        storages.add(storage)
+    return unshared
+
+
 def _write(file: Path, tensors: Tensors, values: dict[str, Any]) -> None:
-    tensors, state = {name: tensor.detach().cpu() for name, tensor in tensors.items()}, json.dumps(values)
+    tensors, state = _unshared(tensors), json.dumps(values)
     with atomic(file) as scratch:
         try:
             metadata = {"clue_ft_format": str(FORMAT), "state": state, "crc32": _checksum(tensors, state)}
@@ -112,5 +144,17 @@ def _read(file: Path) -> tuple[Tensors, dict[str, Any]]:
 def _checksum(tensors: Tensors, state: str) -> str:
     total = zlib.crc32(state.encode())
     for name in sorted(tensors):
-        total = zlib.crc32(tensors[name].numpy().data, zlib.crc32(name.encode(), total))
+        content = tensors[name].reshape(-1).view(torch.uint8)  # NumPy has no bf16
+        total = zlib.crc32(content.numpy().data, zlib.crc32(name.encode(), total))
     return f"{total:08x}"
+
+
+def gather_distinct(state: dict[str, Any], distributed: Distributed) -> list[dict[str, Any]]:
+    """Each process's state, or just one if they are all the same."""
+    if distributed.world_size == 1:
+        return [state]
+    tensors: Tensors = {}
+    packed, tensors = pack(state, tensors), _unshared(tensors)
+    if len(set(distributed.gather(_checksum(tensors, json.dumps(packed))))) == 1:
+        return [state]
+    return [unpack(*pair) for pair in distributed.gather((packed, tensors))]

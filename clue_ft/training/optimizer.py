@@ -1,75 +1,117 @@
-"""Fused AdamW with warm-up, clipping and loss scaling, in a step that never waits for the device."""
+"""The optimizer step: the schedule, loss scaling, gradient clipping, and skipping a gradient that is not finite."""
 
+import inspect
 import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from clue_ft.config import TrainConfig
-from clue_ft.finished import group_by
-from clue_ft.training.methods.layer_decay import rate_factors
+from clue_ft.config.schema import TrainConfig
+from clue_ft.methods.base import ParamGroups
+from clue_ft.training.state_dicts import check_storable
+from clue_ft.utils.errors import UserError, unexpected
+from clue_ft.utils.values import group_by
+
+OptimizerFactory = Callable[..., torch.optim.Optimizer]  # parameter groups, and `lr`
 
 _BETAS = (0.9, 0.999)
 
 
-def learning_rate(step: int, total: int, settings: TrainConfig) -> float:
-    """For the update after `step` others: a linear rise over the warm-up, then a linear fall. It is never zero."""
-    warmup = round(settings.warmup * total)
-    return settings.lr * ((step + 1) / warmup if step < warmup else (total - step) / (total - warmup))
+def default_groups(parameters: Iterable[Tensor], settings: TrainConfig) -> ParamGroups:
+    """Biases and norms get no weight decay. They are the one-dimensional weights, whatever a family calls them."""
+    return [
+        {"params": members, "lr": settings.lr, "weight_decay": settings.weight_decay * decays, "decays": decays}
+        for decays, members in group_by(parameters, lambda parameter: parameter.ndim > 1).items()
+    ]
 
 
 class Optimizer:
-    def __init__(self, network: torch.nn.Module, settings: TrainConfig, scaler: Any) -> None:
-        self._settings, self._scaler = settings, scaler
-        self._parameters = {name: value for name, value in network.named_parameters() if value.requires_grad}
-        factors = rate_factors(self._parameters, settings.layer_decay)
-        # Biases and norms are the one-dimensional weights, under whatever name a family gives them.
-        alike = group_by(self._parameters, lambda name: (self._parameters[name].ndim > 1, factors[name]))
-        groups = [
-            {
-                "params": [self._parameters[name] for name in names],
-                "weight_decay": settings.weight_decay * decays,
-                "factor": factor,
-            }
-            for (decays, factor), names in alike.items()
-        ]
-        self._adam: Any = torch.optim.AdamW(groups, betas=_BETAS, eps=settings.adam_epsilon, fused=True)
+    """Wraps a torch optimizer. With the default, fused AdamW, a step never waits for the device."""
 
-    def zero_grad(self) -> None:
-        self._adam.zero_grad()
+    def __init__(
+        self,
+        parameters: Mapping[str, Tensor],
+        groups: ParamGroups,
+        settings: TrainConfig,
+        scaler: Any = None,
+        factory: OptimizerFactory | None = None,
+    ) -> None:
+        """`parameters` are the model's, by name. `groups` may hold a method's own as well."""
+        self._named, self._settings, self._scaler, self._is_default = parameters, settings, scaler, factory is None
+        if factory is None:
+            self.inner: Any = torch.optim.AdamW(groups, settings.lr, _BETAS, settings.adam_epsilon, fused=True)
+        else:
+            self.inner = _build(factory, groups, settings.lr)
+        for group in self.inner.param_groups:
+            group["initial_lr"] = group["scheduled_lr"] = group["lr"] = group["lr"] or 0.0
+        grouped = (parameter for group in self.inner.param_groups for parameter in group["params"])
+        # In the model's order, so that the way they are grouped cannot change how their norm is rounded.
+        self.parameters = list(dict.fromkeys([*parameters.values(), *grouped]))
 
-    def step(self, step: int, rate: float) -> Tensor:
-        """Returns whether the gradient was not finite, in which case the weights stay as they were."""
-        if not self._settings.bias_correction:
-            rate *= (1 - _BETAS[0] ** (step + 1)) / math.sqrt(1 - _BETAS[1] ** (step + 1))
-        for group in self._adam.param_groups:
-            group["lr"] = rate * group["factor"]
+    def unscale(self) -> None:
         if self._scaler is not None:
-            self._scaler.unscale_(self._adam)
-        norm = torch.nn.utils.get_total_norm([p.grad for p in self._parameters.values() if p.grad is not None])
+            self._scaler.unscale_(self.inner)
+
+    def step(self, step: int, share: float) -> Tensor:
+        """Update at `share` of the peak rate. Returns whether the gradient was not finite, and so was not applied."""
+        if self._is_default and not self._settings.bias_correction:
+            share *= (1 - _BETAS[0] ** (step + 1)) / math.sqrt(1 - _BETAS[1] ** (step + 1))
+        for group in self.inner.param_groups:
+            _schedule(group, share)
+        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+        norm = torch.nn.utils.get_total_norm(gradients)
         overflowed = ~norm.isfinite()
-        # The fused kernel reads these two: it divides the gradient by one, which clips, and skips on the other.
-        self._adam.grad_scale = (norm / (self._settings.max_grad_norm or math.inf)).clamp(min=1)
-        self._adam.found_inf = overflowed.float()
-        self._adam.step()
+        excess = (norm / (self._settings.max_grad_norm or math.inf)).clamp(min=1)
+        if self._is_default:  # the fused kernel divides the gradient by the first, and skips on the second
+            self.inner.grad_scale, self.inner.found_inf = excess, overflowed.float()
+            self.inner.step()
+        elif not overflowed:
+            torch._foreach_div_(gradients, excess)
+            self.inner.step()
         if self._scaler is not None:
             self._scaler.update()
         return overflowed
 
-    def state(self) -> tuple[dict[str, Tensor], dict[str, Any]]:
-        """Adam's tensors as `part/parameter`, and the loss scaler's numbers."""
-        tensors = {
-            f"{part}/{name}": tensor
-            for name, parameter in self._parameters.items()
-            for part, tensor in self._adam.state.get(parameter, {}).items()
-        }
-        return tensors, {} if self._scaler is None else self._scaler.state_dict()
+    @property
+    def peak_lr(self) -> float:
+        return max(group["initial_lr"] for group in self.inner.param_groups)
 
-    def restore(self, tensors: dict[str, Tensor], scaler: dict[str, Any]) -> None:
-        for key, tensor in tensors.items():
-            part, name = key.split("/", 1)
-            parameter = self._parameters[name]
-            self._adam.state[parameter][part] = tensor.to(parameter.device, copy=True)
-        if self._scaler is not None and scaler:
-            self._scaler.load_state_dict(scaler)
+    def state_dict(self) -> dict[str, Any]:
+        check_storable("optimizer.state_dict", state := self.inner.state_dict())
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if "state_by_name" not in state:
+            self.inner.load_state_dict(state)
+        for name, parts in state.get("state_by_name", {}).items():  # from a migrated checkpoint
+            parameter = self._named[name]
+            self.inner.state[parameter] = {
+                part: tensor.to(parameter.device, copy=True) for part, tensor in parts.items()
+            }
+
+
+def _schedule(group: dict[str, Any], share: float) -> None:
+    """A method may change a group's `lr` between steps, as on a plateau. The schedule goes on from there."""
+    peak, scheduled = group.setdefault("initial_lr", group["lr"]), group.get("scheduled_lr", group["lr"])
+    if group["lr"] != scheduled:
+        group["initial_lr"] = peak * group["lr"] / scheduled if scheduled else group["lr"]
+    group["lr"] = group["scheduled_lr"] = group["initial_lr"] * share
+
+
+def _build(factory: OptimizerFactory, groups: ParamGroups, lr: float) -> torch.optim.Optimizer:
+    optimizer = factory(groups, lr=lr)
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        raise unexpected("optimizer", "a torch.optim.Optimizer", optimizer)
+    if any(
+        p.default is p.empty and name == "closure" for name, p in inspect.signature(optimizer.step).parameters.items()
+    ):
+        raise UserError(f"optimizer: expected a step() that needs no closure, and {type(optimizer).__name__}'s does.")
+    # A group's weight decay would silently win over one that the user gave the optimizer.
+    declared = inspect.signature(type(optimizer)).parameters.get("weight_decay")
+    decay = optimizer.defaults.get("weight_decay")
+    if "weight_decay" in getattr(factory, "keywords", ()) or (declared and decay != declared.default):
+        for group in optimizer.param_groups:
+            group["weight_decay"] = decay if group.get("decays") else group["weight_decay"]
+    return optimizer

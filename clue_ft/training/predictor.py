@@ -1,24 +1,25 @@
-"""Scoring examples with a model, over all processes, in an order that wastes little and is undone at the end."""
+"""Prediction and evaluation over all processes, in length-sorted batches whose order is undone at the end."""
 
 import math
-import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Sequence, Sized
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
-from clue_ft.data.examples import Example
-from clue_ft.encoders.encoder import Encoder
-from clue_ft.errors import Interrupted, UserError
-from clue_ft.heads.base import Feature, Head
-from clue_ft.scoring.scores import Scores
-from clue_ft.training.batching import TokenBudget, to_device
+from clue_ft.answers.base import AnswerType, compute_metrics
+from clue_ft.answers.metrics.base import Metric
+from clue_ft.answers.scores import Scores
+from clue_ft.data.examples import Answer, Example
+from clue_ft.heads.base import Feature
+from clue_ft.heads.task_model import TaskModel
+from clue_ft.training.batching import TokenBudget, encode, to_device
+from clue_ft.training.distributed import Distributed
 from clue_ft.training.signals import StopRequest
-from clue_ft.training.world import World
+from clue_ft.utils.errors import Interrupted, UserError, unexpected
+from clue_ft.utils.progress import progress_bar
 
-_CPU_PASS_TOKENS = 768  # without gradients to add up, a larger pass is no faster on a CPU, and takes more memory
+_CPU_BATCH_TOKENS = 768  # without gradients to add up, a larger batch is no faster on a CPU, and takes more memory
 
 
 class Diverged(UserError):
@@ -26,56 +27,86 @@ class Diverged(UserError):
 
 
 class Predictor:
-    def __init__(self, encoder: Encoder, head: Head, world: World, max_tokens: int | None) -> None:
-        self.encoder, self.head, self.world = encoder, head, world
-        self.budget = TokenBudget(max_tokens, world.device, counts_padding=not encoder.unpadded)
+    def __init__(self, model: TaskModel, distributed: Distributed, max_tokens: int | None) -> None:
+        self.model, self.head, self.distributed = model, model.head, distributed
+        self.budget = TokenBudget(max_tokens, distributed.device, counts_padding=not model.backbone.unpadded)
         self.stop = StopRequest()
-        encoder.network.to(world.device)
+        model.module.to(distributed.device)
 
     def __call__(self, examples: Sequence[Example], name: str, features: Sequence[Feature] | None = None) -> Scores:
-        features = features or self.head.encode(examples)
-        return self.head.scores(examples, features, self.outputs(features, name))
+        features = features or encode(self.head, examples)
+        scores = self.head.scores(examples, features, self.outputs(features, name))
+        if not isinstance(scores, Scores) or len(scores.ids) != len(examples):
+            raise unexpected("head.scores", f"clue_ft.Scores with an id for each of {len(examples)} examples", scores)
+        return scores
 
     def outputs(self, features: Sequence[Feature], name: str) -> list[np.ndarray]:
-        """Each feature's logits, in the order given, in every process."""
-        gathered = self.world.gather((self._own_outputs(features, name), self.stop.signal_number))
+        """What the head predicts for each feature, in the order given, in every process."""
+        gathered = self.distributed.gather((self._local_outputs(features, name), self.stop.signal_number))
         if signal_number := max(number for _, number in gathered):
             raise Interrupted(signal_number)
         outputs = {index: output for share, _ in gathered for index, output in share.items()}
-        if not all(len(output) and np.isfinite(output).all() for output in outputs.values()):
+        if any(map(_is_broken, outputs.values())):
             raise Diverged(f"The model's scores on {name} are not finite. Lower train.lr, or use bf16 or fp32.")
         return [outputs[index] for index in range(len(features))]
 
     @torch.no_grad()
-    def _own_outputs(self, features: Sequence[Feature], name: str) -> dict[int, np.ndarray]:
-        self.encoder.network.eval()
-        cap = _CPU_PASS_TOKENS if self.world.device.type == "cpu" else math.inf
-        passes = self.budget.passes(features, self.world.rank, self.world.size, cap)[::-1]
+    def _local_outputs(self, features: Sequence[Feature], name: str) -> dict[int, np.ndarray]:
+        self.model.module.eval()
+        cap = _CPU_BATCH_TOKENS if self.distributed.device.type == "cpu" else math.inf
+        pending = self.budget.split(features, self.distributed.rank, self.distributed.world_size, cap)[::-1]
         outputs: dict[int, np.ndarray] = {}
-        total = sum(features[index].tokens for indices in passes for index in indices)
-        with progress_bar(self.world, desc=name, total=total, unit="tok", unit_scale=True, leave=False) as bar:
-            while passes and not self.stop.signal_number:
-                indices = passes.pop()
+        total = sum(features[index].tokens for indices in pending for index in indices)
+        with progress_bar(name, total=total, unit="tok", unit_scale=True, leave=False) as bar:
+            while pending and not self.stop.signal_number:
+                indices = pending.pop()
                 chosen = [features[index] for index in indices]
                 try:
                     outputs.update(zip(indices, self._run(chosen), strict=True))
                     bar.update(sum(feature.tokens for feature in chosen))
                 except (RuntimeError, MemoryError) as error:
-                    self.budget.shrink(error, chosen, processes=1)  # here no other process waits on a pass
-                    rest = indices + [index for waiting in passes for index in waiting]
-                    regrouped = self.budget.passes([features[index] for index in rest], 0, 1)
-                    passes = [[rest[place] for place in places] for places in reversed(regrouped)]
+                    self.budget.shrink(error, chosen, processes=1)  # here no other process is waiting
+                    rest = indices + [index for waiting in pending for index in waiting]
+                    regrouped = self.budget.split([features[index] for index in rest], 0, 1)
+                    pending = [[rest[row] for row in rows] for rows in reversed(regrouped)]
         return outputs
 
     def _run(self, features: list[Feature]) -> list[np.ndarray]:
-        batch = to_device(self.head.collate(features, self.encoder), self.world.device)
-        with self.world.accelerator.autocast():
-            logits = self.head.logits(self.encoder.network, batch).cpu().numpy()
-        return [row[row.reshape(len(row), -1)[:, 0] != -np.inf] for row in logits]
+        batch = to_device(self.head.collate(features), self.distributed.device)
+        with self.distributed.accelerator.autocast():
+            outputs = self.head.predict(self.model.module, batch)
+        if torch.is_tensor(outputs) or not isinstance(outputs, Sized) or len(outputs) != len(features):
+            raise unexpected("head.predict", f"a list of {len(features)} NumPy arrays, one for each feature", outputs)
+        return list(map(np.asarray, outputs))
 
 
-def progress_bar(world: World, **options: Any) -> tqdm:
-    """On the main process only. Into a log file it writes a line now and then, not ten a second."""
+class Evaluation(NamedTuple):
+    scores: Scores
+    answers: list[Answer]
+    metrics: dict[str, float]
 
-    pace: dict[str, Any] = {} if sys.stderr.isatty() else {"mininterval": 30, "maxinterval": 120}
-    return tqdm(disable=not world.is_main, dynamic_ncols=True, **pace, **options)
+
+class Evaluator:
+    """Scores the model on a labelled split."""
+
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        predictor: Predictor,
+        answer_type: AnswerType,
+        metrics: dict[str, Metric],
+        name: str = "dev",
+    ) -> None:
+        self._examples, self._predictor, self._name = examples, predictor, name
+        self._answer_type, self._metrics = answer_type, metrics
+        self._features = encode(predictor.head, examples)
+
+    def evaluate(self) -> Evaluation:
+        scores = self._predictor(self._examples, self._name, self._features)
+        answers = self._answer_type.decode(scores)
+        return Evaluation(scores, answers, compute_metrics(self._metrics, answers, self._examples))
+
+
+def _is_broken(output: np.ndarray) -> bool:
+    """-inf marks a candidate that is ruled out."""
+    return output.dtype.kind == "f" and (not output.size or not (output < np.inf).all())

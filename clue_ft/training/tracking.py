@@ -8,10 +8,12 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
-from clue_ft.config import Config, flatten
-from clue_ft.errors import Interrupted, Pruned, first_line
-from clue_ft.files import remove, write_text
-from clue_ft.run_folder import RunFolder
+from clue_ft.config.components import NAMED, SINGLE
+from clue_ft.config.schema import Config
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import Interrupted, Pruned, first_line
+from clue_ft.utils.files import remove, write_text
+from clue_ft.utils.values import flatten, show_value
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +47,11 @@ class Tracker:
 
     def log(self, entry: dict[str, Any]) -> None:
         """A line of metrics.jsonl."""
-        values = {f"train/{name}": entry[name] for name in ("loss", "lr") if entry.get(name) is not None}
+        values = {
+            f"train/{name}": value for name, value in entry.items() if name != "step" and isinstance(value, int | float)
+        }
         values |= {f"dev/{name}": value for name, value in entry.get("dev", {}).items()}
-        if self._service and self._working:
+        if values and self._service and self._working:
             with self._guard():
                 self._service.log(values, entry["step"])
 
@@ -118,7 +122,11 @@ class _TensorBoard:
 
         remove(folder.path / "tensorboard")
         self._writer = SummaryWriter(folder.path / "tensorboard", flush_secs=10)
-        self._settings = {key: value for key, value in _settings(config).items() if value is not None}
+        self._settings = {
+            key: show_value(value) if isinstance(value, list) else value
+            for key, value in _settings(config).items()
+            if value is not None
+        }
 
     def log(self, values: dict[str, float], step: int) -> None:
         for name, value in values.items():
@@ -140,5 +148,5 @@ def _new_id() -> str:
 
 def _settings(config: Config) -> dict[str, Any]:
     values = asdict(config)
-    own = flatten({section: values[section] for section in ("model", "head", "data", "train", "seed")})
-    return {"task.name": config.task.name} | own
+    sections = ("model", "head", "data", "train", "seed", "variant", *SINGLE, *NAMED)
+    return {"task.name": config.task.name} | flatten({section: values[section] for section in sections})

@@ -2,3 +2,5 @@
 name: regression
 center: null  # the model learns (number - center) / scale; 0 and 1, unless the task has others
 scale: null
+pooling: null  # cls (the model's own pooler, and the default), mean or max
+module: null  # your own output layers: head.module._target_

@@ -1,0 +1,1 @@
+"""Answer types: decoding scores, metrics, ensembling and submission formats. No torch."""

@@ -1,0 +1,27 @@
+"""The answer types, by the names that `task.answer` takes."""
+
+from clue_ft.answers.base import AnswerType
+from clue_ft.answers.blank import BlankAnswer
+from clue_ft.answers.label import LabelAnswer
+from clue_ft.answers.mentions import MentionsAnswer
+from clue_ft.answers.number import NumberAnswer
+from clue_ft.answers.option import OptionAnswer
+from clue_ft.answers.text import TextAnswer
+from clue_ft.config.schema import TaskConfig
+from clue_ft.utils.errors import unknown
+
+ANSWER_TYPES: dict[str, type[AnswerType]] = {
+    "label": LabelAnswer,
+    "option": OptionAnswer,
+    "blank": BlankAnswer,
+    "text": TextAnswer,
+    "number": NumberAnswer,
+    "mentions": MentionsAnswer,
+}
+
+
+def answer_type_of(task: TaskConfig) -> AnswerType:
+    name = "text" if task.reader == "squad" else task.answer  # a task file with that reader need not say so
+    if name not in ANSWER_TYPES:
+        raise unknown("task.answer", name, ANSWER_TYPES)
+    return ANSWER_TYPES[name](task)

@@ -1,0 +1,1 @@
+"""Pretrained encoders: checkpoints, tokenizers, and the padding-free forward pass."""

@@ -1,0 +1,61 @@
+"""What a head needs from a pretrained model, whatever its architecture."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
+
+
+class Backbone(ABC):
+    """A checkpoint with its tokenizer. It is not a `torch.nn.Module`: `load` makes one."""
+
+    tokenizer: Tokenizer
+    config: Any
+    """The checkpoint's `transformers` config, with `hidden_size` and the like."""
+    model: Any = None
+    """The `transformers` model, once `load` has made it."""
+    loaded_tensors: Sequence[torch.Tensor] = ()  # as `load` made them, before any head added or replaced some
+    unpadded: bool = False
+
+    @abstractmethod
+    def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:
+        """Load the weights into a `transformers` Auto class, by default `AutoModel`, and return the model.
+
+        `labels` names the outputs of that class's head. With `pretrained_head`, a checkpoint without it is refused.
+        """
+
+    @abstractmethod
+    def inputs(self, rows: Sequence[TokenSequence], positions: np.ndarray | None = None) -> dict[str, Any]:
+        """The keyword arguments of the model for a batch of sequences, with or without padding.
+
+        `positions` is [B, R]: the only positions whose outputs will be used, which lets the last layer skip the rest.
+        """
+
+    @abstractmethod
+    def token_mask(self, rows: Sequence[TokenSequence]) -> np.ndarray:
+        """[B, L], true where the model's outputs belong to real tokens and not to padding."""
+
+    @abstractmethod
+    def pooling_position(self, row: TokenSequence) -> int:
+        """The position that stands for the whole sequence, such as that of [CLS]."""
+
+    @abstractmethod
+    def layer_depths(self) -> dict[torch.nn.Parameter, int]:
+        """How far below the head each pretrained parameter lies: 1 in the top layer, and most in the embeddings."""
+
+    @abstractmethod
+    def uncut(self) -> "Backbone":
+        """This backbone with all of its layers, which `model.num_layers` may have cut."""
+
+    @abstractmethod
+    def optimize(self, compiled: bool, checkpointed: bool) -> None:
+        """Compile the layers, or recompute their activations in the backward pass to save memory."""
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        self.tokenizer.save(folder)

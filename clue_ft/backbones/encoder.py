@@ -1,0 +1,120 @@
+"""A bidirectional encoder of the BERT kind as a backbone."""
+
+import copy
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+
+from clue_ft.backbones import unpadded
+from clue_ft.backbones.base import Backbone
+from clue_ft.backbones.kernels import Packing
+from clue_ft.backbones.loading import load_config, load_model
+from clue_ft.backbones.tokenizer import TokenSequence, load_tokenizer
+from clue_ft.config.schema import ModelConfig
+from clue_ft.utils.errors import UserError, first_line
+
+_LAYER = re.compile(r"\.layers?\.(\d+)\.")
+
+log = logging.getLogger(__name__)
+
+
+class Encoder(Backbone):
+    def __init__(
+        self, checkpoint: Path, settings: ModelConfig, to_simplified: bool = False, unpad: bool = True
+    ) -> None:
+        """Reads the config and the tokenizer. The weights wait for `load`."""
+        self._checkpoint, self._settings, self._unpad = checkpoint, settings, unpad
+        self.config = load_config(checkpoint, settings)
+        self.tokenizer = load_tokenizer(checkpoint, settings, self.config, to_simplified)
+
+    def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:
+        auto_class, config = auto_class or transformers.AutoModel, copy.deepcopy(self.config)
+        self.model = load_model(self._checkpoint, self._settings, config, auto_class, labels, pretrained_head)
+        self.loaded_tensors = [*self.model.parameters(), *self.model.buffers()]
+        self.unpadded = self._unpad and self.config.model_type in unpadded.FAMILIES and self._unpadded_path_agrees()
+        return self.model
+
+    def uncut(self) -> Backbone:
+        if self._settings.num_layers is None:
+            return self
+        return Encoder(self._checkpoint, replace(self._settings, num_layers=None), unpad=self._unpad)
+
+    def pooling_position(self, row: TokenSequence) -> int:
+        return len(row.ids) - 1 if self.tokenizer.pads_left else 0
+
+    def layer_depths(self) -> dict[torch.nn.Parameter, int]:
+        named = {f".{name}": parameter for name, parameter in self.model.base_model.named_parameters()}
+        layers = {name: int(match[1]) for name in named if (match := _LAYER.search(name))}
+        count = max(layers.values(), default=0) + 1
+
+        def depth(name: str) -> int:
+            if name in layers:
+                return count - layers[name]
+            return count + 1 if "embed" in name else int("albert_layers" in name)  # ALBERT's layers are all one
+
+        return {parameter: depth(name) for name, parameter in named.items()}
+
+    def optimize(self, compiled: bool, checkpointed: bool) -> None:
+        if self.unpadded:
+            unpadded.install(self.model, compiled, checkpointed)
+            self.model.base_model.register_forward_pre_hook(unpadded.pad_for_inner_outputs, with_kwargs=True)
+            return
+        if checkpointed:
+            try:
+                self.model.activation_checkpointing_enable()
+            except ValueError as error:
+                raise UserError(f"{first_line(error)} Lower train.max_tokens instead.") from error
+        if compiled:
+            self.model.compile(dynamic=True)
+
+    def inputs(self, rows: Sequence[TokenSequence], positions: np.ndarray | None = None) -> dict[str, Any]:
+        return self._inputs(rows, positions, self.unpadded)
+
+    def token_mask(self, rows: Sequence[TokenSequence]) -> np.ndarray:
+        lengths = np.array([len(row.ids) for row in rows])
+        mask = np.arange(lengths.max()) < lengths[:, None]
+        return mask[:, ::-1].copy() if self.tokenizer.pads_left else mask
+
+    def _inputs(self, rows: Sequence[TokenSequence], positions: np.ndarray | None, unpad: bool) -> dict[str, Any]:
+        mask = self.token_mask(rows)
+
+        def padded(parts: list[np.ndarray], filler: int) -> torch.Tensor:
+            values = np.full(mask.shape, filler, dtype=np.int64)
+            values[mask] = np.concatenate(parts)
+            return torch.from_numpy(values)
+
+        inputs: dict[str, Any] = {"input_ids": padded([row.ids for row in rows], self.tokenizer.pad_id)}
+        if "token_type_ids" in self.tokenizer.hf_tokenizer.model_input_names:
+            inputs["token_type_ids"] = padded([row.segments for row in rows], 0)
+        if not unpad:
+            return inputs | {"attention_mask": torch.from_numpy(mask).long()}
+        lengths = [len(row.ids) for row in rows]
+        starts = np.cumsum([0, *lengths[:-1]])
+        wanted = None if positions is None else torch.from_numpy((starts[:, None] + positions).ravel())
+        packing = Packing(lengths, torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)), wanted)
+        return inputs | {"packing": packing}
+
+    @torch.no_grad()
+    def _unpadded_path_agrees(self) -> bool:
+        """The path leans on the insides of `transformers`, so it has to prove itself before it is used."""
+        rows = [self.tokenizer.single.fill(ids[:6]) for ids in self.tokenizer.ids(["我在这里有一个人", "是的"])]
+        mask, base = torch.from_numpy(self.token_mask(rows)), self.model.base_model.eval()
+        expected = base(**self._inputs(rows, None, unpad=False))[0][mask]
+        try:
+            unpadded.install(self.model)
+            found = base(**self._inputs(rows, None, unpad=True))[0][mask]
+        except (AttributeError, TypeError, RuntimeError) as error:
+            problem = first_line(error)
+        else:
+            if torch.allclose(found, expected, atol=1e-3):
+                return True
+            problem = "its output differs from the stock model's"
+        log.warning("Training with padding, since the padding-free path does not fit this model: %s.", problem)
+        return False

@@ -1,0 +1,96 @@
+"""Loading a checkpoint into a stock `transformers` class, and refusing one that would leave the encoder random."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from clue_ft.config.schema import ModelConfig
+from clue_ft.utils.errors import UserError, first_line, some
+
+# Loading reports every new head as a problem, and draws bars. The checks below take the place of both.
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+
+
+def load_config(folder: Path, settings: ModelConfig) -> Any:
+    try:
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=settings.trust_remote_code)
+    except Exception as error:  # anything from a JSON error to a failed validation of one field
+        if "trust_remote_code" in str(error):
+            raise UserError(
+                f"{settings.path} needs its own Python code to load. If you trust it, set model.trust_remote_code=true."
+            ) from error
+        raise UserError(f"Cannot load {folder / 'config.json'}: {first_line(error)}") from error
+    if settings.num_layers is not None:
+        if settings.num_layers > config.num_hidden_layers:
+            raise UserError(
+                f"model.num_layers={settings.num_layers}, but {settings.path} has {config.num_hidden_layers}."
+            )
+        config.num_hidden_layers = settings.num_layers
+        if getattr(config, "layer_types", None):
+            config.layer_types = config.layer_types[: settings.num_layers]
+    if settings.dropout is not None:
+        for name, value in config.to_dict().items():
+            if "dropout" in name and type(value) in (int, float):
+                setattr(config, name, float(settings.dropout))
+    return config
+
+
+def position_limit(config: Any) -> int | None:
+    positions = getattr(config, "max_position_embeddings", -1)
+    if positions < 0:
+        return None
+    # RoBERTa's families number positions from just after the padding token.
+    return positions - config.pad_token_id - 1 if config.model_type in ("roberta", "xlm-roberta") else positions
+
+
+def load_model(
+    folder: Path, settings: ModelConfig, config: Any, auto_class: Any, labels: Sequence[str], pretrained_head: bool
+) -> Any:
+    """`labels` names the head's outputs, where it has named ones. New weights come from torch's global seed."""
+    relabelled = bool(labels) and list(config.id2label.values()) != list(labels)
+    if labels:
+        config.id2label = dict(enumerate(labels))
+        config.label2id = {label: index for index, label in enumerate(labels)}
+    try:
+        model, loaded = auto_class.from_pretrained(
+            folder,
+            config=config,
+            dtype=torch.float32,  # or a half-precision checkpoint would be trained in half precision
+            use_kernels=False,  # or `transformers` may fetch code from the hub and run it in place of its own
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            trust_remote_code=settings.trust_remote_code,
+        )
+    except Exception as error:  # each weight format fails in its own way
+        raise UserError(f"Cannot load the weights in {folder}: {first_line(error)}") from error
+
+    fresh = {*loaded["missing_keys"], *(name for name, *_ in loaded["mismatched_keys"])}
+    prefix = "" if model is model.base_model else f"{model.base_model_prefix}."
+    random = sorted(name for name in fresh if name.startswith(prefix) and "pooler" not in name)
+    if random:
+        cure = "Check that config.json belongs to these weights."
+        if config.model_type != "bert" and any(name.startswith("bert.") for name in loaded["unexpected_keys"]):
+            cure = 'The weights are a BERT\'s: set "model_type": "bert" in config.json.'
+        raise UserError(f"{folder} would leave {len(random)} encoder weights random ({some(random, 2)}). {cure}")
+    if pretrained_head and fresh:
+        raise UserError(
+            f"{folder} has no pretrained head ({some(sorted(fresh), 2)} missing). Use the task's default head."
+        )
+
+    if relabelled and prefix:
+        _reset_classifier(model, fresh)
+    for parameter in model.parameters():
+        parameter.data = parameter.data.contiguous()  # some checkpoints hold views, which safetensors cannot save
+    return model
+
+
+def _reset_classifier(model: Any, fresh: set[str]) -> None:
+    """A run for another task may have left a last layer that fits in shape and not in meaning."""
+    name, layer = [item for item in model.named_modules() if isinstance(item[1], torch.nn.Linear)][-1]
+    if f"{name}.weight" not in fresh:
+        torch.nn.init.normal_(layer.weight, std=model.config.initializer_range)
+        torch.nn.init.zeros_(layer.bias)

@@ -1,0 +1,238 @@
+"""Choosing and checking a checkpoint's tokenizer, and joining token ids into a model's input rows."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tokenizers
+from transformers import AutoTokenizer, BertTokenizer
+
+from clue_ft.backbones.checkpoint import SENTENCEPIECE_FILES, VOCABULARY_FILES
+from clue_ft.backbones.words import encode_words, holds_words
+from clue_ft.config.schema import ModelConfig
+from clue_ft.data.examples import Span
+from clue_ft.utils.errors import UserError, first_line
+from clue_ft.utils.files import write_json
+
+_COMMONEST_HANZI = "的一是不了人在有我他"
+
+
+class TokenSequence(NamedTuple):
+    """One sequence for the encoder, special tokens included."""
+
+    ids: np.ndarray
+    segments: np.ndarray
+
+
+class Tokens(NamedTuple):
+    ids: list[int]
+    offsets: list[Span]
+
+
+class Template:
+    """The special tokens round one text or two, learnt by watching the tokenizer place them."""
+
+    def __init__(self, probe: tokenizers.Encoding) -> None:
+        self._specials: list[list[int]] = [[]]  # before each text, and after the last
+        self._special_segments: list[list[int]] = [[]]
+        self._text_segments: list[int] = []
+        for token, segment, text in zip(probe.ids, probe.type_ids, probe.sequence_ids, strict=True):
+            if text is None:
+                self._specials[-1].append(token)
+                self._special_segments[-1].append(segment)
+            elif text == len(self._text_segments):
+                self._text_segments.append(segment)
+                self._specials.append([])
+                self._special_segments.append([])
+        self.size = sum(map(len, self._specials))
+
+    def fill(self, *parts: list[int]) -> TokenSequence:
+        """Put the special tokens round the token ids of one text or two."""
+        ids, segments = list(self._specials[0]), list(self._special_segments[0])
+        for index, part in enumerate(parts):
+            ids += part + self._specials[index + 1]
+            segments += [self._text_segments[index]] * len(part) + self._special_segments[index + 1]
+        return TokenSequence(np.array(ids, dtype=np.int32), np.array(segments, dtype=np.int8))
+
+    def start_of_last(self, row: TokenSequence, length: int) -> int:
+        """Where in `row` its last text, of `length` tokens, begins."""
+        return len(row.ids) - len(self._specials[-1]) - length
+
+
+class Tokenizer:
+    """Heads cut and join token ids themselves, so this only maps text to ids and never truncates."""
+
+    def __init__(self, hf_tokenizer: Any, to_simplified: bool = False, words: bool = False) -> None:
+        self.hf_tokenizer, self.reads_words = hf_tokenizer, words
+        self._to_simplified = to_simplified
+        self._backend = tokenizers.Tokenizer.from_str(hf_tokenizer.backend_tokenizer.to_str())
+        self._backend.no_truncation()
+        self._backend.no_padding()
+        self._backend.encode_special_tokens = True  # a literal [SEP] is text
+        self._control_ids = frozenset(hf_tokenizer.all_special_ids) - {hf_tokenizer.unk_token_id}
+        self.single = Template(self._backend.encode("一"))
+        self.pair = Template(self._backend.encode("一", "一"))
+        self.pads_left = hf_tokenizer.padding_side == "left" and self.single.fill([-1]).ids[0] == -1
+        self.pad_id: int = hf_tokenizer.pad_token_id or 0
+        self.separator: list[int] = self._special(hf_tokenizer.sep_token_id, "\n")
+        self.mask: list[int] = self._special(hf_tokenizer.mask_token_id, "_")
+
+    def lookup(self, texts: Iterable[str]) -> dict[str, list[int]]:
+        """Each distinct text's ids. Passages and candidates repeat a lot."""
+        distinct = list(dict.fromkeys(texts))
+        if self.reads_words:
+            return {text: tokens.ids for text, tokens in zip(distinct, self.tokens(distinct), strict=True)}
+        encodings = self._backend.encode_batch_fast(self._converted(distinct), add_special_tokens=False)
+        return {text: self._plain(encoding.ids) for text, encoding in zip(distinct, encodings, strict=True)}
+
+    def ids(self, texts: Sequence[str]) -> list[list[int]]:
+        """Each text's token ids, without special tokens."""
+        known = self.lookup(texts)
+        return [known[text] for text in texts]
+
+    def tokens(self, texts: Sequence[str]) -> list[Tokens]:
+        """Each text's token ids, with their character offsets."""
+        distinct = list(dict.fromkeys(texts))
+        backend, converted = self._backend, self._converted(distinct)
+        pairs = (
+            encode_words(backend, converted)
+            if self.reads_words
+            else ((e.ids, e.offsets) for e in backend.encode_batch(converted, add_special_tokens=False))
+        )
+        known = {text: Tokens(self._plain(ids), offsets) for text, (ids, offsets) in zip(distinct, pairs, strict=True)}
+        return [known[text] for text in texts]
+
+    def characters(self, texts: Iterable[str]) -> dict[str, list[int]]:
+        """Tokens for each character on its own: its entry in the vocabulary, or else whatever spells it."""
+        distinct = list({character for text in texts for character in text})
+        entries = map(self.id_of, self._converted(distinct))
+        return {
+            character: [entry] if entry is not None else ids or [self.hf_tokenizer.unk_token_id or 0]
+            for character, entry, ids in zip(distinct, entries, self.ids(distinct), strict=True)
+        }
+
+    def unknown_share(self, texts: Sequence[str]) -> float:
+        rows = self.lookup(texts).values()
+        return sum(ids.count(self.hf_tokenizer.unk_token_id) for ids in rows) / max(1, sum(map(len, rows)))
+
+    def id_of(self, token: str) -> int | None:
+        return self._backend.token_to_id(token)
+
+    def save(self, folder: Path) -> None:
+        self.hf_tokenizer.save_pretrained(folder)
+        if self.reads_words:  # the one stock class that segments; BERT's would read a whole clause as one word
+            file = folder / "tokenizer_config.json"
+            write_json(file, json.loads(file.read_text(encoding="utf-8")) | {"tokenizer_class": "RoFormerTokenizer"})
+
+    def _special(self, token_id: int | None, fallback: str) -> list[int]:
+        return self.ids([fallback])[0] if token_id is None else [token_id]
+
+    def _plain(self, ids: list[int]) -> list[int]:
+        """SentencePiece vocabularies hold <s> as an ordinary piece too, which text can match."""
+        if self._control_ids.isdisjoint(ids):
+            return ids
+        return [(self.hf_tokenizer.unk_token_id or 0) if token in self._control_ids else token for token in ids]
+
+    def _converted(self, texts: list[str]) -> list[str]:
+        return [self._simplified(text) for text in texts] if self._to_simplified else texts
+
+    def _simplified(self, text: str) -> str:
+        """Keeps every character in its place, so that offsets hold for the original text."""
+        convert = self._opencc.convert
+        converted = convert(text)
+        return converted if len(converted) == len(text) else "".join(convert(one)[:1] or one for one in text)
+
+    @cached_property
+    def _opencc(self) -> Any:
+        from opencc import OpenCC
+
+        return OpenCC("t2s")
+
+
+def load_tokenizer(folder: Path, model: ModelConfig, model_config: Any, to_simplified: bool = False) -> Tokenizer:
+    if not any((folder / name).is_file() for name in VOCABULARY_FILES):
+        raise UserError(f"{folder} has no vocabulary. Add the model's vocab.txt or tokenizer.json.")
+    # XLNet has segments but no table of them, and other families have a table of one row or none.
+    has_segments = getattr(model_config, "type_vocab_size", 0) > 1 or model_config.model_type == "xlnet"
+    options: dict[str, Any] = {
+        "model_input_names": ["input_ids", *(["token_type_ids"] if has_segments else []), "attention_mask"],
+        "split_special_tokens": True,
+        "trust_remote_code": model.trust_remote_code,
+    }
+    try:
+        # Chinese ALBERT and RoBERTa name a family whose tokenizer is not theirs, so the files decide.
+        if wordpiece := _is_wordpiece(folder):
+            if model.words is not None:
+                options["tokenize_chinese_chars"] = not model.words
+            hf_tokenizer = BertTokenizer.from_pretrained(folder, **options)
+            lower = model.lower_case
+            if lower is None:  # bert-base-chinese keeps capitals, which its vocabulary lacks
+                lower = hf_tokenizer.do_lower_case or "A" not in hf_tokenizer.get_vocab()
+            if lower != hf_tokenizer.do_lower_case:
+                hf_tokenizer = BertTokenizer.from_pretrained(folder, do_lower_case=lower, **options)
+        else:
+            hf_tokenizer = AutoTokenizer.from_pretrained(folder, **options)
+    except Exception as error:  # the Rust tokenizers raise plain Exception
+        raise UserError(f"Cannot load the tokenizer in {folder}: {first_line(error)}") from error
+    if not hasattr(hf_tokenizer, "backend_tokenizer"):
+        raise UserError(f"The tokenizer in {folder} gives no character offsets. Add a tokenizer.json for it.")
+    if model.lower_case and not getattr(hf_tokenizer, "do_lower_case", False):
+        raise UserError(f"model.lower_case needs a WordPiece vocabulary, which {folder} does not have.")
+    _check_words(wordpiece and holds_words(hf_tokenizer.get_vocab()), model, folder)
+    _add_missing_template(hf_tokenizer)
+    tokenizer = Tokenizer(hf_tokenizer, to_simplified, bool(model.words))
+    _check_vocabulary(tokenizer, folder, model_config.vocab_size)
+    return tokenizer
+
+
+def _is_wordpiece(folder: Path) -> bool:
+    if (folder / "tokenizer.json").is_file():
+        model = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))["model"]
+        return model.get("type", "WordPiece" if "max_input_chars_per_word" in model else None) == "WordPiece"
+    return (folder / "vocab.txt").is_file() and not any((folder / name).is_file() for name in SENTENCEPIECE_FILES)
+
+
+def _check_words(has_words: bool, model: ModelConfig, folder: Path) -> None:
+    if has_words and model.words is None:
+        raise UserError(
+            f"The vocabulary in {folder} is one of Chinese words, which BERT's tokenizer would split into characters. "
+            "Set model.words=true to segment with jieba, or model.words=false to use characters all the same."
+        )
+    if model.words and not has_words:
+        raise UserError(f"model.words=true needs a WordPiece vocabulary of Chinese words, and {folder} has none.")
+
+
+def _add_missing_template(hf_tokenizer: Any) -> None:
+    """A tokenizer borrowed from a decoder adds no special tokens, which would run a pair of texts together."""
+    if hf_tokenizer.num_special_tokens_to_add(pair=True):
+        return
+    first, last = (
+        hf_tokenizer.cls_token or hf_tokenizer.bos_token or hf_tokenizer.eos_token,
+        hf_tokenizer.sep_token or hf_tokenizer.eos_token,
+    )
+    if first is None or last is None:
+        raise UserError(f"The tokenizer in {hf_tokenizer.name_or_path} has no token to put between two texts.")
+    hf_tokenizer.backend_tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        single=[first, "$A", last],
+        pair=[first, "$A", last, "$B", last],
+        special_tokens=[(token, hf_tokenizer.convert_tokens_to_ids(token)) for token in {first, last}],
+    )
+
+
+def _check_vocabulary(tokenizer: Tokenizer, folder: Path, embeddings: int) -> None:
+    size = len(tokenizer.hf_tokenizer)
+    known = [
+        ids for ids in tokenizer.ids(list(_COMMONEST_HANZI)) if ids and tokenizer.hf_tokenizer.unk_token_id not in ids
+    ]
+    if size < max(16, embeddings // 10) or not known:
+        raise UserError(
+            f"The vocabulary in {folder} is nearly empty or holds no Chinese: it has {size:,} tokens for "
+            f"{embeddings:,} embeddings, so most text would be unknown. Restore the model's own vocabulary file."
+        )
+    if tokenizer.hf_tokenizer.vocab_size > embeddings:
+        raise UserError(
+            f"The vocabulary in {folder} has {size:,} tokens, but the model only {embeddings:,} embeddings."
+        )

@@ -1,0 +1,1 @@
+"""The config schema, the shipped YAML files, and parsing and validating overrides."""

@@ -1,0 +1,100 @@
+"""Unknown keys: finding them, and guessing what was meant."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, fields, is_dataclass
+from functools import cache
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+
+from clue_ft.config import catalog
+from clue_ft.config.components import SINGLE
+from clue_ft.config.schema import Columns, Config
+from clue_ft.utils.errors import UserError, nearest
+from clue_ft.utils.plugins import TARGET
+from clue_ft.utils.values import flatten
+
+GROUPS = ("task", "model", "head", "tracker", "experiment")
+
+# What other libraries call our keys.
+_SYNONYMS = {
+    "train.lr": "learning_rate",
+    "train.epochs": "num_epochs num_train_epochs max_epochs n_epochs",
+    "train.max_steps": "steps",
+    "train.batch_size": "bs train_batch_size per_device_train_batch_size",
+    "train.precision": "fp16 bf16 amp mixed_precision dtype",
+    "train.patience": "early_stop early_stopping early_stopping_patience",
+    "train.schedule": "lr_schedule lr_scheduler lr_scheduler_type",
+    "train.warmup": "warmup_ratio warmup_steps warmup_proportion",
+    "train.max_tokens": "gradient_accumulation gradient_accumulation_steps grad_accum",
+    "train.max_grad_norm": "clip grad_clip gradient_clipping",
+    "train.activation_checkpointing": "gradient_checkpointing",
+    "train.eval_every": "eval_steps",
+    "train.save_every": "save_steps",
+    "train.log_every": "logging_steps",
+    "train.freeze": "freeze_layers frozen_layers",
+    "data.max_length": "max_len max_seq_len max_seq_length",
+    "model.path": "model_name_or_path",
+    "loss._target_": "loss loss_fn criterion",
+    "optimizer._target_": "optim optimizer",
+    "methods.NAME._target_": "callback callbacks",
+}
+_TYPO = 0.75  # the least similarity of a mistyped key to the right one
+
+
+def unknown_key(key: str) -> UserError:
+    """Guess only from a synonym, the same name in another section, or a near spelling. A wrong guess misleads."""
+    if heads := heads_by_key().get(key):
+        return UserError(f"{key} is a key of another head. Set head={' or head='.join(heads)}.")
+    keys = [*flatten(asdict(Config())), *GROUPS, *heads_by_key(), *(f"{name}.{TARGET}" for name in (*SINGLE, "head"))]
+    name = key.rpartition(".")[2]
+    guesses = [known for known, others in _SYNONYMS.items() if name in others.split()]
+    guesses = guesses or [known for known in keys if known.rpartition(".")[2] == name and name != TARGET]
+    guesses = guesses or [known for known in keys if sorted(known) == sorted(key)]  # two letters swapped
+    guess = " or ".join(guesses) or nearest(key, keys, _TYPO)
+    hint = f"Did you mean {guess}?" if guess else "Add --cfg to the command to list the keys."
+    return UserError(f"There is no key {key!r}. {hint}")
+
+
+def check_keys(composed: DictConfig) -> None:
+    """Hydra's `+` adds any key, which nothing would read. One that another value refers to, as ${key}, is read."""
+    values: Any = OmegaConf.to_container(composed)
+    referred = set(re.findall(r"\$\{([\w.]+)", str(values)))
+    added = [*_beyond_schema(Config, values), *_unknown_roles(values)]
+    for own in values["per_task"].values():
+        added += _beyond_schema(Config, own if isinstance(own, dict) else {})
+    for key in added:
+        if key not in referred:
+            raise unknown_key(key)
+
+
+def check_head_keys(name: str, settings: dict[str, Any]) -> None:
+    """A built-in head takes the keys of its file in conf/head/. A user's is checked against its signature later."""
+    if not settings.get(TARGET):
+        for key in sorted(settings.keys() - {TARGET, *catalog.load_head_settings(name)}):
+            raise unknown_key(f"head.{key}")
+
+
+def _beyond_schema(schema: Any, values: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    types = {known.name: known.type for known in fields(schema)}
+    for name, value in values.items():
+        if name not in types:
+            yield from flatten({name: value}, prefix) or [f"{prefix}{name}"]
+        elif is_dataclass(types[name]) and isinstance(value, dict):
+            yield from _beyond_schema(types[name], value, f"{prefix}{name}.")
+
+
+def _unknown_roles(values: dict[str, Any]) -> list[str]:
+    roles = {"tokens", *asdict(Columns())}
+    return [f"task.fields.{role}" for role in values["task"]["fields"] if role not in roles]
+
+
+@cache
+def heads_by_key() -> dict[str, list[str]]:
+    heads = defaultdict(list)
+    for head in catalog.options("head"):
+        for key in catalog.load_head_settings(head):
+            heads[f"head.{key}"].append(head)
+    return heads

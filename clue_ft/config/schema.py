@@ -1,0 +1,403 @@
+"""The typed schema that conf/ fills. The text under each key is its entry in docs/keys.md.
+
+A run's name hashes the settings that differ from the defaults here, so a new key leaves old runs' names alone.
+For the same reason a default here must never change: set another value in conf/ instead.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from omegaconf import MISSING
+
+from clue_ft.utils.errors import UserError, unknown
+
+SELECTIONS = ("best", "ensemble")
+PATH_KEYS = (
+    "output_dir",
+    "data.dir",
+    "data.train_file",
+    "data.dev_file",
+    "data.test_file",
+    "data.test_public_file",
+    "model.path",
+    "train.teacher",
+    "submit.output",
+)
+LIST_KEYS = ("task.labels", "head.words", "data.columns.options", "train.class_weights")
+AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
+
+
+@dataclass
+class Source:
+    """Where a task's data is published."""
+
+    archive: str = ""
+    """The name of the official zip, without `.zip`, or of the folder. Empty for your own data."""
+    folder: str | None = None
+    """This task's folder, where an archive holds several tasks."""
+    sha256: str | None = None
+    """The zip's checksum, if it can be downloaded."""
+    origin: str | None = None
+    """Where to get data that cannot be downloaded."""
+    mirror_md5: str | None = None
+    """The checksum of PaddleNLP's mirror of the zip, if there is one."""
+    hub_config: str | None = None
+    """The configuration of the hub's `clue/clue` that can stand in for the zip."""
+
+
+@dataclass
+class TestSet:
+    """An official test file, and enough facts to know it again without having it."""
+
+    versions: list[str] = MISSING
+    file: str = MISSING
+    submission: str = MISSING
+    rows: int | None = None
+    fingerprint: str | None = None
+    ids: str | None = None  # digest of the ids: in file order for rows, sorted for keys
+    first_id: str | None = None  # the lowest
+    groups: int | None = None  # lines of the file, for ChID, whose rows and fingerprint are not published
+
+
+@dataclass
+class TaskConfig:
+    """A task is one file of conf/task/. Most users set only `task.name`, `task.labels` and `task.metric`."""
+
+    name: str = MISSING
+    """Names the task in run folders and reports. Set it for your own data: `task.name=reviews`."""
+    benchmark: str = "clue"
+    """The benchmark that the task belongs to."""
+    source: Source = field(default_factory=Source)
+    train: list[str] = field(default_factory=list)
+    """File names of the training set."""
+    dev: list[str] = field(default_factory=list)
+    """File names of the dev set. Without any, a part of train is held out."""
+    test_public: list[str] = field(default_factory=list)
+    """File names of a test set whose labels are published."""
+    splits: dict[str, str] = field(default_factory=dict)
+    """For each value of `data.split`, what `{split}` is in a file's name."""
+    rows: dict[str, int] = field(default_factory=dict)
+    """Official numbers of labelled examples, under `train`, `dev` or `dev_SPLIT`."""
+    tests: list[TestSet] = field(default_factory=list)
+    """The official test files, with their submission names and fingerprints."""
+    reader: str = MISSING
+    """The file layout: `texts`, `keywords`, `coreference`, `squad`, `choices`, `blanks`, `one_blank` or `tagged`."""
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    """For each role, such as `text` or `label`, the names that it may have in a file."""
+    slices: dict[str, str] = field(default_factory=dict)
+    """Fields that the HTML report splits dev by, such as OCNLI's genre."""
+    labels: list[str] = field(default_factory=list)
+    """The classes, in the order of the logits."""
+    answer: str = "label"
+    """The answer type: `label`, `option`, `blank`, `text`, `number` or `mentions`."""
+    answer_key: str = "label"
+    """The field that holds the answer in a submission's row."""
+    text_ids: bool = False
+    """Whether a submission writes its ids in quotes."""
+    typed_as: str | None = None
+    """How your file writes its answers: labels as `json`; options by `letter`, `number` or `text`."""
+    metric: str = "accuracy"
+    """The dev metric that selects checkpoints and runs: a built-in one, one of `metrics`, or an `evaluate` metric.
+    Higher is better."""
+    baselines: list[str] = field(default_factory=list)
+    """Taggers scored on dev beside the model: `dictionary`, `jieba`."""
+    heads: dict[str, Any] = field(default_factory=dict)
+    """For each head, its settings for this task."""
+    stale_names: list[str] = field(default_factory=list)
+    """Former submission names, which `check` reports."""
+    published: dict[str, float] = field(default_factory=dict)
+    """Published dev scores, by model."""
+    published_source: str = ""
+    """Where those scores come from."""
+
+    def test_set(self, version: str) -> TestSet:
+        for test in self.tests:
+            if version in test.versions:
+                return test
+        raise unknown(f"{self.name} test version", version, [v for test in self.tests for v in test.versions])
+
+    def split_name(self, asked: str | None) -> str | None:
+        """Which of its several training sets is meant, by default the first."""
+        if asked is not None and not self.splits:
+            raise UserError(f"{self.name} has one training set, so leave data.split out.")
+        if asked is not None and asked not in self.splits:
+            raise unknown("data.split", asked, self.splits)
+        return asked or next(iter(self.splits), None)
+
+    def files(self, part: str, split: str | None = None) -> list[str]:
+        """The names of the files of train, dev or test_public."""
+        filler = self.splits.get(self.split_name(split) or "", "")
+        return [name.replace("{split}", filler) for name in getattr(self, part)]
+
+
+@dataclass
+class ModelConfig:
+    """The pretrained encoder. `model=NAME` picks a file of conf/model/."""
+
+    name: str = MISSING
+    """Names the model in run folders and reports."""
+    path: str = MISSING
+    """A Hugging Face Hub id, a checkpoint's folder, or a finished run."""
+    revision: str | None = None
+    """A branch, tag or commit on the hub."""
+    lower_case: bool | None = None
+    """Lower-case the text for a WordPiece vocabulary. By default, on if the vocabulary has no capitals."""
+    words: bool | None = None
+    """Segment the text with jieba, for a vocabulary of words such as WoBERT's."""
+    num_layers: int | None = None
+    """Keep only the first N layers."""
+    dropout: float | None = None
+    """Set every dropout rate of the model."""
+    trust_remote_code: bool = False
+    """Let the checkpoint, or a teacher's run, import its own Python code."""
+
+
+@dataclass
+class Columns:
+    """Which column of a table, or field of a record, holds what. A number counts columns from 1."""
+
+    id: str | None = None
+    """The column of the ids."""
+    text: str | None = None
+    """The column of the text, or of a pair's first text."""
+    pair: str | None = None
+    """The column of a pair's second text."""
+    label: str | None = None
+    """The column of the gold answer."""
+    context: str | None = None
+    """The column of a question's passage."""
+    question: str | None = None
+    """The column of the question."""
+    options: list[str] | None = None
+    """The column that lists the options, or one column for each."""
+
+
+@dataclass
+class DataConfig:
+    """Where the examples come from, and how many are used."""
+
+    dir: str | None = None
+    """The folder of official zips or unpacked tasks. By default `$CLUE_DATA_DIR`, else the user's cache."""
+    train_file: str | None = None
+    """A file to use as the training set."""
+    dev_file: str | None = None
+    """A file to use as the dev (validation) set."""
+    test_file: str | None = None
+    """A file to predict as the test set."""
+    test_public_file: str | None = None
+    """A labelled test set, scored once after training."""
+    encoding: str | None = None
+    """The text encoding of the `data.*_file` files, such as `gbk` or `big5hkscs`; without any, of the files in
+    `data.dir`. By default it is detected."""
+    columns: Columns = field(default_factory=Columns)
+    split: str | None = None
+    """Which of FewCLUE's training sets: `0` (the default) to `4`, or `all`."""
+    holdout: float = 0.1
+    """The share of train that is held out as dev, if there is no dev set."""
+    test_version: str = "1.1"
+    """CLUE's test sets: `1.1` or `1.0`."""
+    max_length: int = 128
+    """The most tokens in a sequence. It is lowered to the model's number of positions."""
+    to_simplified: bool = False
+    """Convert Traditional Chinese to Simplified before tokenizing."""
+    limit_train: int | None = None
+    """Use a sample of this many training examples, the same for every seed. 0 skips training."""
+    limit_dev: int | None = None
+    """The same for dev. With 0 there is no dev score, and the last weights are kept."""
+    limit_test: int | None = None
+    """The same for test."""
+    limit_test_public: int | None = None
+    """The same for a labelled test set. By default it follows `data.limit_test`."""
+
+
+@dataclass
+class TrainConfig:
+    """The training recipe. Each task sets its own epochs, learning rate and batch size."""
+
+    epochs: float = 3
+    """Passes over the training set. It may be a fraction, and 0 scores the model untrained."""
+    max_steps: int | None = None
+    """Train for this many updates, in place of `train.epochs`."""
+    lr: float = 3e-5
+    """The peak learning rate."""
+    schedule: str = "linear"
+    """The learning-rate schedule: `linear`, `cosine`, `cosine_with_restarts`, `polynomial`, `inverse_sqrt`,
+    `constant_with_warmup`, or `constant`, which has no warm-up."""
+    batch_size: int = 32
+    """Examples in an update, over all processes. For spans and tagging it counts windows, as the published recipes
+    do."""
+    warmup: float = 0.1
+    """The share of the updates over which the learning rate rises to its peak."""
+    weight_decay: float = 0.01
+    """Weight decay. Biases and norms get none."""
+    adam_epsilon: float = 1e-8
+    """AdamW's epsilon."""
+    bias_correction: bool = True
+    """AdamW's bias correction. `false` gives the original BERT optimizer, whose early steps are several times larger.
+    Use it, with `train.adam_epsilon=1e-6`, for rates published with TensorFlow baselines."""
+    max_grad_norm: float = 1.0
+    """Clip the gradient to this norm. 0 turns clipping off."""
+    precision: str = "auto"
+    """Mixed precision: `fp32`, `bf16` or `fp16`. `auto` is fp32 on a CPU, bf16 on a GPU that has it, and else fp16."""
+    unpad: bool = True
+    """Use the padding-free path, where the model's family has one."""
+    compile: bool = False
+    """Compile the layers with `torch.compile`."""
+    activation_checkpointing: bool = False
+    """Gradient checkpointing: recompute activations in the backward pass, to save memory."""
+    eval_every: int | None = None
+    """Evaluate on dev every N updates, and after the last. By default, after each epoch."""
+    min_evaluations: int = 1
+    """Without `train.eval_every`, evaluate more often than each epoch if that is needed to reach about this many
+    evaluations."""
+    patience: int | None = None
+    """Early stopping: stop after this many evaluations without a better score."""
+    max_tokens: int | None = None
+    """Gradient accumulation: split a batch into micro-batches of at most this many tokens. The effective batch size is
+    unchanged. By default 2048 on a CPU and 16384 on a GPU."""
+    processes: int | None = None
+    """Processes for data-parallel training. By default one for each GPU, or one."""
+    log_every: int = 10
+    """Log the loss every N updates."""
+    save_every: int = 500
+    """Save a checkpoint to resume from every N updates."""
+    freeze: int | None = None
+    """Freeze the embeddings and the first N layers. 0 freezes the embeddings alone."""
+    class_weights: Any = None
+    """Weight each example's loss by its class: `balanced`, or a list in the order of `task.labels`."""
+    layer_decay: float = 1.0
+    """Layer-wise learning-rate decay: each layer's rate is this share of the rate above it."""
+    label_smoothing: float = 0.0
+    """Label smoothing: the share of each target that is spread over all candidates."""
+    fgm: float = 0.0
+    """Adversarial training (FGM). The value is ε, the L2 norm of the perturbation of each sequence's word
+    embeddings."""
+    rdrop: float = 0.0
+    """R-Drop. The value is α, the weight of the KL divergence between two passes with different dropout."""
+    ema: float = 0.0
+    """Evaluate and keep an exponential moving average of the weights, with this decay."""
+    lora: int = 0
+    """Train LoRA adapters of this rank, in place of the encoder's weights."""
+    teacher: str | None = None
+    """Knowledge distillation from this run, or from the ensemble of the runs in this folder."""
+    teacher_weight: float = 0.5
+    """The teacher's share of the loss."""
+    temperature: float = 2.0
+    """The softmax temperature for distillation."""
+    tapt: float = 0.0
+    """Task-adaptive pretraining: first train the masked LM on the training text for this many epochs."""
+    tapt_lr: float = 1e-4
+    """The learning rate of that pretraining."""
+    transfer: str | None = None
+    """Intermediate-task transfer: first train on this task."""
+
+
+@dataclass
+class TrackerConfig:
+    """Experiment tracking. Choose it with `tracker=wandb` or `tracker=tensorboard`."""
+
+    name: str = "none"
+    """`none`, `wandb` or `tensorboard`."""
+    project: str | None = None
+    """The wandb project. By default `$WANDB_PROJECT`, else `clue_ft`."""
+    group: str | None = None
+    """The wandb group. A sweep or a search makes its own."""
+
+
+@dataclass
+class SubmitConfig:
+    """With a board set, the command ends by packing its runs into a zip."""
+
+    board: str | None = None
+    """The leaderboard, such as `clue1.1`."""
+    output: str | None = None
+    """The zip. By default `submit.zip` in `output_dir`."""
+    unofficial: bool = False
+    """Accept predictions made on limited or other test files."""
+    select: str = "best"
+    """`best` or `ensemble`."""
+
+
+@dataclass
+class SweepConfig:
+    """Sweeps over several runs."""
+
+    keep_weights: int | None = None
+    """Keep `model/` only for the N best runs of each task and dev set."""
+    grid: dict[str, Any] = field(default_factory=dict)
+    """In an experiment file: for each task, the keys and values to sweep for that task alone."""
+
+
+@dataclass
+class TuneConfig:
+    """Hyperparameter search with `clue-ft tune`."""
+
+    trials: int = 20
+    """Finished and pruned trials, over all workers. Raise it to go on with a study."""
+    space: dict[str, Any] = field(default_factory=dict)
+    """The search space: keys, with values in Hydra's sweep syntax."""
+    prune: bool = True
+    """Stop a trial whose dev score falls below the median."""
+    storage: str | None = None
+    """A database URL, such as `postgresql://user@host/name`. By default `tune.db` in `output_dir`."""
+    name: str | None = None
+    """The study's name. By default a hash of the settings, space, data and checkpoint."""
+
+
+@dataclass
+class Config:
+    task: TaskConfig = field(default_factory=TaskConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    head: dict[str, Any] = field(default_factory=dict)
+    """`head=NAME` picks a file of conf/head/, in place of the task's. `head._target_` names your own head."""
+    data: DataConfig = field(default_factory=DataConfig)
+    train: TrainConfig = field(default_factory=TrainConfig)
+    tracker: TrackerConfig = field(default_factory=TrackerConfig)
+    submit: SubmitConfig = field(default_factory=SubmitConfig)
+    sweep: SweepConfig = field(default_factory=SweepConfig)
+    tune: TuneConfig = field(default_factory=TuneConfig)
+    loss: dict[str, Any] = field(default_factory=dict)
+    """Your own loss: `loss._target_`, with its arguments beside it."""
+    optimizer: dict[str, Any] = field(default_factory=dict)
+    """Another optimizer than AdamW: `optimizer._target_`, with its arguments beside it."""
+    schedule: dict[str, Any] = field(default_factory=dict)
+    """Your own learning-rate schedule: `schedule._target_`, with its arguments beside it."""
+    metrics: dict[str, Any] = field(default_factory=dict)
+    """Your own dev metrics: `metrics.NAME._target_`."""
+    methods: dict[str, Any] = field(default_factory=dict)
+    """Your own augmentation, regularizers and callbacks: `methods.NAME._target_`."""
+    variant: str | None = None
+    """A name for this arm of an experiment. It is part of the run's name, and has its own row in reports."""
+    per_task: dict[str, Any] = field(default_factory=dict)
+    """Settings for one task of a sweep, or for a first stage, which override all others:
+    `per_task.csl.train.lr=1e-5`."""
+    seed: int = 42
+    """Seeds the new head's weights, the order of the examples, and dropout."""
+    output_dir: str = "outputs"
+    """The folder that holds the run folders."""
+
+
+@dataclass
+class Board:
+    name: str = MISSING
+    test_version: str = MISSING
+    tasks: list[str] = MISSING
+    optional: list[str] = field(default_factory=list)  # accepted in a zip, left out of the mean
+    splits: list[str] = field(default_factory=list)  # it takes a file for each of these values of data.split
+    by_split: str | None = None  # the board that takes the same tasks in that way
+    untrained: bool = False  # it takes zero-shot predictions only
+    note: str | None = None
+
+
+@dataclass
+class PublishedRow:
+    model: str = MISSING
+    split: str = MISSING
+    source: str = MISSING
+    scores: dict[str, float] = MISSING  # by task
+    boards: dict[str, float] = field(default_factory=dict)  # a mean that was published for a whole board
+
+
+@dataclass
+class Published:
+    rows: list[PublishedRow] = MISSING

@@ -1,0 +1,1 @@
+"""File formats: text encodings, JSON records, tables and their columns."""

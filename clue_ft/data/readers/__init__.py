@@ -1,0 +1,1 @@
+"""Readers: from the records of a file to typed examples."""

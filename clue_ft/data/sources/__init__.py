@@ -1,0 +1,1 @@
+"""Finding a task's files on disk, and downloading them."""

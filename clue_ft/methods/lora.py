@@ -1,0 +1,31 @@
+"""LoRA through `peft`: the encoder stays frozen, and each of its linear layers learns a change of low rank."""
+
+from dataclasses import dataclass
+
+import torch
+
+from clue_ft.methods.base import Method, State
+
+
+@dataclass
+class LoRA(Method):
+    rank: int
+
+    def setup(self, state: State) -> None:
+        from peft import LoraConfig, get_peft_model  # slow to import
+
+        model = state.backbone.model
+        encoder = {module for name, module in model.base_model.named_modules() if "pooler" not in name}
+        targets = [
+            name for name, part in model.named_modules() if isinstance(part, torch.nn.Linear) and part in encoder
+        ]
+        frozen = {weight for module in encoder for weight in module.parameters(recurse=False)}
+        head = [weight for weight in model.parameters() if weight.requires_grad and weight not in frozen]
+        # peft changes the model in place, and freezes all of it.
+        self._wrapped = get_peft_model(model, LoraConfig(r=self.rank, lora_alpha=2 * self.rank, target_modules=targets))
+        for weight in head:
+            weight.requires_grad_()
+
+    def finish(self, state: State) -> None:
+        """Merge the adapters into the weights, so that the saved model loads without `peft`."""
+        self._wrapped.merge_and_unload()

@@ -1,0 +1,86 @@
+"""From the keyword arguments of `finetune` to a Config, and to the objects among them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from clue_ft.config import catalog
+from clue_ft.config.components import NAMED, SINGLE, is_component_key
+from clue_ft.config.overrides import quoted
+from clue_ft.config.schema import LIST_KEYS, Config
+from clue_ft.config.serialization import as_literal
+from clue_ft.pipeline.configure import configure
+from clue_ft.pipeline.plugins import as_plain, describe_object, is_plain
+from clue_ft.utils.errors import UserError, unexpected
+from clue_ft.utils.plugins import TARGET, Plugins, from_object, import_plugin
+
+_COMPONENT = re.compile(rf"{'|'.join(SINGLE)}|head|head\.module|({'|'.join(NAMED)})\.[^.]+")
+
+
+def configure_from(task: str, model: Any, overrides: Mapping[str, Any]) -> tuple[Config, Plugins]:
+    settings: dict[str, Any] = {"task": task}
+    if isinstance(model, Mapping) or _is_a_name(model):
+        settings["model"] = model
+    elif model is not None:
+        settings["model.path"] = model
+    words, sections, objects = [], [], {}
+    for key, value in _leaves(settings | dict(overrides)):
+        owner = key.removesuffix(f".{TARGET}")
+        if owner != key and isinstance(value, str) and value.startswith("__main__."):  # workers have another __main__
+            value = import_plugin(owner, value, {}).target
+        if _COMPONENT.fullmatch(owner) and not is_plain(value):
+            objects[owner] = from_object(owner, value, {})
+            sections.append(_nested(owner, describe_object(value)))
+        elif is_component_key(key):
+            if not is_plain(value):
+                raise unexpected(key, "a number, text, a list or a dict (bind others with functools.partial)", value)
+            sections.append(_nested(key, as_plain(value)))
+        elif key in NAMED and value is not None:
+            raise unexpected(key, "a dict from names to components", value)
+        elif key not in NAMED:
+            words.append(f"{key}={_as_word(key, value)}")
+    return configure(*words, settings=sections), objects
+
+
+def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys with their values. A dict that is a component's argument stays whole."""
+    for name, value in settings.items():
+        key = prefix + name.replace("__", ".")
+        is_argument = _COMPONENT.fullmatch(key.rpartition(".")[0]) and not _COMPONENT.fullmatch(key)
+        if isinstance(value, Mapping) and not is_argument:
+            yield from _leaves(value, f"{key}.")
+        else:
+            yield key, value
+
+
+def _nested(key: str, value: Any) -> dict[str, Any]:
+    for name in reversed(key.split(".")):
+        value = {name: value}
+    return value
+
+
+def _is_a_name(model: object) -> bool:
+    """Also a mistyped one, which should get a suggestion and not be looked for on the hub."""
+    return isinstance(model, str) and (
+        model in catalog.options("model") or not ("/" in model or Path(model).expanduser().exists())
+    )
+
+
+def _as_word(key: str, value: Any) -> str:
+    """Text is quoted, so that a comma, `null` or ${...} in it means nothing to Hydra."""
+    if isinstance(value, str | os.PathLike):
+        return quoted(as_literal(os.fspath(value)))
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    if isinstance(value, list | tuple):
+        if not key.startswith("task.") and key not in LIST_KEYS:
+            raise UserError(f"{key} takes one value. Call finetune once for each.")
+        return f"[{','.join(_as_word(key, item) for item in value)}]"
+    if callable(value):
+        raise UserError(
+            f"{key} takes no function or class. Those go in loss, optimizer, schedule, metrics, methods or head."
+        )
+    return "null" if value is None else str(value)

@@ -1,0 +1,88 @@
+"""Putting a checkpoint, a backbone and a head together."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from clue_ft.backbones.encoder import Encoder
+from clue_ft.backbones.loading import position_limit
+from clue_ft.config.components import arguments_of
+from clue_ft.config.schema import Config
+from clue_ft.data.examples import Example
+from clue_ft.heads.base import Head
+from clue_ft.heads.registry import HEADS
+from clue_ft.heads.task_model import TaskModel
+from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.training.distributed import Distributed
+from clue_ft.training.predictor import Predictor
+from clue_ft.training.seeds import seed_everything
+from clue_ft.utils.errors import UserError, unexpected, unknown
+from clue_ft.utils.files import digest
+from clue_ft.utils.plugins import TARGET, Plugin, Plugins, check_signature, is_code, parameters_of
+
+log = logging.getLogger(__name__)
+
+
+def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugins = NO_OBJECTS) -> Head:
+    """Needs no weights. `example` is any of those that the head will be given."""
+    backbone = Encoder(checkpoint, config.model, config.data.to_simplified, config.train.unpad)
+    max_length = min(config.data.max_length, position_limit(backbone.config) or config.data.max_length)
+    if max_length < config.data.max_length:
+        log.warning("Using data.max_length=%d, since the model has no more positions.", max_length)
+    head = _make_head(config.head, plugins).attach(backbone, max_length, config.task.labels)
+    if not head.supports(example):
+        raise UserError(f"head={head_name(config)} cannot do {config.task.name}. Leave `head` to the task.")
+    return head
+
+
+def load_predictor(
+    config: Config,
+    checkpoint: Path,
+    example: Example,
+    distributed: Distributed,
+    plugins: Plugins = NO_OBJECTS,
+    trained: bool = False,
+) -> Predictor:
+    """`trained` says that the checkpoint is this config's own result, and so must hold all of the head's weights."""
+    head = load_head(config, checkpoint, example, plugins)
+    seed_everything(config.seed)
+    layers = [head_name(config), config.head.get("pooling"), config.head.get("module", {}).get(TARGET)]
+    model = TaskModel(head, identity=digest([layers, config.task.labels]))
+    model.load_added_weights(checkpoint, required=trained)
+    model.backbone.optimize(config.train.compile, config.train.activation_checkpointing)
+    return Predictor(model, distributed, config.train.max_tokens)
+
+
+def head_name(config: Config) -> str:
+    return config.head.get(TARGET) or config.head["name"]
+
+
+def _make_head(settings: dict[str, Any], plugins: Plugins) -> Head:
+    name, arguments = settings["name"], {key: value for key, value in arguments_of(settings).items() if key != "name"}
+    if "head.module" in plugins:
+        arguments["module"] = plugins["head.module"].partial()
+        check_signature("head.module", arguments["module"], "(hidden_size, num_labels)", 1, 1)
+    if "head" in plugins:
+        return _make_users_head(plugins["head"], HEADS.get(name), arguments)
+    if name not in HEADS:
+        raise unknown("head", name, HEADS)
+    return Plugin("head", HEADS[name], "", arguments).build()
+
+
+def _make_users_head(plugin: Plugin, replaced: type[Head] | None, arguments: dict[str, Any]) -> Head:
+    """The config also holds the task's settings for the built-in head. They reach a subclass of that head."""
+    accepted = parameters_of(plugin.target) if is_code(plugin.target) else []
+    inherited = {
+        key: arguments[key] for key in parameters_of(replaced) or () if key in arguments and key not in (accepted or ())
+    }
+    passed = {key: arguments[key] for key in plugin.arguments if key in arguments and key not in inherited}
+    head = replace(plugin, arguments=passed).build()
+    if not isinstance(head, Head):
+        raise unexpected("head", "an instance of a subclass of clue_ft.Head", head)
+    for key, value in inherited.items():
+        if replaced and isinstance(head, replaced):
+            setattr(head, key, value)
+        elif value != getattr(replaced, key):
+            log.warning("head.%s is not used by %s.", key, type(head).__name__)
+    return head

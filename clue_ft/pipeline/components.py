@@ -1,0 +1,81 @@
+"""From the components that a config names to the objects that the trainer takes."""
+
+import logging
+from collections.abc import Sequence
+
+from clue_ft.answers.metrics.base import Metric
+from clue_ft.answers.metrics.custom import CustomMetric
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.config.schema import Config, TrainConfig
+from clue_ft.data.examples import Example
+from clue_ft.methods.base import Method, overrides
+from clue_ft.methods.loss import Loss, class_weights
+from clue_ft.pipeline.plugins import EVALUATE
+from clue_ft.training.hooks import check_method
+from clue_ft.training.optimizer import OptimizerFactory
+from clue_ft.training.trainer import Components
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.plugins import Plugin, Plugins, check_signature
+
+log = logging.getLogger(__name__)
+
+
+def build_metrics(config: Config, plugins: Plugins, examples: Sequence[Example]) -> dict[str, Metric]:
+    """The built-in metrics and the user's. Each of those is tried on `examples`, so that a fault shows at once."""
+    answer_type = answer_type_of(config.task)
+    metrics = answer_type.reported_metrics()
+    references = [example.reference for example in examples]
+    shifted = [  # some right and some wrong, as a model's answers are
+        other if answer_type.is_possible(example, other) and answer_type.empty is None else example.reference
+        for example, other in zip(examples, references[1:] + references[:1], strict=True)
+    ]
+    for key, plugin in plugins.items():
+        if key.startswith("metrics."):
+            custom = CustomMetric(key, plugin.function("predictions", "references"), answer_type.to_user)
+            metrics[key.removeprefix("metrics.")] = custom
+            if examples:
+                custom.unchecked(shifted, examples)
+    if EVALUATE in plugins:
+        metric = metrics[config.task.metric] = plugins[EVALUATE].target
+        if examples and metric(references, examples) < metric(shifted, examples):
+            raise UserError(
+                f"task.metric={config.task.metric} is better when lower. Wrap it in a function that negates it."
+            )
+    return metrics
+
+
+def build_users_methods(config: Config, plugins: Plugins, examples: Sequence[Example]) -> dict[str, Method]:
+    """The loss comes first, so that a regularizer adds to it."""
+    methods: dict[str, Method] = {}
+    weights = config.train.class_weights
+    if "loss" in plugins or weights is not None:
+        methods["loss"] = Loss(
+            plugins["loss"].function("logits", "targets") if "loss" in plugins else None,
+            None if weights is None else class_weights(weights, config.task.labels, examples),
+        )
+    for key, plugin in plugins.items():
+        if key.startswith("methods."):
+            methods[key] = check_method(key, plugin.build())
+            if config.train.teacher and overrides(methods[key], "transform"):
+                raise UserError(f"train.teacher scores each example once, so it cannot follow the transform of {key}.")
+    return methods
+
+
+def build_components(config: Config, plugins: Plugins, methods: dict[str, Method]) -> Components:
+    return Components(
+        methods,
+        _optimizer_factory(config.train, plugins["optimizer"]) if "optimizer" in plugins else None,
+        plugins["schedule"].function("step", "total_steps") if "schedule" in plugins else None,
+        has_user_code=any(key.partition(".")[0] in ("head", "loss", "methods") for key in plugins),
+    )
+
+
+def _optimizer_factory(settings: TrainConfig, plugin: Plugin) -> OptimizerFactory:
+    factory = plugin.partial()
+    if "lr" in factory.keywords:
+        raise UserError("optimizer.lr would be overridden by the schedule. Set train.lr instead.")
+    check_signature("optimizer", factory, "(parameter groups, lr=train.lr)", [], lr=settings.lr)
+    for key in ("adam_epsilon", "bias_correction"):
+        if getattr(settings, key) != getattr(TrainConfig, key):
+            log.warning("train.%s applies to the default optimizer only, and is not used.", key)
+    return factory

@@ -1,0 +1,75 @@
+"""What a run reads: its splits, its checkpoint, its teachers and its plug-ins, each with a hash of its content."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from clue_ft.backbones import checkpoint as checkpoints
+from clue_ft.config.schema import Config, ModelConfig
+from clue_ft.data.examples import Example
+from clue_ft.data.splits import SPLITS, Split, load_split
+from clue_ft.pipeline.plugins import NO_OBJECTS, load_plugins, plugins_fingerprint
+from clue_ft.pipeline.teachers import find_teachers
+from clue_ft.pipeline.trust import remote_code_trust, weights_of
+from clue_ft.results.finished import FinishedRun
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import digest
+from clue_ft.utils.plugins import Plugins
+
+log = logging.getLogger(__name__)
+
+
+class Inputs(NamedTuple):
+    splits: dict[str, Split]
+    checkpoint: Path
+    fingerprints: dict[str, str]  # of each split, of the "model", and of any "teacher" and "plugins"
+    teachers: list[RunFolder]
+    plugins: Plugins
+    model_code: str | None  # a hash of the checkpoint's own code, if that will run
+
+    @property
+    def example(self) -> Example:
+        return next(iter(self.splits.values())).examples[0]
+
+
+def load_inputs(config: Config, objects: Plugins = NO_OBJECTS) -> Inputs:
+    """Plug-ins and data come first, so that a fault in them does not wait for a model's download."""
+    plugins = load_plugins(config, objects)
+    names = ["train"] if config.head["name"] == "mlm" else SPLITS  # pretraining sees no other text
+    splits = {name: split for name in names if (split := _load(config, name))}
+    if not splits:
+        raise UserError("All splits are skipped, so there is nothing to do.")
+    teachers = find_teachers(config, Path(config.train.teacher), splits.get("train")) if config.train.teacher else []
+    checkpoint = locate_model(config.model)
+    fingerprints = {name: split.fingerprint for name, split in splits.items()}
+    fingerprints["model"] = checkpoints.fingerprint(checkpoint)
+    if teachers:
+        fingerprints["teacher"] = digest(
+            [(checkpoints.fingerprint(t.weights()), FinishedRun(t).settings) for t in teachers]
+        )
+    if plugins:
+        fingerprints["plugins"] = plugins_fingerprint(config, plugins)
+    code = checkpoints.code_fingerprint(checkpoint)
+    if code and not config.model.trust_remote_code:
+        log.warning(
+            "%s has Python code of its own, which runs only with model.trust_remote_code=true.", config.model.path
+        )
+    return Inputs(splits, checkpoint, fingerprints, teachers, plugins, code if config.model.trust_remote_code else None)
+
+
+def locate_model(model: ModelConfig, weights: bool = True) -> Path:
+    """`model.path` may also be a finished run."""
+    folder = RunFolder(Path(model.path).expanduser())
+    if folder.config_file.is_file() and not (folder.path / "config.json").is_file():
+        model = replace(model, path=str(weights_of(RunFolder.open(folder.path), remote_code_trust(model))))
+    return checkpoints.locate(model, weights)
+
+
+def _load(config: Config, name: str) -> Split | None:
+    split = load_split(config.task, config.data, name)
+    if split:
+        repairs = "".join(f"; {what}: {count:,}" for what, count in split.repairs.items())
+        log.info("%s %s: %s examples%s", config.task.name, name, f"{len(split.examples):,}", repairs)
+    return split

@@ -1,0 +1,99 @@
+"""A finished run's predictions for its test split, the diagnostics set, or any file."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.answers.scores import Scores
+from clue_ft.answers.submission import format_predictions
+from clue_ft.config.catalog import load_diagnostics
+from clue_ft.config.schema import DataConfig, TaskConfig
+from clue_ft.data.examples import Example
+from clue_ft.data.io.export import TABLE_ENDINGS, write_table
+from clue_ft.data.io.tables import is_table
+from clue_ft.data.splits import load_split, read_split
+from clue_ft.pipeline.build import load_predictor
+from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.pipeline.presentation import as_lines, as_table
+from clue_ft.pipeline.trust import Trust, open_for_inference
+from clue_ft.results.folder import RunFolder
+from clue_ft.results.predictions import save_test_predictions
+from clue_ft.training.distributed import Distributed
+from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.predictor import Predictor
+from clue_ft.training.seeds import keeping_random_state
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import write_text
+from clue_ft.utils.plugins import Plugins
+
+log = logging.getLogger(__name__)
+
+
+class RunPredictor:
+    """A finished run's model, loaded when it is first used."""
+
+    def __init__(self, folder: RunFolder, trust: Trust, objects: Plugins = NO_OBJECTS) -> None:
+        self.folder, (self.config, self._plugins) = folder, open_for_inference(folder, trust, objects)
+        self.answer_type = answer_type_of(self.config.task)
+        self._loaded: Predictor | None = None
+
+    def __call__(self, examples: Sequence[Example]) -> Scores:
+        settings = self.config.train
+        # Made anew each time, since a run in between may have left Accelerate in another precision.
+        distributed = Distributed("auto" if settings.precision == "fp16" else settings.precision)
+        if self._loaded is None:
+            with keeping_random_state():
+                self._loaded = load_predictor(
+                    self.config, self.folder.model, examples[0], distributed, self._plugins, trained=True
+                )
+        with keeping_freed_memory(distributed.device):
+            return Predictor(self._loaded.model, distributed, settings.max_tokens)(examples, "predict")
+
+
+def predict_file(
+    predictor: RunPredictor, file: Path, output: Path | None, probabilities: bool, encoding: str | None
+) -> str:
+    """Writes `output`, if there is one. Returns the text, which is empty for a table."""
+    task, answer_type = predictor.config.task, predictor.answer_type
+    split = read_split(task, [file], labelled=False, keep_records=True, encoding=encoding)
+    for what, count in split.repairs.items():
+        log.warning("%s: %s: %d", file, what, count)
+    examples, scores = split.examples, predictor(split.examples)
+    if output and output.suffix.lower() in TABLE_ENDINGS:
+        write_table(output, *as_table(answer_type, examples, scores, split.records))
+        return ""
+    if output and output.suffix.lower() in (".xls", ".xlsm", ".ods"):
+        log.warning("%s gets JSON lines. For a spreadsheet, end its name with .xlsx.", output)
+    # A known task's own kind of file gets the leaderboard's format, which has no room for more.
+    is_plain = task.source.archive and not is_table(file, encoding) and not probabilities
+    text = format_predictions(task, examples, scores) if is_plain else as_lines(answer_type, examples, scores)
+    if output:
+        write_text(output, text)
+    return text
+
+
+def predict_test(predictor: RunPredictor, data_dir: str | None, version: str | None, diagnostics: bool) -> Path:
+    """Predicts the whole set, whatever limit the run had, and files it in the run folder, where `submit` looks."""
+    folder, config = predictor.folder, predictor.config
+    task = _diagnostics(config.task) if diagnostics else config.task
+    data = DataConfig(
+        dir=data_dir or config.data.dir,
+        test_version=version or config.data.test_version,
+        test_file=None if data_dir or version or diagnostics else config.data.test_file,
+    )
+    data.encoding = config.data.encoding if data.test_file else None
+    split = load_split(task, data, "test")
+    if split is None:
+        raise UserError(f"{folder.path} has no test set. Name a file with --input.")
+    name = task.test_set(data.test_version).submission
+    with folder.locked():
+        save_test_predictions(folder, name, task, split, predictor(split.examples))
+    return folder.path / name
+
+
+def _diagnostics(trained_on: TaskConfig) -> TaskConfig:
+    task = load_diagnostics()
+    if set(task.labels) != set(trained_on.labels):
+        raise UserError(f"The diagnostics set needs a run of ocnli or cmnli, and this one is of {trained_on.name}.")
+    return task

@@ -1,0 +1,129 @@
+"""The content of result.json: the score, what it should be read against, and reasons to doubt it."""
+
+import platform
+from collections import Counter
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from clue_ft.answers.base import AnswerType
+from clue_ft.answers.baselines import TAGGERS, majority_score, only_answer
+from clue_ft.answers.metrics.base import Metric
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.backbones.tokenizer import Tokenizer
+from clue_ft.config.schema import Config, TaskConfig
+from clue_ft.data.splits import Split, sample
+from clue_ft.pipeline.build import head_name
+from clue_ft.pipeline.inputs import Inputs
+from clue_ft.results.folder import FORMAT
+from clue_ft.training.checkpoints import TrainerProgress
+from clue_ft.training.predictor import Evaluation, Predictor
+from clue_ft.utils.version import __version__
+
+_FEW_UPDATES = 100
+_MANY_UNKNOWN_TOKENS = 0.05
+
+
+def build_result(
+    config: Config,
+    inputs: Inputs,
+    metrics: dict[str, Metric],
+    evaluations: dict[str, Evaluation],
+    progress: TrainerProgress,
+    predictor: Predictor,
+) -> dict[str, Any]:
+    task, distributed, dev = config.task, predictor.distributed, evaluations.get("dev")
+    splits, answer_type = inputs.splits, answer_type_of(task)
+    majority = majority_score(answer_type, splits["dev"].examples) if dev else None
+    unknown_share = _unknown_share(next(iter(splits.values())), predictor.head.tokenizer)
+    result = {
+        "format": FORMAT,
+        "task": task.name,
+        "model": config.model.name,
+        "num_layers": config.model.num_layers,
+        "head": head_name(config),
+        "variant": config.variant,
+        "seed": config.seed,
+        "metric": task.metric,
+        "score": dev.metrics[task.metric] if dev else None,
+        "dev": dev.metrics if dev else {},
+        "test_public": evaluations["test_public"].metrics if "test_public" in evaluations else {},
+        "majority": majority,
+        "baselines": _baselines(task, splits, metrics[task.metric]) if dev else {},
+        "published": _published(config),
+        "predicted": dict(Counter(map(str, dev.answers)).most_common()) if dev and majority is not None else None,
+        "decoder": None,
+        "test_version": config.data.test_version,
+        "data": {name: _describe(split) for name, split in splits.items()},
+        "unknown_token_share": unknown_share,
+        "steps": progress.step,
+        "best_step": progress.best_step,
+        "train_seconds": round(progress.seconds, 1),
+        "tokens_per_second": round(progress.tokens / progress.seconds, 1) if progress.seconds else None,
+        "device": torch.cuda.get_device_name(distributed.device) if distributed.device.type == "cuda" else "cpu",
+        "processes": distributed.world_size,
+        "precision": distributed.precision,
+        "unpadded": predictor.model.backbone.unpadded,
+        "versions": {"clue_ft": __version__, "python": platform.python_version()}
+        | {name: version(name) for name in ("torch", "transformers", "tokenizers", "accelerate")},
+        "warnings": list(_warnings(answer_type, dev, majority, progress, unknown_share)),
+        "model_fingerprint": inputs.fingerprints["model"],
+        "model_code": inputs.model_code,
+        "teacher_fingerprint": inputs.fingerprints.get("teacher"),
+        "plugins": {key: plugin.fingerprint for key, plugin in inputs.plugins.items()},
+    }
+    if dev and splits["dev"].examples[0].decoded_with is not None:
+        result["decoder"] = "argmax" if dev.scores.groups is None else "optimal assignment"
+    return result
+
+
+def _describe(split: Split) -> dict[str, Any]:
+    return {
+        "source": split.source,
+        "examples": len(split.examples),
+        "fingerprint": split.fingerprint,
+        "unofficial": split.unofficial,
+        "repairs": split.repairs,
+    }
+
+
+def _baselines(task: TaskConfig, splits: dict[str, Split], metric: Metric) -> dict[str, float]:
+    train = splits["train"].examples if "train" in splits else []
+    dev, scores = splits["dev"].examples, {}
+    for name in task.baselines:
+        tag = TAGGERS[name](train)
+        scores[name] = metric([tag(example.texts[0]) for example in dev], dev)
+    return scores
+
+
+def _published(config: Config) -> dict[str, Any] | None:
+    """This model's published score, or else BERT-base's."""
+    figures = config.task.published
+    model = config.model.name if config.model.name in figures else "bert-base"
+    return (
+        {"model": model, "score": figures[model], "source": config.task.published_source} if model in figures else None
+    )
+
+
+def _unknown_share(split: Split, tokenizer: Tokenizer) -> float:
+    return tokenizer.unknown_share([text for example in sample(split.examples, 500) for text in example.texts])
+
+
+def _warnings(
+    answer_type: AnswerType, dev: Evaluation | None, majority: float | None, progress: TrainerProgress, unknown: float
+) -> Iterator[str]:
+    if dev and majority is not None:
+        if (answer := only_answer(dev.answers)) is not None:
+            yield f"The model predicts one class, {answer!r}, for all of dev, so its score shows no learning."
+        elif dev.metrics["accuracy"] <= majority:
+            yield "The dev score is no better than the majority baseline."
+    elif dev and len(dev.answers) > 1 and set(dev.answers) == {answer_type.empty}:
+        yield "The model marks nothing in all of dev, so it has not learnt."
+    if 0 < progress.step < _FEW_UPDATES:
+        yield f"Training stopped at update {progress.step}. Scores after so few updates vary widely with the seed."
+    if progress.skipped_updates:
+        yield f"{progress.skipped_updates} updates were skipped, since their gradient was not finite."
+    if unknown > _MANY_UNKNOWN_TOKENS:
+        yield f"{unknown:.0%} of the tokens are unknown to the vocabulary. Check the model and model.lower_case."

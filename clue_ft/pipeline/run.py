@@ -1,0 +1,174 @@
+"""One run, top to bottom: read the data, name the run, train, score dev, predict test, write the result."""
+
+import logging
+import time
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from clue_ft.answers.metrics.base import Metric
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.answers.scores import Scores
+from clue_ft.backbones.checkpoint import code_fingerprint
+from clue_ft.config.schema import Config
+from clue_ft.config.serialization import read_flat, to_yaml
+from clue_ft.data.examples import Example
+from clue_ft.data.splits import Split
+from clue_ft.methods.registry import assemble_methods
+from clue_ft.pipeline.build import load_predictor
+from clue_ft.pipeline.components import build_components, build_metrics, build_users_methods
+from clue_ft.pipeline.inputs import Inputs, load_inputs
+from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.pipeline.result import build_result
+from clue_ft.pipeline.teachers import teacher_scores
+from clue_ft.results.folder import RunFolder
+from clue_ft.results.naming import presentation_settings, run_name
+from clue_ft.results.predictions import save_predictions, save_test_predictions
+from clue_ft.training.batching import BatchSampler
+from clue_ft.training.distributed import Distributed
+from clue_ft.training.hooks import compose_transforms
+from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
+from clue_ft.training.seeds import keeping_random_state, seed_everything
+from clue_ft.training.tracking import Tracker
+from clue_ft.training.trainer import Components, Pruner, Trainer
+from clue_ft.utils import files
+from clue_ft.utils.errors import Pruned, UserError
+from clue_ft.utils.files import digest
+from clue_ft.utils.plugins import Plugins
+from clue_ft.utils.values import flatten
+
+log = logging.getLogger(__name__)
+
+
+def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJECTS) -> Path:
+    """Skips a finished run and resumes an unfinished one. Returns the run's folder."""
+    inputs = load_inputs(config, objects)
+    distributed = Distributed(config.train.precision)
+    with distributed.reporting_lost_processes(), keeping_random_state(), ExitStack() as held:
+        if len(set(distributed.gather(run_name(config, inputs.fingerprints)))) > 1:
+            raise UserError("The processes differ in their settings, data, model or code. Give every node the same.")
+        folder = distributed.on_main(lambda: _choose_folder(config, inputs))
+        if distributed.on_main(lambda: folder.finished):
+            log.info("%s is finished already.", folder.path)
+            return folder.path
+        parts = prepare(config, inputs)
+        predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
+        if inputs.plugins.keys() & {"head", "head.module"}:  # a fault in its prediction should not wait for an epoch
+            answer_type_of(config.task).decode(predictor([inputs.example], "trial"))
+        distributed.on_main(lambda: held.enter_context(folder.locked()))
+        if not distributed.on_main(lambda: folder.finished):  # another command may have got there meanwhile
+            try:
+                with Tracker(config, folder, distributed.is_main) as tracker, keeping_freed_memory(distributed.device):
+                    _execute(config, inputs, parts, predictor, folder, tracker, pruner)
+            except Pruned:
+                distributed.on_main(lambda: files.remove(folder.checkpoints))
+                raise
+    return folder.path
+
+
+class Parts(NamedTuple):
+    examples: list[Example]  # to train on
+    metrics: dict[str, Metric]
+    components: Components  # with the user's methods alone
+
+
+def prepare(config: Config, inputs: Inputs) -> Parts:
+    """Build and check all that needs no weights."""
+    train, dev = inputs.splits.get("train"), inputs.splits.get("dev")
+    examples = [example for example in train.examples if example.trainable] if train else []
+    if train and not examples:
+        raise UserError(f"No answer in {train.source} occurs in its context, so there is nothing to train on.")
+    seed_everything(config.seed)  # a component may draw its initial weights
+    metrics = build_metrics(config, inputs.plugins, dev.examples if dev else [])
+    methods = build_users_methods(config, inputs.plugins, examples)
+    return Parts(examples, metrics, build_components(config, inputs.plugins, methods))
+
+
+def _choose_folder(config: Config, inputs: Inputs) -> RunFolder:
+    """The name leaves out how the data was presented, and any code of the checkpoint, as released names do.
+
+    So where the usual name is taken by a run that differs in those, they are hashed as well.
+    """
+    wanted = presentation_settings(flatten(asdict(config)))
+    usual, exact = (
+        RunFolder(Path(config.output_dir) / run_name(config, inputs.fingerprints | extra))
+        for extra in ({}, {"presentation": digest([wanted, inputs.model_code])})
+    )
+    if exact.config_file.is_file() or not usual.config_file.is_file():
+        return exact if exact.config_file.is_file() else usual
+    saved = read_flat(usual.config_file)
+    ran_code = bool(saved.get("model.trust_remote_code") and code_fingerprint(inputs.checkpoint))
+    code = (usual.result().get("model_code") if usual.finished else None) or inputs.model_code
+    same_code = ran_code == bool(inputs.model_code) and code == inputs.model_code
+    return usual if same_code and presentation_settings(saved) == wanted else exact
+
+
+def _execute(
+    config: Config,
+    inputs: Inputs,
+    parts: Parts,
+    predictor: Predictor,
+    folder: RunFolder,
+    tracker: Tracker,
+    pruner: Pruner | None,
+) -> None:
+    distributed, task, splits, started = predictor.distributed, config.task, inputs.splits, time.perf_counter()
+    distributed.on_main(lambda: files.write_text(folder.config_file, to_yaml(config)))
+
+    def evaluator(name: str) -> Evaluator:
+        return Evaluator(splits[name].examples, predictor, answer_type_of(task), parts.metrics, name)
+
+    dev = evaluator("dev") if "dev" in splits else None
+    sampler, components = _training_set(config, inputs, parts, predictor, folder)
+    trainer = Trainer(config, predictor, sampler, components, folder, dev, tracker, pruner)
+    progress = trainer.fit()
+    distributed.on_main(lambda: predictor.model.save(folder.model))
+
+    evaluations = {"dev": trainer.best_evaluation or dev.evaluate()} if dev else {}
+    if "test_public" in splits:
+        evaluations["test_public"] = evaluator("test_public").evaluate()
+    test_scores = _predict_test(splits, predictor, evaluations.get("test_public")) if "test" in splits else None
+
+    def write() -> None:
+        for name, evaluation in evaluations.items():
+            save_predictions(folder, name, task, splits[name], evaluation.scores)
+        if test_scores:
+            name = task.test_set(config.data.test_version).submission
+            save_test_predictions(folder, name, task, splits["test"], test_scores)
+        result = build_result(config, inputs, parts.metrics, evaluations, progress, predictor)
+        result["seconds"] = round(time.perf_counter() - started, 1)
+        files.write_json(folder.result_file, result)
+        files.remove(folder.checkpoints)
+        tracker.conclude(result)
+
+    distributed.on_main(write)
+
+
+def _training_set(
+    config: Config, inputs: Inputs, parts: Parts, predictor: Predictor, folder: RunFolder
+) -> tuple[BatchSampler, Components]:
+    """The batches, and all the methods. Distillation is the one that needs the batches' features."""
+    head, users, soft_targets = predictor.head, parts.components.methods, None
+    head.counts.clear()
+    transform = compose_transforms(users, config.seed)
+    sampler = BatchSampler(head, parts.examples, config.train.batch_size, config.seed, transform)
+    if "train" in inputs.splits:
+        inputs.splits["train"].repairs.update(head.counts)
+    if inputs.teachers and parts.examples:
+        cache = folder.checkpoints / "teacher.npz"
+        scores = teacher_scores(inputs.teachers, parts.examples, config, cache, predictor.distributed)
+        soft_targets = head.soft_targets(sampler.features or [], scores)
+    return sampler, replace(parts.components, methods=assemble_methods(config.train, users, soft_targets))
+
+
+def _predict_test(splits: dict[str, Split], predictor: Predictor, public: Evaluation | None) -> Scores:
+    """Where the test file itself has labels, it has just been read as test_public."""
+
+    def shown(name: str) -> list[object]:
+        return [(example.id, example.texts) for example in splits[name].examples]
+
+    if public and shown("test") == shown("test_public"):
+        return public.scores
+    return predictor(splits["test"].examples, "test")

@@ -1,0 +1,1 @@
+"""Comparing finished runs: summaries, tables, error analysis and the HTML page."""

@@ -1,0 +1,210 @@
+"""Models by tasks, and configs by task, as numbers that any format can show."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean, stdev
+
+from clue_ft.config import catalog
+from clue_ft.config.schema import Board
+from clue_ft.results.finished import FinishedRun, SeedGroup, differing_settings, group_seeds
+from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.files import digest
+from clue_ft.utils.values import group_by
+
+_BASELINES = ("bert-base", "roberta-wwm")
+_CAVEATS_SHOWN = 3
+
+
+@dataclass
+class Cell:
+    mean: float
+    sd: float | None = None
+    seeds: int | None = None
+    marked: bool = False  # from limited or unofficial data
+
+
+@dataclass
+class Row:
+    labels: list[str]
+    cells: dict[str, Cell]
+    published: bool = False
+
+
+@dataclass
+class Table:
+    labels: list[str]  # the headings of the columns that hold text
+    columns: list[str]  # and of those that hold scores
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+
+
+class Study:
+    """The scored runs as configs, each task's from best to worst."""
+
+    def __init__(self, runs: Sequence[FinishedRun], board: Board) -> None:
+        self.runs, self.board = [run for run in runs if not (board.untrained and run.result["steps"])], board
+        self.trained_left_out = len(runs) - len(self.runs)
+        if not (runs := self.runs):
+            raise UserError(f"{board.name} takes untrained runs only, and there are none. Run with train.epochs=0.")
+        configs = sorted(group_seeds(run for run in runs if run.score is not None), key=_rank, reverse=True)
+        if not configs:
+            raise UserError(f"None of the {len(runs)} runs has a dev score, so there is nothing to report.")
+        by_task = group_by(configs, lambda config: config.task)
+        order = [*board.tasks, *sorted(by_task.keys() - set(board.tasks))]
+        self.tasks = {task: by_task[task] for task in order if task in by_task}
+        self.settings = dict(zip(configs, differing_settings(configs), strict=True))
+        self.models = dict(zip(configs, _model_labels(configs), strict=True))
+
+    def label(self, config: SeedGroup) -> str:
+        return f"{self.models[config]} {self.settings[config]}".strip()
+
+
+def models_table(study: Study) -> Table:
+    board, rows = study.board, []
+    shown: list[SeedGroup] = []
+    for (model, variant), configs in sorted(_by_model(study).items()):
+        best = {task: ranked[0] for task, ranked in group_by(configs, lambda config: config.task).items()}
+        rows.append(Row([model, variant, "dev"], _with_composite({task: _cell(c) for task, c in best.items()}, board)))
+        if public := {task: cell for task, c in best.items() if (cell := _public_cell(c))}:
+            rows.append(Row([model, variant, "test_public"], _with_composite(public, board)))
+        shown += best.values()
+    rows += _baselines(study)
+    columns = list(study.tasks) + ([board.name] if any(board.name in row.cells for row in rows) else [])
+    table = Table(["model", "variant", "split"], columns, rows, ["Mean ± sd over (n) seeds."])
+    if any(len({run.split for run in config.runs}) > 1 for config in shown):
+        table.notes.append("FewCLUE's numbered splits count as seeds.")
+    if sum(len(config.runs) for config in shown) < sum(len(config.runs) for config in study.models):
+        table.notes.append("Each cell is the model's best config by that mean, which flatters it a little.")
+    if board.name in columns:
+        table.notes.append(f"{board.name} is the mean of the board's {len(board.tasks)} tasks.")
+    elif set(board.tasks) & set(study.tasks):
+        table.notes.append(f"No model has all {len(board.tasks)} tasks of {board.name}, so their mean is not shown.")
+    table.notes += ([board.note] if board.note else []) + _caveats(shown)
+    if unscored := sum(run.score is None for run in study.runs):
+        table.notes.append(f"Runs without a dev score are left out: {unscored}.")
+    if study.trained_left_out:
+        table.notes.append(f"Trained runs do not count for {board.name}, and are left out: {study.trained_left_out}.")
+    _add_published(table, study)
+    if not any(run.variant for run in study.runs):
+        for labels in (table.labels, *(row.labels for row in table.rows)):
+            del labels[1]
+    return table
+
+
+def configs_table(study: Study, tasks: Sequence[str]) -> Table:
+    configs = [config for task in tasks for config in study.tasks[task]]
+    rows = [
+        Row(
+            [c.task, study.models[c], study.settings[c], c.best.folder.path.name],
+            {"dev": _cell(c)} | ({"test_public": cell} if (cell := _public_cell(c)) else {}),
+        )
+        for c in configs
+    ]
+    columns = list(dict.fromkeys(name for row in rows for name in row.cells))
+    return Table(
+        ["task", "model", "settings", "best run"], columns, rows, ["Mean ± sd over (n) seeds.", *_caveats(configs)]
+    )
+
+
+def _by_model(study: Study) -> dict[tuple[str, str], list[SeedGroup]]:
+    """The configs of each model and variant, best first. FewCLUE's splits are pooled: the best is just the easiest."""
+
+    def row(config: SeedGroup) -> tuple[str, str]:
+        name, split, result = study.models[config], config.best.split, config.best.result
+        if result["head"] in ("prompt", "cloze") and not result["steps"]:
+            name += ", zero-shot"
+        return name + (f", split {split}" if split and not split.isdecimal() else ""), config.best.variant or ""
+
+    def recipe(config: SeedGroup) -> object:
+        run = config.best
+        if not run.split:
+            return config
+        data = [value for key, value in run.config.items() if key.startswith("data.") and key != "data.split"]
+        return digest([run.task, run.settings | {"data.split": None}, data])
+
+    def pooled(configs: list[SeedGroup]) -> list[SeedGroup]:
+        alike = group_by(configs, recipe).values()
+        return sorted((SeedGroup([run for c in group for run in c.runs]) for group in alike), key=_rank, reverse=True)
+
+    return {name: pooled(configs) for name, configs in group_by(study.models, row).items()}
+
+
+def _baselines(study: Study) -> list[Row]:
+    """Those that each task's best run scored on its own dev set."""
+    cells: dict[str, dict[str, Cell]] = defaultdict(dict)
+    for task, (config, *_) in study.tasks.items():
+        for name, score in config.best.result.get("baselines", {}).items():
+            cells[name][task] = Cell(score, marked=bool(config.best.caveats))
+    return [Row([f"{name} baseline", "", "dev"], by_task) for name, by_task in cells.items()]
+
+
+def _rank(config: SeedGroup) -> tuple[bool, bool, int, float]:
+    return not config.best.caveats, *config.rank
+
+
+def _cell(config: SeedGroup) -> Cell:
+    assert config.mean is not None
+    return Cell(config.mean, config.sd, len(config.seeds), marked=bool(config.best.caveats))
+
+
+def _public_cell(config: SeedGroup) -> Cell | None:
+    scores = [run.public_score for run in config.seeds if run.public_score is not None]
+    sd = stdev(scores) if len(scores) > 1 else None
+    return (
+        Cell(fmean(scores), sd, len(scores), marked=any(run.caveats or run.public_caveat for run in config.seeds))
+        if scores
+        else None
+    )
+
+
+def _with_composite(cells: dict[str, Cell], board: Board) -> dict[str, Cell]:
+    if not set(board.tasks) <= cells.keys():
+        return cells
+    parts = [cells[task] for task in board.tasks]
+    return cells | {board.name: Cell(fmean(cell.mean for cell in parts), marked=any(cell.marked for cell in parts))}
+
+
+def _model_labels(configs: Sequence[SeedGroup]) -> Iterator[str]:
+    """Two checkpoints may lie in folders of the same name, and one checkpoint under two names is one model."""
+    names: dict[str, str] = {}
+    for config in configs:
+        names.setdefault(config.best.checkpoint, config.model)
+    # Each task has a checkpoint of its own after a first stage, and those still make one row.
+    staged = {
+        c.best.checkpoint: c.task for c in configs if c.best.config["train.tapt"] or c.best.config["train.transfer"]
+    }
+    holders = Counter((name, staged.get(checkpoint)) for checkpoint, name in names.items())
+    for run in (config.best for config in configs):
+        name, layers = names[run.checkpoint], run.result["num_layers"]
+        name += f" @{run.checkpoint[:6]}" if holders[name, staged.get(run.checkpoint)] > 1 else ""
+        yield f"{name} ({layers} layer{'s' * (layers > 1)})" if layers else name
+
+
+def _caveats(configs: Sequence[SeedGroup]) -> list[str]:
+    reasons = dict.fromkeys(f"{config.task} {caveat}" for config in configs for caveat in config.best.caveats)
+    reasons |= {f"{c.task} test_public: {c.best.public_caveat}": None for c in configs if c.best.public_caveat}
+    if not reasons:
+        return []
+    return [f"* Limited or unofficial data, not comparable with published scores: {some(reasons, _CAVEATS_SHOWN)}."]
+
+
+def _add_published(table: Table, study: Study) -> None:
+    board, shipped = study.board, catalog.options("task")
+    wanted = {*study.tasks, *(board.tasks if board.name in table.columns else ())}
+    tasks = [catalog.load_task(name) for name in shipped if name in wanted]
+    sources: dict[str, None] = {}
+
+    def add(model: str, split: str, source: str, cells: dict[str, Cell]) -> None:
+        if cells.keys() & set(table.columns):
+            table.rows.append(Row([model, "", split], cells, published=True))
+            sources[f"{split.capitalize()}: {source}."] = None
+
+    for model in dict.fromkeys([*_BASELINES, *(run.model for run in study.runs)]):
+        known = [task for task in tasks if model in task.published]
+        cells = _with_composite({task.name: Cell(task.published[model]) for task in known}, board)
+        add(model, "published dev", "; ".join(dict.fromkeys(task.published_source for task in known)), cells)
+    for row in catalog.load_published():
+        cells = {name: Cell(score) for name, score in (row.scores | row.boards).items()}
+        add(row.model, f"published {row.split}", row.source, cells)
+    table.notes += sources

@@ -1,0 +1,1 @@
+"""Run folders: their names and files, and reading finished runs back."""

@@ -1,0 +1,44 @@
+"""A finished run's dev examples and scores. The folder holds no data, so the examples are read again."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from clue_ft.answers.scores import Scores
+from clue_ft.config import catalog
+from clue_ft.data.examples import Answer, Example
+from clue_ft.data.splits import load_split
+from clue_ft.results.finished import FinishedRun
+from clue_ft.utils.errors import MissingData, UserError
+
+
+def dev_examples(run: FinishedRun, data_dir: str | None = None) -> list[Example]:
+    """From the first place that has the very examples that the run was scored on. Nothing is downloaded."""
+    if run.score is None:
+        raise MissingData(f"{run.folder.path} skipped dev.")
+    config = run.folder.config()
+    task = replace(config.task, slices=slices_of(run))
+    for folder in dict.fromkeys([data_dir or config.data.dir, config.data.dir, None]):
+        with suppress(UserError):
+            split = load_split(task, replace(config.data, dir=folder), "dev", download=False)
+            if split and split.fingerprint == run.fingerprint("dev"):
+                return split.examples
+    cure = "Put it back" if config.data.dev_file else "Name the folder that holds it with --data-dir"
+    raise MissingData(
+        f"The dev set of {run.folder.path.name}, {run.splits['dev']['source']}, is gone or changed. {cure}."
+    )
+
+
+def slices_of(run: FinishedRun) -> dict[str, str]:
+    """A run's config may be older than its task's slices."""
+    saved = {
+        key.removeprefix("task.slices."): name for key, name in run.config.items() if key.startswith("task.slices.")
+    }
+    return saved or (catalog.load_task(run.task).slices if run.task in catalog.options("task") else {})
+
+
+def dev_answers(run: FinishedRun) -> list[Answer]:
+    return run.answer_type.decode(dev_scores(run))
+
+
+def dev_scores(run: FinishedRun) -> Scores:
+    return Scores.load(run.folder.scores_file("dev"), run.size("dev"))

@@ -1,1 +1,0 @@
-"""From scores to answers, and from answers to metrics."""

@@ -1,1 +1,0 @@
-"""Comparing finished runs: as a table in several forms, or as one HTML page."""

@@ -1,0 +1,1 @@
+"""Many runs at once: Hydra sweeps and Optuna searches."""

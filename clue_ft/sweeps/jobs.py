@@ -1,0 +1,73 @@
+"""A training command: one job or a sweep of them, then the summary, then the zip if one was asked for."""
+
+from pathlib import Path
+
+from hydra import compose
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from clue_ft.config.catalog import load_board
+from clue_ft.config.keys import check_keys
+from clue_ft.config.overrides import hydra_session, is_sweep
+from clue_ft.config.schema import Config
+from clue_ft.leaderboard.submit import submit
+from clue_ft.pipeline.configure import to_config
+from clue_ft.pipeline.launch import launch
+from clue_ft.pipeline.stages import after_stages
+from clue_ft.reports.summary import compare, summarize
+from clue_ft.results.folder import RunFolder
+from clue_ft.sweeps.sweep import Done, Failed, sweep
+from clue_ft.utils.environment import adopt_launcher, is_main_process
+from clue_ft.utils.errors import UserError
+
+
+def show_config(overrides: list[str]) -> str:
+    with hydra_session():
+        check_keys(composed := compose("config", overrides))
+        return OmegaConf.to_yaml(composed)
+
+
+def run_all(overrides: list[str], multirun: bool) -> None:
+    adopt_launcher()
+    with hydra_session():
+        single = None if multirun or is_sweep(overrides) else compose("config", overrides, return_hydra_config=True)
+        if single is None or _asks_for_a_sweep(single):
+            outcomes = sweep(overrides)
+        else:
+            with open_dict(single):
+                del single["hydra"]
+            config = to_config(single)
+            folder = launch(after_stages(config))
+            outcomes = [Done(config, folder)]
+            if is_main_process():
+                print(summarize(RunFolder(folder)), flush=True)
+    done = [outcome for outcome in outcomes if isinstance(outcome, Done)]
+    folders = [RunFolder(folder) for folder in dict.fromkeys(job.folder for job in done)]
+    if is_main_process() and len(folders) > 1:
+        print(compare(folders))
+    if failures := [f"  {' '.join(job.overrides)}: {job.cause}" for job in outcomes if isinstance(job, Failed)]:
+        raise UserError(f"{len(failures)} of {len(outcomes)} jobs failed:\n" + "\n".join(failures))
+    if is_main_process():
+        submit_if_asked(done[0].config, folders)
+
+
+def _asks_for_a_sweep(composed: DictConfig) -> bool:
+    """Hydra uses a launcher only in a sweep, and a job that was meant for Slurm must not train on the login node."""
+    launched = composed.hydra.runtime.choices["hydra/launcher"] != "basic"
+    return launched or composed.hydra.mode == RunMode.MULTIRUN or bool(composed.sweep.grid)
+
+
+def submit_if_asked(config: Config, folders: list[RunFolder]) -> None:
+    settings = config.submit
+    if settings.board:
+        output, board = Path(settings.output or Path(config.output_dir) / "submit.zip"), load_board(settings.board)
+        print(
+            submit(
+                folders,
+                board,
+                output,
+                select=settings.select,
+                unofficial=settings.unofficial,
+                unofficial_switch="submit.unofficial=true",
+            )
+        )

@@ -1,0 +1,151 @@
+"""A Hydra sweep under any launcher, in which no job's failure stops another."""
+
+import logging
+import os
+import threading
+import time
+import traceback
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from clue_ft.config.overrides import as_overrides, parse
+from clue_ft.config.schema import Config
+from clue_ft.pipeline.configure import to_config
+from clue_ft.pipeline.launch import launch, supervise
+from clue_ft.pipeline.stages import after_stages
+from clue_ft.reports.summary import summarize
+from clue_ft.results.folder import RunFolder
+from clue_ft.sweeps.gpus import claim, free_gpus
+from clue_ft.sweeps.weights import WeightKeeper
+from clue_ft.utils.console import set_up_console
+from clue_ft.utils.environment import adopt_launcher, is_main_process, world_size
+from clue_ft.utils.errors import UserError, first_line
+from clue_ft.utils.files import digest
+from clue_ft.utils.values import flatten, group_by, show_value
+
+log = logging.getLogger(__name__)
+
+_JOBS_ON_A_CPU = 2  # joblib's own default is one for each core, and BERT-base takes gigabytes
+
+
+class Done(NamedTuple):
+    config: Config
+    folder: Path
+
+
+class Failed(NamedTuple):
+    overrides: list[str]
+    cause: str
+
+
+def sweep(overrides: list[str]) -> list[Done | Failed]:
+    """Needs a Hydra session. `hydra.main` would take over the command line and the reporting of errors."""
+    hydra: Any = GlobalHydra.instance().hydra
+    whole = hydra.compose_config("config", overrides, RunMode.MULTIRUN)
+    choices = whole.hydra.runtime.choices
+    launcher, gpus, extra = choices["hydra/launcher"], [], ["hydra.mode=MULTIRUN"]
+    if launcher != "basic" and world_size() > 1:
+        raise UserError(f"hydra/launcher={launcher} starts its own processes. Start one copy of the command.")
+    if launcher == "joblib":
+        gpus = free_gpus()
+        if whole.hydra.launcher.n_jobs == -1:
+            extra.append(f"hydra.launcher.n_jobs={len(gpus) or _JOBS_ON_A_CPU}")
+
+    # The same command gives the same name, so the jobs of a resumed sweep join their group.
+    group = os.environ.get("WANDB_RUN_GROUP") or f"{choices['experiment'] or 'sweep'}-{digest(sorted(overrides))[:6]}"
+    outcomes: list[Done | Failed] = []
+    with WeightKeeper(Path(whole.hydra.sweep.dir)) as keeper:
+        job = _Job(launcher, os.getpid(), group, gpus, keeper)
+        for part in _parts(whole, overrides):
+            try:
+                batches = hydra.multirun("config", job, [*part, *extra], False)
+            except RuntimeError as error:
+                # A launcher gives up on all its results when a node fails or a job is cancelled.
+                if launcher == "basic":
+                    raise
+                cure = "Its other jobs may still be running. Afterwards, the same command finishes the rest."
+                outcomes.append(Failed(part, f"{launcher} lost a job: {first_line(error)} {cure}"))
+            else:
+                outcomes += [returned.return_value for batch in batches for returned in batch]
+    return outcomes
+
+
+def _parts(whole: DictConfig, overrides: list[str]) -> list[list[str]]:
+    """Hydra sweeps one product of values, so tasks with a grid of their own need a sweep of their own."""
+    grids: Any = OmegaConf.to_container(whole.sweep.grid)
+    if not grids:
+        return [overrides]
+    chosen = whole.hydra.runtime.choices["task"]
+    params = [f"{key}={value}" for key, value in (whole.hydra.sweeper.params or {}).items()]
+    words = [f"task={chosen or ','.join(grids)}", *params, *overrides]
+    *_, named = (override for override in parse(words) if override.key_or_group == "task")
+    tasks = list(named.sweep_string_iterator()) if named.is_sweep_override() else [str(named.value())]
+    keys = [override.key_or_group for override in parse(overrides)]
+    others = [word for word, key in zip(overrides, keys, strict=True) if key != "task"]
+
+    def grid(task: str) -> tuple[str, ...]:
+        values = flatten(grids.get(task) or {})
+        lists = {key: value if isinstance(value, list) else [value] for key, value in values.items() if key not in keys}
+        return tuple(as_overrides([f"{key}={','.join(map(show_value, swept))}" for key, swept in lists.items()]))
+
+    return [[f"task={','.join(alike)}", *swept, *others] for swept, alike in group_by(tasks, grid).items()]
+
+
+@dataclass
+class _Job:
+    """What Hydra calls for each config. Launchers pickle it, and call it in other processes."""
+
+    launcher: str
+    sweep_pid: int
+    group: str
+    gpus: list[str]  # those to share out, under joblib
+    keeper: WeightKeeper
+
+    def __call__(self, composed: DictConfig) -> Done | Failed:
+        try:
+            if self.launcher != "basic":
+                adopt_launcher()
+                set_up_console(quiet=not is_main_process())
+            config = to_config(composed)
+            config.tracker.group = config.tracker.group or self.group
+            folder = self._launch(after_stages(config, self._launch))
+            if is_main_process():
+                print(summarize(RunFolder(folder)), flush=True)
+                self.keeper.add(RunFolder(folder), config.sweep.keep_weights)
+            return Done(config, folder)
+        except Exception as error:
+            expected = isinstance(error, UserError)
+            if world_size() > 1:  # the other processes may be in the middle of this job, and cannot skip with us
+                raise SystemExit(f"error: {error}") if expected else error from None
+            cause = str(error) if expected else f"{type(error).__name__}: {first_line(error)}"
+            log.warning("%s", cause if expected else f"{cause}\n{traceback.format_exc()}")
+            return Failed(list(HydraConfig.get().overrides.task), cause)
+
+    def _launch(self, config: Config) -> Path:
+        if self.launcher != "joblib":
+            return launch(config, apart=self.launcher != "basic")
+        # joblib reuses its workers, and a process cannot change its GPU. One worker's crash would also end them all.
+        _die_with(self.sweep_pid)
+        count = config.train.processes or 1
+        with claim(self.gpus, count) as gpus:
+            return supervise(config, count, gpus=gpus)
+
+
+@cache
+def _die_with(parent: int) -> None:
+    """joblib's workers would outlive a killed sweep, and keep its runs locked."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.getpid() != parent:
+        threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,173 @@
+"""Searching one task's settings with Optuna. Each trial is an ordinary run."""
+
+import logging
+import shlex
+import signal
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import cast
+
+import optuna
+from hydra import compose
+from omegaconf import OmegaConf
+from optuna.trial import FrozenTrial, TrialState
+from tabulate import tabulate
+
+from clue_ft.config.overrides import as_overrides, hydra_session, parse
+from clue_ft.config.schema import Config, TuneConfig
+from clue_ft.pipeline.configure import to_config
+from clue_ft.pipeline.inputs import load_inputs
+from clue_ft.pipeline.launch import launch
+from clue_ft.pipeline.plugins import load_plugins
+from clue_ft.pipeline.stages import after_stages
+from clue_ft.results.folder import RunFolder
+from clue_ft.results.naming import chosen_settings, safe_name
+from clue_ft.sweeps.space import as_words, build_space, corners, describe, suggest
+from clue_ft.sweeps.storage import open_study, running
+from clue_ft.sweeps.weights import WeightKeeper
+from clue_ft.utils.environment import adopt_launcher, world_size
+from clue_ft.utils.errors import Interrupted, Pruned, UserError
+from clue_ft.utils.files import digest
+from clue_ft.utils.plugins import name_of
+from clue_ft.utils.values import flatten
+
+log = logging.getLogger(__name__)
+
+_EVALUATIONS = 4  # a trial's least, so that even one epoch can be pruned
+_RUNGS = 10  # trials of any length are compared at the same tenths of their updates
+_RANDOM_TRIALS = 5
+_FAILURES_IN_A_ROW = 3
+
+
+def tune(words: list[str], config_dir: Path | None) -> str:
+    """Returns the account to show."""
+    adopt_launcher()
+    if world_size() > 1:
+        raise UserError("Start one copy of tune, with train.processes for a trial on several GPUs.")
+    with hydra_session():
+        return _Search(words, config_dir).run()
+
+
+class _Search:
+    def __init__(self, words: list[str], config_dir: Path | None) -> None:
+        self._config_dir = config_dir
+        overrides = parse(as_overrides(words))
+        pinned = {word: o.key_or_group for word, o in zip(words, overrides, strict=True) if not o.is_sweep_override()}
+        composed = compose("config", as_overrides(list(pinned), config_dir))
+        self._settings = cast(TuneConfig, OmegaConf.to_object(composed.tune))
+        self._space = build_space(self._settings.space, overrides)
+        to_config(composed)
+
+        self._words = [word for word, key in pinned.items() if not key.startswith(("tune.", "sweep."))]
+        scheduled = "train.min_evaluations" in (*pinned.values(), *self._space) or composed.train.eval_every
+        if self._settings.prune and not scheduled and composed.train.min_evaluations < _EVALUATIONS:
+            self._words.append(f"train.min_evaluations={_EVALUATIONS}")
+        self._keep = composed.sweep.keep_weights
+        # A value that cannot work is reported now, and not when some trial draws it.
+        configs = [self._configure(as_words(point)) for point in corners(self._space)]
+        self._base, self._sources = (
+            configs[0],
+            {name: code for each in configs for name, code in _sources(each).items()},
+        )
+        self._output_dir = Path(self._base.output_dir)
+        self._keeper = WeightKeeper(self._output_dir / ".tune")
+        self._failures: list[str] = []  # since the last trial that worked
+
+    def run(self) -> str:
+        config, settings, identity = self._base, self._settings, self._identity()
+        name = settings.name or safe_name(f"{config.task.name}-{config.model.name[:50]}-{identity[:10]}")
+        with open_study(name, settings.storage, self._output_dir, settings.prune) as study, self._keeper:
+            if study.user_attrs.get("identity", identity) != identity:
+                raise UserError(f"The study {name} has other settings, data, model or space. Set another tune.name.")
+            study.set_user_attr("identity", identity)
+            for trial in study.get_trials(states=[TrialState.COMPLETE]):
+                if (folder := RunFolder(Path(trial.user_attrs["folder"]))).finished:
+                    self._keeper.add(folder, self._keep)
+            while _count(study) < settings.trials:
+                study.optimize(self._trial, n_trials=1, catch=[UserError])
+                if len(self._failures) == _FAILURES_IN_A_ROW:
+                    raise UserError(f"{_FAILURES_IN_A_ROW} trials in a row failed:\n  " + "\n  ".join(self._failures))
+            return self._account(study)
+
+    def _identity(self) -> str:
+        """Hashes the data, the checkpoint and the plug-ins, so that scores from different ones never meet."""
+        config, fingerprints = self._base, load_inputs(self._base).fingerprints
+        if "dev" not in fingerprints:
+            raise UserError("tune chooses by the dev score, so data.limit_dev cannot be 0.")
+        fingerprints.pop("test", None)
+        return digest([chosen_settings(flatten(asdict(config))), fingerprints | self._sources, describe(self._space)])
+
+    def _configure(self, chosen: list[str]) -> Config:
+        return to_config(compose("config", as_overrides([*self._words, *chosen], self._config_dir)))
+
+    def _trial(self, trial: optuna.Trial) -> float:
+        # One seed for all would make each worker, and each resumed search, draw the same first trials.
+        seed = (self._base.seed * 100_003 + trial.number) % 2**32
+        trial.study.sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
+        reported: set[int] = set()
+
+        def pruner(fraction: float, score: float) -> bool:
+            if (rung := int(fraction * _RUNGS + 1e-9)) in reported or not rung:
+                return False
+            reported.add(rung)
+            trial.report(score, rung)
+            return trial.should_prune()
+
+        with running(trial, self._output_dir):
+            chosen, started = as_words(suggest(trial, self._space)), time.perf_counter()
+            log.info("\nTrial %d: %s", trial.number, " ".join(chosen))
+            try:
+                config = self._configure(chosen)
+                for name, _ in _sources(config).items() - self._sources.items():
+                    raise UserError(f"{name} was edited during the search. Run the command again for a new study.")
+                config.tracker.group = config.tracker.group or trial.study.study_name
+                folder = RunFolder(launch(after_stages(config), pruner))
+            except Pruned:
+                self._failures.clear()
+                raise optuna.TrialPruned from None
+            except UserError as error:
+                log.warning("%s", error)
+                trial.set_user_attr("error", str(error))
+                self._failures.append(f"{' '.join(chosen)}: {error}")
+                raise
+            except KeyboardInterrupt:  # Optuna would call the trial failed, and it would not be resumed
+                raise Interrupted(signal.SIGINT) from None
+            finally:
+                trial.set_user_attr("seconds", round(time.perf_counter() - started, 1))
+        self._failures.clear()
+        trial.set_user_attr("folder", str(folder.path.absolute()))
+        self._keeper.add(folder, self._keep)
+        return folder.result()["score"]
+
+    def _account(self, study: optuna.Study) -> str:
+        # A failed trial without an error was killed, and has been run again under another number.
+        trials = [t for t in study.get_trials() if t.state != TrialState.FAIL or "error" in t.user_attrs]
+        rows = [
+            (t.number, _fate(t), t.value, t.user_attrs.get("seconds"), " ".join(as_words(t.params))) for t in trials
+        ]
+        table = tabulate(rows, ("trial", "state", "dev", "seconds", "settings"), floatfmt=("", "", ".2f", ".0f"))
+        if not any(trial.state == TrialState.COMPLETE for trial in trials):
+            return f"\n{table}\nNo trial of {study.study_name} has finished yet. Other workers are running them."
+        best, search_path = study.best_trial, ["--config-dir", str(self._config_dir)] if self._config_dir else []
+        return (
+            f"\n{table}\n\nStudy {study.study_name}: the best is trial {best.number}, with dev {best.value:.2f}, "
+            f"in {best.user_attrs['folder']}\n"
+            "The best of many flatters itself. Add seed=1,2,3 to its command for a fair score:\n"
+            + shlex.join(["clue-ft", *search_path, *self._words, *as_words(best.params)])
+        )
+
+
+def _sources(config: Config) -> dict[str, str]:
+    """The fingerprint of each plug-in's code, by its import path."""
+    return {name_of(plugin.target): plugin.fingerprint for plugin in load_plugins(config).values()}
+
+
+def _count(study: optuna.Study) -> int:
+    return len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING]))
+
+
+def _fate(trial: FrozenTrial) -> str:
+    if trial.state == TrialState.PRUNED and trial.last_step:
+        return f"pruned after {trial.last_step / _RUNGS:.0%}"
+    return {TrialState.COMPLETE: "finished", TrialState.FAIL: "failed"}.get(trial.state, trial.state.name.lower())

@@ -1,0 +1,50 @@
+"""Keeping the weights of a study's best runs only. It acts after each run, since the disk fills on the way."""
+
+import json
+import logging
+import uuid
+from pathlib import Path
+
+from filelock import FileLock
+
+from clue_ft.results.finished import FinishedRun
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.files import PARTIAL, cannot_write, remove, write_json
+
+log = logging.getLogger(__name__)
+
+
+class WeightKeeper:
+    """Touches only the runs that it was given. Its list is a file, which jobs on other machines can share."""
+
+    def __init__(self, scratch: Path) -> None:
+        self._folder = scratch.absolute() / f"kept-{uuid.uuid4().hex[:8]}"
+
+    def __enter__(self) -> "WeightKeeper":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        remove(self._folder)
+
+    def add(self, folder: RunFolder, keep: int | None) -> None:
+        """Runs compete with those of the same task and dev set. One without a dev score cannot be ranked, and stays."""
+        run = FinishedRun(folder)
+        if keep is None or run.score is None or not folder.model.is_dir():
+            return
+        file = self._folder / f"{run.dev_key}.json"
+        try:
+            with FileLock(file.with_suffix(".lock")):
+                scores = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
+                scores[str(folder.path.resolve())] = run.score
+                ranked = sorted(scores, key=lambda path: -scores[path])  # the earlier of equals, as Optuna has it
+                write_json(file, {path: scores[path] for path in ranked[:keep]})
+                for path in ranked[keep:]:
+                    _remove_weights(RunFolder(Path(path)))
+        except OSError as error:
+            raise cannot_write(file, error) from error
+
+
+def _remove_weights(folder: RunFolder) -> None:
+    if folder.model.is_dir():
+        remove(folder.model.rename(folder.path / f".model{PARTIAL}"))  # so that it is never seen half deleted
+        log.info("Removed the weights of %s, as sweep.keep_weights asks.", folder.path.name)

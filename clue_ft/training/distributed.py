@@ -1,0 +1,118 @@
+"""Distributed data parallel (DDP): process group setup, gather, broadcast and gradient averaging."""
+
+import gc
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState, GradientState
+
+from clue_ft.utils.errors import LostProcess, UserError, first_line
+
+T = TypeVar("T")
+
+
+class Distributed:
+    """Messages between processes go over gloo on the host, so that they never make a GPU wait."""
+
+    _host_group: Any = None  # made once: a process group that was destroyed cannot be made again
+
+    def __init__(self, precision: str) -> None:
+        gpu, several = torch.cuda.is_available(), int(os.environ.get("WORLD_SIZE", 1)) > 1
+        self.precision = _resolve_precision(precision, gpu)
+        if gpu:
+            gc.collect()  # an earlier job of a sweep may still hold the GPU's memory through a cycle
+            torch.set_float32_matmul_precision("high")  # TF32, where the card has it
+        if several and not dist.is_initialized():
+            if gpu:
+                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+            dist.init_process_group(
+                "nccl" if gpu else "gloo",
+                init_method=os.environ.get("CLUE_FT_RENDEZVOUS", "env://"),  # `launch` sets it
+                rank=int(os.environ["RANK"]),
+                world_size=int(os.environ["WORLD_SIZE"]),
+            )
+            Distributed._host_group = dist.new_group(backend="gloo")
+        # Accelerate keeps the first job's precision for the life of the process, and has no public way to forget it.
+        AcceleratorState._reset_state(reset_partial_state=False)
+        GradientState._reset_state()
+        self.accelerator = Accelerator(
+            cpu=not gpu,  # without it, CPU processes under torchrun would each train alone
+            mixed_precision="no" if self.precision == "fp32" else self.precision,
+            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)],
+        )
+        self.device: torch.device = self.accelerator.device
+        self.rank: int = self.accelerator.process_index
+        self.world_size: int = self.accelerator.num_processes
+        self.is_main = self.rank == 0
+
+    def gather(self, value: T) -> list[T]:
+        if self.world_size == 1:
+            return [value]
+        values: list[Any] = [None] * self.world_size
+        dist.all_gather_object(values, value, group=self._host_group)
+        return values
+
+    def all_reduce_max(self, number: int) -> int:
+        if self.world_size == 1:
+            return number
+        tensor = torch.tensor(number)
+        dist.all_reduce(tensor, dist.ReduceOp.MAX, group=self._host_group)
+        return int(tensor)
+
+    @torch.no_grad()
+    def average_gradients(self, parameters: Sequence[torch.Tensor]) -> None:
+        """What the DDP wrapper does, but after the backward pass, and so for a model that is called in any way."""
+        has_gradient = torch.tensor([parameter.grad is not None for parameter in parameters], dtype=torch.uint8)
+        dist.all_reduce(has_gradient, dist.ReduceOp.MAX, group=self._host_group)
+        used = [parameter for parameter, anywhere in zip(parameters, has_gradient.tolist(), strict=True) if anywhere]
+        flat = torch.cat([(torch.zeros_like(p) if p.grad is None else p.grad).flatten() for p in used])
+        dist.all_reduce(flat.div_(self.world_size))
+        for parameter, mean in zip(used, flat.split([p.numel() for p in used]), strict=True):
+            parameter.grad = mean.view_as(parameter).to(parameter.dtype)
+
+    def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Give every process the main one's values, in place."""
+        for tensor in tensors:
+            dist.broadcast(values := tensor.detach().contiguous(), src=0)
+            tensor.detach().copy_(values)
+
+    def on_main(self, action: Callable[[], T]) -> T:
+        """Run `action` in the main process, the only one that touches the run folder. All get its value or error."""
+        if self.world_size == 1:
+            return action()
+        outcome: list[Any] = [None]
+        if self.is_main:
+            try:
+                outcome = [action()]
+            except UserError as error:
+                outcome = [error]
+        dist.broadcast_object_list(outcome, group=self._host_group)
+        if isinstance(outcome[0], UserError):
+            raise outcome[0]
+        return outcome[0]
+
+    @contextmanager
+    def reporting_lost_processes(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:
+            if self.world_size == 1 or not (isinstance(error, dist.DistError) or "gloo" in str(error).lower()):
+                raise
+            raise LostProcess(
+                f"Process {self.rank} stops, since another process of this run has died or cannot be reached. "
+                f"Run the same command again to resume. ({first_line(error)[:200]})"
+            ) from error
+
+
+def _resolve_precision(asked: str, gpu: bool) -> str:
+    native_bf16 = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    if asked == "auto":
+        return "bf16" if native_bf16 else "fp16" if gpu else "fp32"
+    if asked == "fp16" and not gpu:
+        raise UserError("train.precision=fp16 needs a GPU; on a CPU it would silently run in fp32. Use fp32 or bf16.")
+    return asked

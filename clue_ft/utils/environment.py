@@ -1,0 +1,36 @@
+"""What the launcher (torchrun, srun, mpirun) says of this process: its rank, and the world size."""
+
+import os
+
+from clue_ft.utils.errors import UserError
+
+# Launchers that start several copies without setting torch's variables: their size, rank and local rank.
+_OTHER_LAUNCHERS = (
+    ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID", "SLURM_LOCALID"),
+    ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"),
+)
+
+
+def adopt_launcher() -> None:
+    """Join the copies that srun or mpirun started into one run, or refuse to let them train apart."""
+    environment = os.environ
+    for size, rank, local_rank in _OTHER_LAUNCHERS:
+        if "WORLD_SIZE" not in environment and int(environment.get(size, 1)) > 1:
+            environment.update(
+                WORLD_SIZE=environment[size], RANK=environment[rank], LOCAL_RANK=environment.get(local_rank, "0")
+            )
+    needed = ("RANK", "LOCAL_RANK", "MASTER_ADDR", "MASTER_PORT")
+    if world_size() > 1 and (unset := [name for name in needed if name not in environment]):
+        raise UserError(
+            f"This is one of {world_size()} copies that cannot find each other, and each would train alone. "
+            f"Export {' and '.join(unset)}, or start one copy with train.processes={world_size()}."
+        )
+
+
+def world_size() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def is_main_process() -> bool:
+    return world_size() == 1 or os.environ.get("RANK", "0") == "0"

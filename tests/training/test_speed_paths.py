@@ -1,0 +1,100 @@
+"""What a CPU can show of the GPU path, and the options that trade compute for memory or start-up time."""
+
+import functools
+import platform
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from clue_ft.backbones import kernels
+from clue_ft.pipeline.configure import configure
+from clue_ft.results.folder import RunFolder
+from clue_ft.training.batching import BatchSampler, to_device
+from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.trainer import Components, Trainer
+from tests.helpers import assemble, logged, prediction_files, weights
+
+# Each of these needs a value from the device before the host can go on.
+WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "masked_scatter", "equal", "is_nonzero", "_unique2"}
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.names.append(function.overloadpacket.__name__)
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3"])
+def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(tiny, monkeypatch, task):
+    monkeypatch.setattr(kernels, "_is_eager_cpu", lambda tensor: False)
+
+    def operations(batch_size):
+        words = [f"task={task}", *tiny, "train.max_tokens=100000"]
+        predictor, examples = assemble(*words, split="train")
+        updates = BatchSampler(predictor.head, examples, batch_size, seed=0)
+        trainer = Trainer(configure(*words), predictor, updates, Components(), RunFolder(Path()))
+        trainer.update()
+        with Operations() as seen:
+            trainer.update()
+        return seen.names
+
+    small, large = operations(2), operations(11)
+    assert "_fused_adamw_" in small
+    assert WAITING.isdisjoint(small)
+    assert len(small) == len(large)
+
+
+@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3"])
+def test_a_batch_moves_whole_to_another_device(tiny, task):
+    predictor, examples = assemble(f"task={task}", *tiny)
+    head, model = predictor.head, predictor.model.module.to("meta").train()
+    batch = to_device(head.collate(head.encode(examples)), torch.device("meta"))
+    head.loss(head.logits(model, batch), batch).backward()
+    assert all(tensor.is_meta for tensor in batch["inputs"]["packing"][1:3])
+    assert all(weight.grad.is_meta for weight in model.parameters())
+
+
+@pytest.mark.parametrize("unpad", ["true", "false"])
+def test_activation_checkpointing_keeps_less_and_changes_nothing(train, tiny, unpad):
+    def kept(*settings):
+        predictor, examples = assemble("task=ocnli", *tiny, *settings)
+        batch, sizes = predictor.head.collate(predictor.head.encode(examples)), []
+        with torch.autograd.graph.saved_tensors_hooks(lambda tensor: sizes.append(tensor.numel()), lambda _: None):
+            predictor.head.logits(predictor.model.module.train(), batch)
+        return sum(sizes)
+
+    plain, saving = [f"train.unpad={unpad}"], [f"train.unpad={unpad}", "train.activation_checkpointing=true"]
+    assert kept(*saving) < kept(*plain) / 2
+    assert weights(train("ocnli", *saving)) == weights(train("ocnli", *plain, "output_dir=plain"))
+
+
+@pytest.mark.parametrize("backend", ["eager", pytest.param("inductor", marks=pytest.mark.slow)])
+def test_compiled_layers_are_whole_graphs_with_the_same_result(train, monkeypatch, backend):
+    torch.compiler.reset()
+    counters = torch._dynamo.utils.counters
+    counters.clear()
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend, fullgraph=True))
+    compiled, plain = (
+        train("ocnli", "model.dropout=0", "train.epochs=3", f"train.compile={on}") for on in (True, False)
+    )
+    assert 0 < counters["stats"]["unique_graphs"] <= 4  # the last layer and the others, in training and not
+    assert logged(compiled, "loss") == pytest.approx(logged(plain, "loss"), abs=1e-5)
+    assert prediction_files(compiled) == prediction_files(plain)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_freed_memory_is_kept_during_a_run_and_given_back_after_it():
+    def resident_after_freeing():
+        bytes(bytearray(b"x") * 2**27)
+        return psutil.Process().memory_info().rss / 2**27
+
+    with keeping_freed_memory(torch.device("cpu")):
+        during = resident_after_freeing()
+    assert resident_after_freeing() < during - 1
