@@ -12,6 +12,7 @@ import contextlib
 import functools
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ def checkpoint(tmp_path_factory):
     from tests import checkpoints
 
     root = tmp_path_factory.mktemp("checkpoints")
-    return functools.cache(lambda family="bert": checkpoints.build(family, root / family))
+    return functools.cache(lambda family: checkpoints.build(family, root / family))
 
 
 @pytest.fixture(scope="session")
@@ -144,3 +145,13 @@ def start():
                 with contextlib.suppress(psutil.NoSuchProcess):
                     member.kill()
         process.communicate()
+
+
+@pytest.fixture
+def module(tmp_path, monkeypatch):
+    """Writes a user's module into the working directory, and forgets afterwards that it was imported."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield lambda name, text: corpus.write(tmp_path / f"{name.replace('.', '/')}.py", textwrap.dedent(text))
+    for name, imported in list(sys.modules.items()):
+        if str(tmp_path) in str(getattr(imported, "__dict__", {}).get("__spec__")):
+            del sys.modules[name]

@@ -25,7 +25,7 @@ def to_tags(text: str, mentions: Mentions, labels: Sequence[str]) -> tuple[np.nd
 
 
 def viterbi(log_probabilities: np.ndarray) -> np.ndarray:
-    """[characters, tags] -> the likeliest tags in which each I follows a B or an I of its logs label (Viterbi)."""
+    """[characters, tags] -> the likeliest tags in which each I follows a B or an I of its own label (Viterbi)."""
     length, count = log_probabilities.shape
     inside, sources = np.arange(2, count, 2), np.zeros((length, count), dtype=int)
     totals = np.where(np.arange(count) == 0, 0, -np.inf)  # as if an O came first

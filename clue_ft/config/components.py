@@ -44,6 +44,8 @@ def drop_switched_off(config: Config) -> None:
 def _is_on(key: str, section: Any) -> bool:
     if section in (None, {}):
         return False
+    if key.endswith(TARGET):
+        raise UserError(f"{key} lacks a name of your choice: write {key.replace('.', '.NAME.')}={section}.")
     if not isinstance(section, dict):
         raise UserError(f"{key} takes a class or a function by its import path: {key}.{TARGET}={section}.")
     if TARGET not in section:

@@ -135,7 +135,8 @@ def _explain(error: Exception) -> UserError:
             return UserError(f"{unknown(group, name, error.options or catalog.options(group))}{hint}")
     if match := re.match(r"Could not override '(.+?)'", str(error)):
         return unknown_key(match[1])
-    if isinstance(inner := error.__cause__ or error, ConfigKeyError) and inner.full_key:  # from a YAML file
-        return unknown_key(inner.full_key)
     cause = error.__cause__ or error.__context__
+    for inner in (error, cause):
+        if isinstance(inner, ConfigKeyError) and inner.full_key:  # from a YAML file
+            return unknown_key(inner.full_key)
     return UserError(first_line(error).rstrip(".") + (f": {first_line(cause)}" if cause else "."))

@@ -75,7 +75,7 @@ Plugins = dict[str, Plugin]  # by key
 def import_plugin(key: str, path: str, arguments: dict[str, Any]) -> Plugin:
     """Import `module.name` from the working directory or `sys.path`. Errors in the module keep their traceback."""
     parts = path.split(".")
-    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+    if len(parts) < 2 or "py" in parts[1:] or not all(part.isidentifier() for part in parts):
         raise UserError(f"{key}.{TARGET}={path} is not an import path. Write module.name, as in my_ideas.focal_loss.")
     if parts[0] == "__main__":
         return from_object(key, _attribute(key, path, sys.modules["__main__"], parts[1:]), arguments)

@@ -1,12 +1,15 @@
 import json
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn import metrics
 
 from clue_ft.answers.scores import Scores
-from clue_ft.data.examples import SpanExample
+from clue_ft.data.examples import SpanExample, TextExample
 from tests.corpus import NLI, dumps, lines, write
-from tests.helpers import answer_type, measure
+from tests.helpers import answer_type, logged, measure
 
 
 @pytest.mark.parametrize(
@@ -73,3 +76,52 @@ def test_score_refuses_what_would_give_a_false_figure(refusal, tmp_path, data_di
     assert "class index" in score("tnews", lines([{"label": "5"}] * 11))
     assert "another split" in score("cmrc", dumps({"test_0": "甲"}))
     assert "placeholder" in score("cmrc", dumps({"test_0": "甲"}), "--gold", data_dir / "cmrc2018_public/test.json")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("name", "reference"),
+    [
+        ("macro_f1", partial(metrics.f1_score, average="macro")),
+        ("weighted_f1", partial(metrics.f1_score, average="weighted")),
+        ("mcc", metrics.matthews_corrcoef),
+    ],
+)
+def test_confusion_metrics_are_scikit_learns(name, reference):
+    metric, random = answer_type("label").metric(name), np.random.RandomState(0)
+    for size in (1, 2, 3, 5, 8, 40):  # the small ones lack classes, or predict one
+        golds, answers = random.choice(list("abcd"), (2, size)).tolist()
+        examples, counts = (
+            [TextExample(0, "", label=gold) for gold in golds],
+            random.multinomial(size, [1 / size] * size),
+        )
+        assert metric(answers, examples) == pytest.approx(100 * reference(golds, answers))
+        drawn = reference(np.repeat(golds, counts), np.repeat(answers, counts))
+        assert metric.weighted(answers, examples)(counts) == pytest.approx(100 * drawn)
+
+
+def test_a_chosen_metric_selects_the_checkpoint(train):
+    run = train("ocnli", "task.metric=mcc", "train.epochs=6", "train.lr=1e-2")
+    assert run.result()["score"] == max(dev["mcc"] for dev in logged(run, "dev")) > 0
+
+
+HITS = """
+import datasets
+import evaluate
+
+class Hits(evaluate.Metric):
+    def _info(self):
+        features = datasets.Features({name: datasets.Value("int32") for name in ("predictions", "references")})
+        return evaluate.MetricInfo("", "", features)
+
+    def _compute(self, predictions, references):
+        return {"hits": sum(p == r for p, r in zip(predictions, references))}
+"""
+
+
+def test_a_metric_of_evaluate(train, refusal, tiny):
+    write(Path("hits/hits.py"), HITS)
+    dev = train("ocnli", "task.metric=hits", "train.epochs=4").result()["dev"]
+    assert 0 < dev["hits"] == round(11 * dev["accuracy"] / 100)
+    write(Path("misses/misses.py"), HITS.replace("==", "!="))
+    assert "is better when lower" in refusal("task=ocnli", *tiny, "task.metric=misses")

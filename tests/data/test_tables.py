@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import Counter
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -13,10 +14,9 @@ from hypothesis import strategies as st
 from clue_ft.config.schema import Columns, DataConfig, TaskConfig
 from clue_ft.data.examples import Mention, SpanExample, TextExample
 from clue_ft.data.holdout import hold_out
-from clue_ft.data.infer_task import with_columns
+from clue_ft.data.infer_task import infer_task, with_columns
 from clue_ft.data.io.export import write_table
 from clue_ft.data.splits import load_split, read_split
-from clue_ft.data.infer_task import infer_task
 from clue_ft.utils.errors import UserError
 from tests.corpus import conllu, dumps, lines, write
 from tests.helpers import read
@@ -300,3 +300,18 @@ def test_written_cells_stay_text(tmp_path):
     assert written == ["'=名", "'=1+1", "'+86 1", "'@人", "-1", "007", "#N/A", "甲\x01"]
     with pytest.raises(UserError, match="characters a cell"):
         write_table(tmp_path / "a.xlsx", ["名"], [["甲" * 40_000]])
+
+
+def test_a_named_encoding(cli, train, refusal, tiny):
+    """Big5-HKSCS, whose Cantonese characters no detected encoding has."""
+    text = "text,label\n" + "".join(f"佢哋嘅{row},{'啱錯'[row % 2]}\n" for row in range(20))
+    Path("hk.csv").write_bytes(text.encode("big5hkscs"))
+    Path("clean.csv").write_bytes(text.encode())
+    run = train("custom", "data.train_file=hk.csv", "data.encoding=big5hkscs")
+    assert run.path == train("custom", "data.train_file=clean.csv").path
+    assert cli("predict", run.path, "--input=hk.csv", "--encoding=big5hkscs", "--output=out.csv").status == 0
+    assert "佢哋嘅7" in Path("out.csv").read_text(encoding="utf-8-sig")
+    assert "hk.csv, line 2: this is not utf-8" in refusal(
+        "task=custom", *tiny, "data.train_file=hk.csv", "data.encoding=utf-8"
+    )
+    assert "no text encoding 'hk'" in refusal("task=custom", *tiny, "data.train_file=hk.csv", "data.encoding=hk")

@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 import transformers
 from safetensors.torch import load_file
+from sklearn.utils import compute_class_weight
 
 import clue_ft
 from clue_ft.answers.scores import Scores
@@ -19,6 +20,7 @@ from clue_ft.heads.base import Head
 from clue_ft.methods.base import State
 from clue_ft.methods.distillation import Distillation
 from clue_ft.methods.layer_decay import LayerDecay
+from clue_ft.methods.loss import Loss, class_weights
 from clue_ft.methods.registry import assemble_methods
 from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.training.batching import BatchSampler
@@ -58,6 +60,7 @@ class Case:
         torch.manual_seed(0)
         all_methods = assemble_methods(TrainConfig(**settings), dict(enumerate(methods)))
         hooks = Hooks(all_methods, State(self.model, self.head, self.head.backbone, 1))
+        hooks.call("setup")
         loss = GradientComputer(self.predictor, hooks, None, use_ddp=True).backward(self.batch, 1, True)
         found = gradients(self.model)
         torch.manual_seed(0)
@@ -331,3 +334,26 @@ def test_the_strong_experiment_ends_in_a_zip_of_ensembles(cli, tiny, tmp_path):
     assert files["ocnli_50k_predict.json"]["runs"][0]["settings"]["train.fgm"] == 0.02
     assert files["iflytek_predict.json"]["runs"][0]["settings"]["train.rdrop"] == 4
     assert len(find_runs([tmp_path / "outputs"])) == 27 + 2
+
+
+@pytest.mark.parametrize(("layers", "frozen"), [(0, ()), (1, ("layer.0",)), (2, ("layer.0", "layer.1"))])
+def test_freezing_keeps_the_embeddings_and_the_first_layers(train, layers, frozen):
+    before, after = stored(train("tnews", "train.epochs=0")), stored(train("tnews", f"train.freeze={layers}"))
+    matrices = [name for name in after if after[name].ndim > 1]
+    assert {name for name in matrices if torch.equal(before[name], after[name])} == {
+        name for name in matrices if any(part in name for part in ("embeddings", *frozen))
+    }
+
+
+def test_class_weights(tiny):
+    case, weights = Case("task=ocnli", *tiny), [1.0, 2.0, 5.0]
+    summed = torch.nn.CrossEntropyLoss(torch.tensor(weights), reduction="sum")
+    case.agrees(lambda: summed(case.logits(), case.targets), Loss(class_weights=weights))
+
+
+def test_balanced_class_weights_are_scikit_learns(train):
+    golds = ["0"] * 5 + ["1"] * 2 + ["2"]
+    found = class_weights("balanced", ["0", "1", "2"], [TextExample(0, "我", label=gold) for gold in golds])
+    assert found == pytest.approx(compute_class_weight("balanced", classes=np.array(["0", "1", "2"]), y=golds))
+    doubled, plain = (logged(train("wsc", *words), "loss")[0] for words in (["train.class_weights=[2,2]"], []))
+    assert doubled == pytest.approx(2 * plain)
