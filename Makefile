@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: quickstart test test-slow lint test-wheel test-notebooks
+.PHONY: quickstart test test-slow lint test-wheel test-notebooks docs keys
 
 quickstart: $(VENV)/.installed
 	$(BIN)/python -m clue_ft experiment=quickstart
@@ -23,6 +23,12 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
+keys: $(VENV)/.installed
+	$(BIN)/python docs/make_keys.py
 
 test-wheel: $(VENV)/.installed
 	bash .ci/wheel $(BIN)/python

@@ -39,7 +39,7 @@ def main() -> None:
 
 
 def write_full_size_chid(data: Path, file: Path) -> int:
-    """SeedGroup the training lines at hand, with fresh tags."""
+    """Repeats the training lines at hand, with fresh tags."""
     task = load_task("chid")
     lines = read_text(find_file(task, data, "train.json")).strip().split("\n")
     given = json.loads(read_text(find_file(task, data, "train_answer.json")))

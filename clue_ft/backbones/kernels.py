@@ -1,4 +1,4 @@
-"""Attention and dropout over the real tokens of a batch, in the form that supports each device."""
+"""Attention and dropout over the real tokens of a batch, in the form that suits each device."""
 
 from typing import NamedTuple
 

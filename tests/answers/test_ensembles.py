@@ -87,7 +87,7 @@ def test_an_ensemble_is_the_mean_of_its_members_and_the_manifest_says_so(train, 
 def test_every_head_across_models_has_the_dev_score_of_the_official_metric(
     train, cli, checkpoint, data_dir, task, other
 ):
-    # With dev as the test file, `score` can error_analysis what is in the zip.
+    # With dev as the test file, `score` can judge what is in the zip.
     dev = data_dir / {"cmrc": "cmrc2018_public/dev.json", "c3": "c3_public/d-dev.json"}.get(
         task, "chid_public/dev.json"
     )
