@@ -21,6 +21,9 @@ class Backbone(ABC):
     """The `transformers` model, once `load` has made it."""
     loaded_tensors: Sequence[torch.Tensor] = ()  # as `load` made them, before any head added or replaced some
     unpadded: bool = False
+    # A user's code may read the attention mask, change it, or give the inputs to another model. Otherwise the
+    # padding-free path goes without it, since checking that it is unchanged makes a GPU wait.
+    always_masks: bool = False
 
     @abstractmethod
     def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:

@@ -64,7 +64,7 @@ class Encoder(Backbone):
     def optimize(self, compiled: bool, checkpointed: bool) -> None:
         if self.unpadded:
             unpadded.install(self.model, compiled, checkpointed)
-            self.model.base_model.register_forward_pre_hook(unpadded.pad_for_inner_outputs, with_kwargs=True)
+            self.model.base_model.register_forward_pre_hook(unpadded.choose_path, with_kwargs=True)
             return
         if checkpointed:
             try:
@@ -93,8 +93,10 @@ class Encoder(Backbone):
         inputs: dict[str, Any] = {"input_ids": padded([row.ids for row in rows], self.tokenizer.pad_id)}
         if "token_type_ids" in self.tokenizer.hf_tokenizer.model_input_names:
             inputs["token_type_ids"] = padded([row.segments for row in rows], 0)
+        if self.always_masks or not unpad:
+            inputs["attention_mask"] = torch.from_numpy(mask).long()
         if not unpad:
-            return inputs | {"attention_mask": torch.from_numpy(mask).long()}
+            return inputs
         lengths = [len(row.ids) for row in rows]
         starts = np.cumsum([0, *lengths[:-1]])
         wanted = None if positions is None else torch.from_numpy((starts[:, None] + positions).ravel())

@@ -85,6 +85,8 @@ def load_model(
         _reset_classifier(model, fresh)
     for parameter in model.parameters():
         parameter.data = parameter.data.contiguous()  # some checkpoints hold views, which safetensors cannot save
+        # With this mark, a method that re-initializes a layer by the model's `_init_weights` would change nothing.
+        vars(parameter).pop("_is_hf_initialized", None)
     return model
 
 

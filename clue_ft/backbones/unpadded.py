@@ -90,12 +90,30 @@ def install(model: Any, compiled: bool = False, checkpointed: bool = False) -> N
     encoder.forward = partial(_forward, encoder, run_layer)
 
 
-def pad_for_inner_outputs(_module: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    """A forward pre-hook. Only the stock code returns each layer's outputs, so a call that wants them takes it."""
-    if "packing" not in kwargs or not (kwargs.get("output_hidden_states") or kwargs.get("output_attentions")):
+def choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    """A forward pre-hook. A call that asks for more than this path gives takes the stock code, with padding.
+
+    That is a call with an attention mask of its own, or that wants the layers' outputs, by a flag or by a hook.
+    """
+    if (packing := kwargs.get("packing")) is None:
         return None
-    rest = {name: value for name, value in kwargs.items() if name != "packing"}
-    return args, rest | {"attention_mask": kwargs["packing"].mask.long()}
+    mask = kwargs.get("attention_mask")
+    if (
+        kwargs.get("output_hidden_states")
+        or kwargs.get("output_attentions")
+        or (mask is not None and not torch.equal(mask, packing.mask.to(mask.dtype)))
+        or any(map(_has_users_hook, base_model.encoder.modules()))
+    ):
+        rest = {name: value for name, value in kwargs.items() if name != "packing"}
+        return args, rest | {"attention_mask": packing.mask.long() if mask is None else mask}
+    if _has_users_hook(base_model):  # it may read any position of the last layer
+        packing = packing._replace(positions=None)
+    return args, kwargs | {"attention_mask": None, "packing": packing}
+
+
+def _has_users_hook(module: nn.Module) -> bool:
+    hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+    return any(not str(hook.__module__).startswith(("clue_ft.", "transformers.")) for hook in hooks)
 
 
 def _compiled_layer() -> Callable[..., Tensor]:

@@ -91,10 +91,13 @@ class TextExample(Example):
     """One text, or a pair of texts, with a class or a number as its `label`."""
 
     text: str
+    """The text, or the first of a pair."""
     pair: str | None = None
+    """The second text of a pair."""
     keep: tuple[Span, ...] = ()
     """Parts of `text` that must survive truncation, such as WSC's noun and pronoun."""
     label: str | float | None = None
+    """One of `task.labels`, or a number for regression. None in a test set."""
     slices: tuple[str | None, ...] = ()
     """Its value for each of `task.slices`."""
 

@@ -19,12 +19,15 @@ Batch = dict[str, Any]  # "inputs" for the model, "targets", and whatever else t
 NO_TARGET = -100  # torch's ignore_index
 
 
-@dataclass(slots=True)
+@dataclass
 class Feature:
-    """The unit that the loss is averaged over: a text, a window of one, or a question with all its options."""
+    """The unit that the loss is averaged over: a text, a window of one, or a question with all its options.
+
+    `encode` may set other attributes on it, for `collate` to read.
+    """
 
     rows: list[TokenSequence]
-    """The sequences that the encoder reads. They always stay in one micro-batch."""
+    """The sequences that the encoder reads, each with arrays of `ids` and `segments`. They stay in one micro-batch."""
     target: Any
     """The training target. Where the gold answer is not known, anything of the right shape."""
     index: int | None = field(default=None, kw_only=True)
@@ -70,7 +73,9 @@ class Head(ABC):
     """
 
     backbone: Backbone
+    """The pretrained model."""
     tokenizer: Tokenizer
+    """`ids(texts)` gives token ids, and `single.fill(ids)` or `pair.fill(first, second)` makes a row of them."""
     max_length: int
     """The most tokens in a sequence, special tokens included."""
     labels: list[str]

@@ -15,7 +15,7 @@ from clue_ft.heads.masked import PROBE, MaskedHead, at_masks
 from clue_ft.utils.errors import UserError
 
 
-@dataclass(slots=True)
+@dataclass
 class Blank(Feature):
     start: int  # of the blank's masks in the row
     options: np.ndarray  # [candidates, characters], token ids

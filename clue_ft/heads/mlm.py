@@ -20,7 +20,7 @@ from clue_ft.utils.errors import UserError
 _MASKED, _REPLACED = 0.8, 0.1  # of the chosen words, as in BERT; the rest stay as they are
 
 
-@dataclass(slots=True)
+@dataclass
 class Passage(Feature):
     """`target` is the positions to predict and their tokens, once it is masked."""
 

@@ -94,7 +94,7 @@ class EncoderWithModule(nn.Module):
         return self.base_model.get_input_embeddings()
 
     def forward(self, **inputs: Any) -> Any:
-        mask = inputs["packing"].mask if "packing" in inputs else inputs["attention_mask"].bool()
+        mask = inputs["attention_mask"].bool() if "attention_mask" in inputs else inputs["packing"].mask
         output = self.base_model(**inputs)
         # Zeros at the padding, as on the padding-free path, so that a module gives the same on both.
         logits = self.head(output[0].masked_fill(~mask[..., None], 0), mask)

@@ -27,7 +27,7 @@ _MARKED_TOKENS = 16
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
+@dataclass
 class Prompt(Feature):
     """A row for each length that the label words have, with that many masks."""
 

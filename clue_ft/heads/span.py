@@ -19,7 +19,7 @@ from clue_ft.utils.errors import UserError
 _KEPT_ANSWERS = 20
 
 
-@dataclass(slots=True)
+@dataclass
 class Window(Feature):
     example: int
     first: int  # where in the row the context begins

@@ -18,7 +18,7 @@ from clue_ft.heads.output_layers import OutputLayerHead
 log = logging.getLogger(__name__)
 
 
-@dataclass(slots=True)
+@dataclass
 class Window(Feature):
     example: int
     indices: np.ndarray  # of its characters in the text

@@ -1,6 +1,7 @@
 """A head's model as a whole, and saving the weights that `transformers` does not know of."""
 
 import logging
+import shutil
 from pathlib import Path
 
 import torch
@@ -56,6 +57,8 @@ class TaskModel:
                 if added := self._added_weights():
                     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in added.items()}
                     save_file(copies, scratch / HEAD_WEIGHTS, {"head": self._identity})
+                for file in scratch.glob("*.safetensors"):  # which safetensors makes readable to their owner alone
+                    shutil.copymode(scratch / "config.json", file)
             except SafetensorError as error:
                 raise OSError(first_line(error)) from error
 

@@ -26,7 +26,9 @@ class State:
     model: Any
     """The `torch.nn.Module` that is trained, without any distributed wrapper."""
     head: Head
+    """The task head."""
     backbone: Backbone
+    """The pretrained model: `backbone.model.base_model` is the `transformers` encoder inside `model`."""
     total_steps: int
     """The updates that the run will make, unless it stops early."""
     is_main: bool = True
@@ -87,8 +89,8 @@ class Method:
     def backward(self, inner: Backward, batch: Batch, weight: float, sync: bool, state: State) -> Tensor:
         """Add a micro-batch's gradient, and return its weighted loss.
 
-        `inner(batch, weight, sync)` computes the loss and backpropagates `weight` times it. If you call it several
-        times, pass on `sync` in the last call only, and False in the others.
+        `inner(batch, weight, sync)` computes the loss and backpropagates `weight` times it. `sync` says whether
+        the processes may then average their gradients: pass it on in your last call, and False in any others.
         """
         return inner(batch, weight, sync)
 

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugins = NO_OBJECTS) -> Head:
     """Needs no weights. `example` is any of those that the head will be given."""
     backbone = Encoder(checkpoint, config.model, config.data.to_simplified, config.train.unpad)
+    backbone.always_masks = any(key == "head" or key.startswith("methods.") for key in plugins)
     max_length = min(config.data.max_length, position_limit(backbone.config) or config.data.max_length)
     if max_length < config.data.max_length:
         log.warning("Using data.max_length=%d, since the model has no more positions.", max_length)

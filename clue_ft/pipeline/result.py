@@ -122,7 +122,7 @@ def _warnings(
     elif dev and len(dev.answers) > 1 and set(dev.answers) == {answer_type.empty}:
         yield "The model marks nothing in all of dev, so it has not learnt."
     if 0 < progress.step < _FEW_UPDATES:
-        yield f"Training stopped at update {progress.step}. Scores after so few updates vary widely with the seed."
+        yield f"Training ended after update {progress.step}. Scores after so few updates vary widely with the seed."
     if progress.skipped_updates:
         yield f"{progress.skipped_updates} updates were skipped, since their gradient was not finite."
     if unknown > _MANY_UNKNOWN_TOKENS:

@@ -168,12 +168,15 @@ def swept_values(runs: Sequence[FinishedRun]) -> dict[str, list[Any]]:
 
 
 def differing_settings(groups: Sequence[SeedGroup]) -> list[str]:
-    """For each config, the `key=value` words that tell it from the others of its task."""
+    """For each config, the `key=value` words that tell it from the others of its task, less the components it lacks."""
     words = {}
     for of_task in group_by(groups, lambda group: group.task).values():
         swept = swept_values([group.best for group in of_task])
         for row, group in enumerate(of_task):
-            words[group] = " ".join(f"{key}={show_value(values[row])}" for key, values in swept.items())
+            own = {key: values[row] for key, values in swept.items()}
+            absent = tuple(key.removesuffix(TARGET) for key in own if key.endswith(TARGET) and own[key] is None)
+            shown = [key for key in own if own[key] is not None or not key.startswith(absent)]
+            words[group] = " ".join(f"{key}={show_value(own[key])}" for key in shown)
     return [words[group] for group in groups]
 
 

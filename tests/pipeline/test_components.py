@@ -150,7 +150,9 @@ def test_a_sweep_over_a_components_keys_is_reported_and_packed(cli, tiny):
     header, *rows = Path("table.csv").read_text(encoding="utf-8-sig").splitlines()
     column = header.split(",").index("variant")
     assert {"plain", "focal"} <= {row.split(",")[column] for row in rows}
-    assert "loss.gamma=2" in cli("report", "outputs", "--configs").out
+    configs = cli("report", "outputs", "--configs").out
+    assert "loss.gamma=2" in configs
+    assert "null" not in configs
     assert cli("submit", "outputs", "--select=ensemble", "--unofficial").status == 0
     assert list(members()) == ["cluewsc11_predict.json"]
 
@@ -237,3 +239,70 @@ def test_an_optimizers_own_weight_decay_wins(finetune):
     for optimizer, expected in [(torch.optim.SGD, 0.01), (partial(torch.optim.SGD, weight_decay=0.3), 0.3)]:
         run = finetune("tnews", optimizer=optimizer, methods={"look": Look()})
         assert logged(RunFolder(run.path), "decay") == [[0, expected]]
+
+
+class Probe(clue_ft.Method):
+    """Logs what `look(run, batch, state)` returns, where `run(**changed_inputs)` gives the logits."""
+
+    def __init__(self, look):
+        self.look = look
+
+    def compute_loss(self, inner, batch, state):
+        state.log("seen", self.look(lambda **more: inner(batch | {"inputs": batch["inputs"] | more})[1], batch, state))
+        return inner(batch)
+
+
+def with_a_mask(run, batch, state):
+    mask = batch["inputs"]["attention_mask"].clone()
+    mask[..., 1:3] = 0
+    return run(attention_mask=mask)[:, :2]
+
+
+def through_a_hook(name, run, batch, state):
+    seen = []
+    with state.backbone.model.get_submodule(name).register_forward_hook(lambda _, __, output: seen.append(output)):
+        run()
+    return (seen[0] if torch.is_tensor(seen[0]) else seen[0][0])[batch["token_mask"]][:, 0]
+
+
+def through_another_model(run, batch, state):
+    other = type(state.backbone.model.base_model).from_pretrained(state.backbone.config.name_or_path)
+    return other(**batch["inputs"])[0][:, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("task", "look"),
+    [
+        ("tnews", with_a_mask),
+        ("c3", with_a_mask),
+        ("tnews", partial(through_a_hook, "bert")),
+        ("tnews", partial(through_a_hook, "bert.encoder.layer.1")),
+        ("tnews", through_another_model),
+    ],
+)
+def test_a_method_sees_the_same_model_with_and_without_padding(finetune, task, look):
+    settings = {"methods": {"probe": Probe(look)}, "model__dropout": 0, "train__max_steps": 1}
+    fast, padded = (logged(RunFolder(finetune(task, train__unpad=on, **settings).path), "seen") for on in (True, False))
+    np.testing.assert_allclose(fast, padded, atol=1e-5)
+
+
+def test_an_unchanged_mask_keeps_the_padding_free_path(train, monkeypatch):
+    monkeypatch.setattr("transformers.models.bert.modeling_bert.BertLayer.forward", None)
+    monkeypatch.setattr("clue_ft.backbones.encoder.Encoder._unpadded_path_agrees", lambda _: True)
+    for task in ("tnews", "c3"):
+        assert train(task, *own("methods.twice", "examples.consistency.Consistency")).finished
+
+
+def test_the_models_own_initializer_reinitializes(finetune):
+    class Fresh(clue_ft.Method):
+        def setup(self, state):
+            layer = state.model.bert.encoder.layer[-1]
+            before = layer.output.dense.weight.clone()
+            state.model.init_weights()  # which must still spare what was loaded
+            state.log("changed", not torch.equal(before, layer.output.dense.weight))
+            layer.apply(state.model._init_weights)
+            state.log("changed", not torch.equal(before, layer.output.dense.weight))
+
+    run = RunFolder(finetune("tnews", methods={"fresh": Fresh}).path)
+    assert logged(run, "changed") == [False, True]
+    assert len({file.stat().st_mode for file in run.model.iterdir()}) == 1
