@@ -10,10 +10,12 @@ os.environ["HF_HOME"] = (_HUB_HOME := tempfile.TemporaryDirectory()).name
 
 import contextlib
 import functools
+import runpy
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import psutil
@@ -22,6 +24,7 @@ from hypothesis import settings
 
 import clue_ft
 from clue_ft.cli import main
+from clue_ft.pipeline import gpus
 from tests import corpus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -155,3 +158,33 @@ def module(tmp_path, monkeypatch):
     for name, imported in list(sys.modules.items()):
         if str(tmp_path) in str(getattr(imported, "__dict__", {}).get("__spec__")):
             del sys.modules[name]
+
+
+NVML = """
+import os
+from types import SimpleNamespace
+
+class NVMLError(Exception): ...
+
+def nvmlInit():
+    if "RANK" in os.environ:  # a job's process, which has to train on the CPU after all
+        raise NVMLError("Driver Not Loaded")
+
+nvmlShutdown = lambda: None
+nvmlDeviceGetCount, nvmlDeviceGetHandleByIndex = lambda: 3, int
+nvmlDeviceGetUUID = ["GPU-aaa", "GPU-bbb", "GPU-ccc"].__getitem__
+
+def nvmlDeviceGetMemoryInfo(card):
+    if card == 2:
+        raise NVMLError("Not Supported")
+    return SimpleNamespace(used=[3, 41000][card], total=80000)
+"""
+
+
+@pytest.fixture
+def cards(tmp_path, monkeypatch):
+    """A stand-in for NVIDIA's library, here and in new processes: three cards, of which the second is in use."""
+    file = corpus.write(tmp_path / "nvidia/pynvml.py", NVML)
+    monkeypatch.setattr(gpus, "pynvml", SimpleNamespace(**runpy.run_path(str(file))))
+    monkeypatch.setenv("PYTHONPATH", str(file.parent), prepend=os.pathsep)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")

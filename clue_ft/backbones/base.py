@@ -25,6 +25,10 @@ class Backbone(ABC):
     # padding-free path goes without it, since checking that it is unchanged makes a GPU wait.
     always_masks: bool = False
 
+    @property
+    def can_branch(self) -> bool:  # whether `inputs` takes rows that have `branches`
+        return False
+
     @abstractmethod
     def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:
         """Load the weights into a `transformers` Auto class, by default `AutoModel`, and return the model.

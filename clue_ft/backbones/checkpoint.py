@@ -1,10 +1,11 @@
 """From `model.path` to a folder on disk, and a hash of what is in it."""
 
 import json
+import os
 import re
 from pathlib import Path
 
-from huggingface_hub import HfApi, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import HfApi, constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError, RemoteEntryNotFoundError
 
 from clue_ft.config.schema import ModelConfig
@@ -66,13 +67,16 @@ def _shards(weights: Path) -> list[str]:
 
 def _download(model: ModelConfig, weights: bool) -> Path:
     """Asks the hub only about files that the cache knows nothing of, so a second run needs no network."""
+    revision = model.revision
+    if constants.ENDPOINT != "https://huggingface.co" and "HF_HUB_DISABLE_XET" not in os.environ:
+        constants.HF_HUB_DISABLE_XET = True  # or weights would come from Xet's own servers, and not from the mirror
 
     def fetch(name: str) -> Path | None:
-        cached = try_to_load_from_cache(model.path, name, revision=model.revision)
+        cached = try_to_load_from_cache(model.path, name, revision=revision)
         if cached is not None:
             return Path(cached) if isinstance(cached, str) else None
         try:
-            return Path(hf_hub_download(model.path, name, revision=model.revision))
+            return Path(hf_hub_download(model.path, name, revision=revision))
         except RemoteEntryNotFoundError:
             return None
         except LocalEntryNotFoundError as error:
@@ -82,12 +86,14 @@ def _download(model: ModelConfig, weights: bool) -> Path:
             raise
 
     def cached(names: tuple[str, ...]) -> bool:
-        return any(isinstance(try_to_load_from_cache(model.path, name, revision=model.revision), str) for name in names)
+        return any(isinstance(try_to_load_from_cache(model.path, name, revision=revision), str) for name in names)
 
     try:
         config = fetch("config.json")
         if config is None:
             raise FileNotFoundError("it has no config.json")
+        if config.parent.parent.name == "snapshots":  # all files come from one commit, even if the branch has moved
+            revision = config.parent.name
         # Weights come last, so their presence shows that a download was finished.
         if not (cached(VOCABULARY_FILES) and cached(_WEIGHTS)):
             for name in _TOKENIZER_FILES:
@@ -97,7 +103,7 @@ def _download(model: ModelConfig, weights: bool) -> Path:
             and "auto_map" in config.read_text(encoding="utf-8")
             and not any(config.parent.glob("*.py"))
         ):
-            for name in HfApi().list_repo_files(model.path, revision=model.revision):
+            for name in HfApi().list_repo_files(model.path, revision=revision):
                 if name.endswith(".py"):
                     fetch(name)
         if weights:

@@ -14,8 +14,8 @@ import transformers
 
 from clue_ft.backbones import unpadded
 from clue_ft.backbones.base import Backbone
-from clue_ft.backbones.kernels import Packing
-from clue_ft.backbones.loading import load_config, load_model
+from clue_ft.backbones.kernels import Packing, attention_mask
+from clue_ft.backbones.loading import first_position, load_config, load_model
 from clue_ft.backbones.tokenizer import TokenSequence, load_tokenizer
 from clue_ft.config.schema import ModelConfig
 from clue_ft.utils.errors import UserError, first_line
@@ -40,6 +40,10 @@ class Encoder(Backbone):
         self.loaded_tensors = [*self.model.parameters(), *self.model.buffers()]
         self.unpadded = self._unpad and self.config.model_type in unpadded.FAMILIES and self._unpadded_path_agrees()
         return self.model
+
+    @property
+    def can_branch(self) -> bool:
+        return self.config.model_type in unpadded.FAMILIES
 
     def uncut(self) -> Backbone:
         if self._settings.num_layers is None:
@@ -93,14 +97,18 @@ class Encoder(Backbone):
         inputs: dict[str, Any] = {"input_ids": padded([row.ids for row in rows], self.tokenizer.pad_id)}
         if "token_type_ids" in self.tokenizer.hf_tokenizer.model_input_names:
             inputs["token_type_ids"] = padded([row.segments for row in rows], 0)
+        branches = None
+        if parts := [row.branches for row in rows if row.branches is not None]:
+            branches, first = padded(parts, 0), first_position(self.config)
+            inputs["position_ids"] = padded([first + _branching_positions(part) for part in parts], 0)
         if self.always_masks or not unpad:
-            inputs["attention_mask"] = torch.from_numpy(mask).long()
+            inputs["attention_mask"] = attention_mask(torch.from_numpy(mask), branches)
         if not unpad:
             return inputs
         lengths = [len(row.ids) for row in rows]
         starts = np.cumsum([0, *lengths[:-1]])
         wanted = None if positions is None else torch.from_numpy((starts[:, None] + positions).ravel())
-        packing = Packing(lengths, torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)), wanted)
+        packing = Packing(lengths, torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)), wanted, branches)
         return inputs | {"packing": packing}
 
     @torch.no_grad()
@@ -120,3 +128,9 @@ class Encoder(Backbone):
             problem = "its output differs from the stock model's"
         log.warning("Training with padding, since the padding-free path does not fit this model: %s.", problem)
         return False
+
+
+def _branching_positions(branches: np.ndarray) -> np.ndarray:
+    """Each branch is numbered as if it alone followed the prefix: 0 0 1 1 2 2 -> 0 1 2 3 2 3."""
+    in_branch = np.arange(len(branches)) - np.searchsorted(branches, branches)
+    return in_branch + (branches > 0) * np.count_nonzero(branches == 0)

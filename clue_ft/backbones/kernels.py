@@ -17,6 +17,19 @@ class Packing(NamedTuple):
     mask: Tensor  # [B, L]
     indices: Tensor  # [T], into the flattened batch
     positions: Tensor | None  # [B * R], into the T: the tokens whose output the head uses; None for all
+    branches: Tensor | None = None  # [B, L], as in a TokenSequence
+
+
+def visible_keys(branches: Tensor) -> Tensor:
+    """[..., L] -> [..., L, L]. A token sees the prefix and its own branch, so no branch can affect another."""
+    return (branches[..., None, :] == 0) | (branches[..., None, :] == branches[..., None])
+
+
+def attention_mask(mask: Tensor, branches: Tensor | None) -> Tensor:
+    """As the stock models take it: [B, L] of 0 and 1, or [B, 1, L, L] to add to the attention scores."""
+    if branches is None:
+        return mask.long()
+    return torch.where(mask[:, None] & visible_keys(branches), 0.0, -torch.inf)[:, None]
 
 
 def scatter(rows: Tensor, indices: Tensor, shape: torch.Size) -> Tensor:
@@ -48,6 +61,8 @@ def attend_together(query: Tensor, key: Tensor, value: Tensor, packing: Packing,
         return (part if part.ndim == 4 else scatter(part, packing.indices, packing.mask.shape)).transpose(1, 2)
 
     mask = packing.mask[:, None, None]
+    if packing.branches is not None:
+        mask = mask & visible_keys(packing.branches)[:, None]
     mixed = F.scaled_dot_product_attention(padded(query), padded(key), padded(value), mask, dropout)
     rows = mixed.transpose(1, 2).flatten(0, 1)
     return rows if query.ndim == 4 else rows.index_select(0, packing.indices)
@@ -61,19 +76,29 @@ def attend_one_by_one(query: Tensor, key: Tensor, value: Tensor, packing: Packin
         return [rows.transpose(0, 1) for rows in (part.unbind() if part.ndim == 4 else part.split(packing.lengths))]
 
     keys, values = sequences(key), sequences(value)
+    visible = [
+        None if packing.branches is None else visible_keys(packing.branches[row, :length])
+        for row, length in enumerate(packing.lengths)
+    ]
     if not dropout:
-        triples = zip(sequences(query), keys, values, strict=True)
-        mixed = [F.scaled_dot_product_attention(q[None], k[None], v[None])[0] for q, k, v in triples]
+        parts = zip(sequences(query), keys, values, visible, strict=True)
+        mixed = [F.scaled_dot_product_attention(q[None], k[None], v[None], seen)[0] for q, k, v, seen in parts]
         return torch.cat([rows.transpose(0, 1) for rows in mixed])
     # With dropout, torch's CPU attention falls back to a kernel that is slower than these lines.
     queries = sequences(query * query.shape[-1] ** -0.5)
     sizes = [q.shape[:2].numel() * length for q, length in zip(queries, packing.lengths, strict=True)]
     kept, scale = draw_mask(torch.Size([sum(sizes)]), dropout)
     mixed = [
-        torch.bmm(torch.bmm(q, k.mT).softmax(-1) * mask.view(*q.shape[:2], -1), v)
-        for q, k, v, mask in zip(queries, keys, values, kept.split(sizes), strict=True)
+        torch.bmm(_attention_scores(q, k, seen).softmax(-1) * mask.view(*q.shape[:2], -1), v)
+        for q, k, v, seen, mask in zip(queries, keys, values, visible, kept.split(sizes), strict=True)
     ]
     return torch.cat([rows.transpose(0, 1) for rows in mixed]).mul_(scale)
+
+
+def _attention_scores(query: Tensor, key: Tensor, visible: Tensor | None) -> Tensor:
+    if visible is None:
+        return torch.bmm(query, key.mT)
+    return torch.baddbmm(torch.where(visible, 0.0, -torch.inf).to(query.dtype), query, key.mT)
 
 
 def _is_eager_cpu(tensor: Tensor) -> bool:

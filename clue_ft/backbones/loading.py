@@ -1,5 +1,6 @@
 """Loading a checkpoint into a stock `transformers` class, and refusing one that would leave the encoder random."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 import transformers
 
 from clue_ft.config.schema import ModelConfig
-from clue_ft.utils.errors import UserError, first_line, some
+from clue_ft.utils.errors import UserError, first_line, some, unknown
 
 # Loading reports every new head as a problem, and draws bars. The checks below take the place of both.
 transformers.logging.set_verbosity_error()
@@ -16,8 +17,14 @@ transformers.logging.disable_progress_bar()
 
 
 def load_config(folder: Path, settings: ModelConfig) -> Any:
+    if settings.type and settings.type not in transformers.CONFIG_MAPPING:
+        raise unknown("model.type", settings.type, transformers.CONFIG_MAPPING.keys())
     try:
-        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=settings.trust_remote_code)
+        if settings.type:
+            values = json.loads((folder / "config.json").read_bytes()) | {"model_type": settings.type}
+            config = transformers.AutoConfig.for_model(**values)
+        else:
+            config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=settings.trust_remote_code)
     except Exception as error:  # anything from a JSON error to a failed validation of one field
         if "trust_remote_code" in str(error):
             raise UserError(
@@ -39,12 +46,14 @@ def load_config(folder: Path, settings: ModelConfig) -> Any:
     return config
 
 
+def first_position(config: Any) -> int:
+    """RoBERTa's families number positions from just after the padding token."""
+    return config.pad_token_id + 1 if config.model_type in ("roberta", "xlm-roberta") else 0
+
+
 def position_limit(config: Any) -> int | None:
     positions = getattr(config, "max_position_embeddings", -1)
-    if positions < 0:
-        return None
-    # RoBERTa's families number positions from just after the padding token.
-    return positions - config.pad_token_id - 1 if config.model_type in ("roberta", "xlm-roberta") else positions
+    return None if positions < 0 else positions - first_position(config)
 
 
 def load_model(
@@ -74,7 +83,7 @@ def load_model(
     if random:
         cure = "Check that config.json belongs to these weights."
         if config.model_type != "bert" and any(name.startswith("bert.") for name in loaded["unexpected_keys"]):
-            cure = 'The weights are a BERT\'s: set "model_type": "bert" in config.json.'
+            cure = "The weights are a BERT's: set model.type=bert."
         raise UserError(f"{folder} would leave {len(random)} encoder weights random ({some(random, 2)}). {cure}")
     if pretrained_head and fresh:
         raise UserError(

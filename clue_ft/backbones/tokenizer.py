@@ -25,6 +25,8 @@ class TokenSequence(NamedTuple):
 
     ids: np.ndarray
     segments: np.ndarray
+    # For a shared prefix with several continuations: 0 for each token of the prefix, then 1 for the first's, and so on.
+    branches: np.ndarray | None = None
 
 
 class Tokens(NamedTuple):

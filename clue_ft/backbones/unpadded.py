@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
-from clue_ft.backbones.kernels import Packing, add_dropped, attend, scatter
+from clue_ft.backbones.kernels import Packing, add_dropped, attend, attention_mask, scatter
 
 
 class Layer(NamedTuple):
@@ -97,15 +97,15 @@ def choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """
     if (packing := kwargs.get("packing")) is None:
         return None
-    mask = kwargs.get("attention_mask")
+    mask, own_mask = kwargs.get("attention_mask"), partial(attention_mask, packing.mask, packing.branches)
     if (
         kwargs.get("output_hidden_states")
         or kwargs.get("output_attentions")
-        or (mask is not None and not torch.equal(mask, packing.mask.to(mask.dtype)))
+        or (mask is not None and not torch.equal(mask, own_mask().to(mask.dtype)))
         or any(map(_has_users_hook, base_model.encoder.modules()))
     ):
         rest = {name: value for name, value in kwargs.items() if name != "packing"}
-        return args, rest | {"attention_mask": packing.mask.long() if mask is None else mask}
+        return args, rest | {"attention_mask": own_mask() if mask is None else mask}
     if _has_users_hook(base_model):  # it may read any position of the last layer
         packing = packing._replace(positions=None)
     return args, kwargs | {"attention_mask": None, "packing": packing}

@@ -148,6 +148,8 @@ class ModelConfig:
     """Keep only the first N layers."""
     dropout: float | None = None
     """Set every dropout rate of the model."""
+    type: str | None = None
+    """The architecture, such as `bert`, for a checkpoint whose config.json names the wrong one."""
     trust_remote_code: bool = False
     """Let the checkpoint, or a teacher's run, import its own Python code."""
 
@@ -256,7 +258,8 @@ class TrainConfig:
     """Gradient accumulation: split a batch into micro-batches of at most this many tokens. The effective batch size is
     unchanged. By default 2048 on a CPU and 16384 on a GPU."""
     processes: int | None = None
-    """Processes for data-parallel training. By default one for each GPU, or one."""
+    """Processes for data-parallel training. Each takes a free GPU. By default one, or under Slurm one for each GPU of
+    the job."""
     log_every: int = 10
     """Log the loss every N updates."""
     save_every: int = 500

@@ -40,7 +40,7 @@ def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
 
 def infer_task(task: TaskConfig, file: Path, head: str, encoding: str | None = None) -> tuple[TaskConfig, str]:
     """The task that `file` holds, and the head for it. A head other than `auto` says which kind it is."""
-    asked = None if head == AUTO else head if head in _KINDS else "classification"
+    asked = None if head == AUTO else head if head in _KINDS else "choice" if head == "onepass" else "classification"
     layout = line_layout(file, encoding)
     if layout == "conllu" and "label" in task.fields and not conllu_column(task):
         raise UserError(f"For {file}, data.columns.label is one of upos, xpos and {WORD}.")

@@ -17,6 +17,7 @@ import cloudpickle
 
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import to_yaml
+from clue_ft.pipeline.gpus import claim, free_gpus
 from clue_ft.pipeline.plugins import NO_OBJECTS
 from clue_ft.utils.environment import world_size
 from clue_ft.utils.errors import Interrupted, Pruned, UserError, first_line
@@ -42,9 +43,12 @@ def launch(config: Config, pruner: "Pruner | None" = None, apart: bool = False, 
     else:
         import torch
 
-        gpus = torch.cuda.device_count()
+        gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # it also counts cards of no use
         if asked and 0 < gpus < asked:
             raise UserError(f"train.processes={asked}, but this machine has {gpus} GPUs.")
+        if gpus > 1 and "SLURM_JOB_ID" not in os.environ:  # under Slurm, all that a job sees was asked for
+            with claim(free_gpus(needed=asked or 1), asked or 1) as claimed:
+                return supervise(config, asked or 1, pruner, claimed, objects)
         if apart or (asked or gpus) > 1:
             return supervise(config, asked or gpus or 1, pruner, objects=objects)
     from clue_ft.pipeline.run import run
@@ -59,14 +63,15 @@ def supervise(
     with tempfile.TemporaryDirectory(prefix="clue_ft-") as name:
         mailbox = Path(name)
         (mailbox / "config.yaml").write_text(to_yaml(config), encoding="utf-8")
+        (mailbox / "signals").touch()
         _send_objects(mailbox, objects)
         if pruner:
             (mailbox / "pruning").mkdir()
         workers = [_start_worker(mailbox, rank, count, gpus) for rank in range(count)]
 
         def forward(number: int, _: Any) -> None:
-            for worker in workers:
-                worker.send_signal(number)
+            with (mailbox / "signals").open("ab") as file:  # Windows cannot send SIGINT to a process
+                file.write(bytes([number]))
 
         numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         previous = {number: signal.signal(number, forward) for number in numbers}
@@ -81,7 +86,7 @@ def supervise(
         finally:
             for worker in workers:
                 worker.kill()
-                worker.communicate()
+                worker.wait()
             for number, handler in previous.items():
                 signal.signal(number, handler)
         reports = [json.loads(file.read_text(encoding="utf-8")) for file in sorted(mailbox.glob("*.json"))]
@@ -119,10 +124,10 @@ def _start_worker(mailbox: Path, rank: int, count: int, gpus: Sequence[str]) -> 
         variables["CLUE_FT_RENDEZVOUS"] = f"file://{mailbox / 'rendezvous'}"  # a file needs no free port
     if gpus:
         variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-    # Its own session keeps a terminal's Ctrl-C from reaching it twice. Its stdin closes when this process dies.
-    command = [sys.executable, "-m", "clue_ft.pipeline.worker", str(mailbox)]
+    # Its own session keeps a terminal's Ctrl-C from reaching it twice.
+    command = [sys.executable, "-m", "clue_ft.pipeline.worker", str(mailbox), str(os.getpid())]
     return subprocess.Popen(
-        command, env=defaults | os.environ | variables, stdin=subprocess.PIPE, start_new_session=True
+        command, env=defaults | os.environ | variables, stdin=subprocess.DEVNULL, start_new_session=True
     )
 
 

@@ -21,6 +21,7 @@ from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_test_predictions
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.precision import precision_or_fp32
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import UserError
@@ -36,19 +37,19 @@ class RunPredictor:
     def __init__(self, folder: RunFolder, trust: Trust, objects: Plugins = NO_OBJECTS) -> None:
         self.folder, (self.config, self._plugins) = folder, open_for_inference(folder, trust, objects)
         self.answer_type = answer_type_of(self.config.task)
+        self._precision = precision_or_fp32(folder.result()["precision"])
         self._loaded: Predictor | None = None
 
     def __call__(self, examples: Sequence[Example]) -> Scores:
-        settings = self.config.train
         # Made anew each time, since a run in between may have left Accelerate in another precision.
-        distributed = Distributed("auto" if settings.precision == "fp16" else settings.precision)
+        distributed = Distributed(self._precision)
         if self._loaded is None:
             with keeping_random_state():
                 self._loaded = load_predictor(
                     self.config, self.folder.model, examples[0], distributed, self._plugins, trained=True
                 )
         with keeping_freed_memory(distributed.device):
-            return Predictor(self._loaded.model, distributed, settings.max_tokens)(examples, "predict")
+            return Predictor(self._loaded.model, distributed, self.config.train.max_tokens)(examples, "predict")
 
 
 def predict_file(

@@ -4,6 +4,7 @@ import platform
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -123,6 +124,8 @@ def _warnings(
         yield "The model marks nothing in all of dev, so it has not learnt."
     if 0 < progress.step < _FEW_UPDATES:
         yield f"Training ended after update {progress.step}. Scores after so few updates vary widely with the seed."
+    for (_, before), (step, after) in pairwise(progress.precisions):
+        yield f"It trained in {before} until update {step}, and resumed in {after} on a device without that."
     if progress.skipped_updates:
         yield f"{progress.skipped_updates} updates were skipped, since their gradient was not finite."
     if unknown > _MANY_UNKNOWN_TOKENS:

@@ -18,6 +18,7 @@ from clue_ft.data.splits import Split
 from clue_ft.methods.registry import assemble_methods
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.components import build_components, build_metrics, build_users_methods
+from clue_ft.pipeline.gpus import check_device
 from clue_ft.pipeline.inputs import Inputs, load_inputs
 from clue_ft.pipeline.plugins import NO_OBJECTS
 from clue_ft.pipeline.result import build_result
@@ -26,9 +27,11 @@ from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import presentation_settings, run_name
 from clue_ft.results.predictions import save_predictions, save_test_predictions
 from clue_ft.training.batching import BatchSampler
+from clue_ft.training.checkpoints import Checkpoints
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.hooks import compose_transforms
 from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.precision import precision_for_training
 from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
 from clue_ft.training.seeds import keeping_random_state, seed_everything
 from clue_ft.training.tracking import Tracker
@@ -45,7 +48,7 @@ log = logging.getLogger(__name__)
 def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJECTS) -> Path:
     """Skips a finished run and resumes an unfinished one. Returns the run's folder."""
     inputs = load_inputs(config, objects)
-    distributed = Distributed(config.train.precision)
+    distributed = Distributed("fp32")  # until it is known whether the run is new
     with distributed.reporting_lost_processes(), keeping_random_state(), ExitStack() as held:
         if len(set(distributed.gather(run_name(config, inputs.fingerprints)))) > 1:
             raise UserError("The processes differ in their settings, data, model or code. Give every node the same.")
@@ -53,6 +56,12 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
         if distributed.on_main(lambda: folder.finished):
             log.info("%s is finished already.", folder.path)
             return folder.path
+        device = check_device(distributed.device)
+        earlier = Checkpoints(folder.checkpoints).precision
+        distributed.set_precision(
+            distributed.on_main(lambda: precision_for_training(config.train.precision, *earlier()))
+        )
+        log.info("Using %s in %s.", device, distributed.precision)
         parts = prepare(config, inputs)
         predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
         if inputs.plugins.keys() & {"head", "head.module"}:  # a fault in its prediction should not wait for an epoch

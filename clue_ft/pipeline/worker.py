@@ -7,9 +7,12 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import from_yaml
@@ -19,8 +22,8 @@ from clue_ft.utils.errors import Interrupted, LostProcess, Pruned, UserError
 from clue_ft.utils.files import write_json
 
 
-def main(mailbox: Path) -> int:
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+def main(mailbox: Path, parent: int) -> int:
+    threading.Thread(target=_follow, args=(parent, mailbox / "signals"), daemon=True).start()
     set_up_console(quiet=not is_main_process())
     report: dict[str, Any]
     try:
@@ -55,10 +58,17 @@ def _ask(folder: Path, fraction: float, score: float) -> bool:
     return verdict
 
 
-def _die_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
+def _follow(parent: int, signals: Path) -> None:
+    """Raise the signals that the parent has had, and end with it. Blocking on a pipe would hang imports on Windows."""
+    with suppress(psutil.NoSuchProcess, FileNotFoundError):
+        process, raised = psutil.Process(parent), 0
+        while process.status() != psutil.STATUS_ZOMBIE:
+            for number in signals.read_bytes()[raised:]:
+                raised += 1
+                signal.raise_signal(number)
+            time.sleep(0.05)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2])))

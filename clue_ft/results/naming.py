@@ -14,7 +14,7 @@ DEFAULTS = flatten(asdict(Config()))
 # These say where things are, how fast they go and what is reported. What they point to is hashed by its content.
 _NOT_IN_NAME = re.compile(
     r"output_dir|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
-    r"|model\.(name|path|revision|trust_remote_code)|data\.(dir|\w+_file|limit_\w+|encoding|columns\..*)"
+    r"|model\.(name|path|revision|type|trust_remote_code)|data\.(dir|\w+_file|limit_\w+|encoding|columns\..*)"
     r"|train\.(max_tokens|processes|log_every|save_every|activation_checkpointing|teacher|transfer|tapt|tapt_lr)"
 )
 # These change no weight, but a run keeps them for its prediction files and for reading new inputs.

@@ -18,11 +18,11 @@ from omegaconf import DictConfig, OmegaConf
 from clue_ft.config.overrides import as_overrides, parse
 from clue_ft.config.schema import Config
 from clue_ft.pipeline.configure import to_config
+from clue_ft.pipeline.gpus import claim, free_gpus
 from clue_ft.pipeline.launch import launch, supervise
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.reports.summary import summarize
 from clue_ft.results.folder import RunFolder
-from clue_ft.sweeps.gpus import claim, free_gpus
 from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import adopt_launcher, is_main_process, world_size

@@ -2,6 +2,8 @@
 
 import logging
 import math
+import re
+import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -62,6 +64,12 @@ def encode(head: Head, examples: Sequence[Example]) -> list[Feature]:
     return features
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """Only torch's own CUDA allocator has a class for it. cuBLAS, cuDNN and the other devices say it in words."""
+    words = r"out of memory|can't allocate memory|not enough memory|STATUS_ALLOC_FAILED"
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(re.search(words, str(error)))
+
+
 class TokenBudget:
     """Gradient accumulation: splits a batch into micro-batches of at most `max_tokens`. The batch size is unchanged."""
 
@@ -85,7 +93,7 @@ class TokenBudget:
 
     def shrink(self, error: Exception, failed: Sequence[Feature], processes: int) -> None:
         """Handle an error in a micro-batch: halve the budget if memory ran out and that can help, and else raise."""
-        if not (isinstance(error, torch.OutOfMemoryError | MemoryError) or "can't allocate memory" in str(error)):
+        if not is_out_of_memory(error):
             raise error
         if len(failed) == 1:
             raise UserError(
@@ -100,6 +108,8 @@ class TokenBudget:
             ) from None
         log.warning("Out of memory. Going on with train.max_tokens=%d; the batch size stays as it is.", half)
         self.max_tokens = half
+        traceback.clear_frames(error.__traceback__)  # which hold the failed pass's activations
+        torch.cuda.empty_cache()
 
     def _cost(self, feature: Feature, width: int) -> int:
         return width * len(feature.rows) if self._counts_padding else feature.tokens

@@ -7,6 +7,7 @@ import json
 import logging
 import zlib
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +38,8 @@ class TrainerProgress:
     skipped_updates: int = 0
     tokens: int = 0
     seconds: float = 0.0
+    precisions: list[tuple[int, str]] = field(default_factory=list)  # each with the step from which it was used
+    emulated: bool = False  # whether the device lacks instructions for the last of them
     scaler: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)  # of the latest evaluation
     log: list[str] = field(default_factory=list)  # the lines of metrics.jsonl
@@ -86,6 +89,17 @@ class Checkpoints:
             self._kept = {progress.step: progress.best_step}
             return Checkpoint(progress, tensors, components)
         return None
+
+    def precision(self) -> tuple[str | None, bool]:
+        """The precision of the newest state, if it records one, and whether it was emulated. Reads no tensor."""
+        for file in sorted(self._folder.glob("step-*.safetensors"), reverse=True):
+            with (
+                suppress(safetensors.SafetensorError, OSError, LookupError, ValueError),
+                safetensors.safe_open(file, "pt") as handle,
+            ):
+                values = json.loads((handle.metadata() or {})["state"])
+                return values["precisions"][-1][1], values["emulated"]
+        return None, False
 
     def _prune(self, best_step: int | None) -> None:
         needed = {self._file("step", step) for step in self._kept}

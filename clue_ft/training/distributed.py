@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
+from torch.nn.parallel import DistributedDataParallel
 
+from clue_ft.training.precision import resolve_precision
 from clue_ft.utils.errors import LostProcess, UserError, first_line
 
 T = TypeVar("T")
@@ -23,32 +25,44 @@ class Distributed:
 
     def __init__(self, precision: str) -> None:
         gpu, several = torch.cuda.is_available(), int(os.environ.get("WORLD_SIZE", 1)) > 1
-        self.precision = _resolve_precision(precision, gpu)
         if gpu:
             gc.collect()  # an earlier job of a sweep may still hold the GPU's memory through a cycle
             torch.set_float32_matmul_precision("high")  # TF32, where the card has it
+            # cuDNN's attention plans anew for each batch size and length, and ours change at every step.
+            torch.backends.cuda.enable_cudnn_sdp(False)
         if several and not dist.is_initialized():
             if gpu:
                 torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
             dist.init_process_group(
-                "nccl" if gpu else "gloo",
+                "nccl" if gpu and dist.is_nccl_available() else "gloo",  # Windows has no NCCL
                 init_method=os.environ.get("CLUE_FT_RENDEZVOUS", "env://"),  # `launch` sets it
                 rank=int(os.environ["RANK"]),
                 world_size=int(os.environ["WORLD_SIZE"]),
             )
             Distributed._host_group = dist.new_group(backend="gloo")
-        # Accelerate keeps the first job's precision for the life of the process, and has no public way to forget it.
-        AcceleratorState._reset_state(reset_partial_state=False)
-        GradientState._reset_state()
-        self.accelerator = Accelerator(
-            cpu=not gpu,  # without it, CPU processes under torchrun would each train alone
-            mixed_precision="no" if self.precision == "fp32" else self.precision,
-            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False, gradient_as_bucket_view=True)],
-        )
+        self.set_precision(precision)
         self.device: torch.device = self.accelerator.device
         self.rank: int = self.accelerator.process_index
         self.world_size: int = self.accelerator.num_processes
         self.is_main = self.rank == 0
+
+    def set_precision(self, precision: str) -> None:
+        self.precision = resolve_precision(precision)
+        # Accelerate keeps the first job's precision for the life of the process, and has no public way to forget it.
+        AcceleratorState._reset_state(reset_partial_state=False)
+        GradientState._reset_state()
+        self.accelerator = Accelerator(
+            cpu=not torch.cuda.is_available(),  # without it, CPU processes under torchrun would each train alone
+            mixed_precision="no" if self.precision == "fp32" else self.precision,
+        )
+
+    def prepare_model(self, module: torch.nn.Module, use_ddp: bool) -> torch.nn.Module:
+        """Accelerate would also wrap a lone process, and takes LOCAL_RANK for the index of a card that Slurm hid."""
+        model = self.accelerator.prepare_model(module, evaluation_mode=True)  # which adds autocast and no wrapper
+        if self.world_size == 1 or not use_ddp:
+            return model
+        cards = [self.device.index] if self.device.type == "cuda" else None
+        return DistributedDataParallel(model, cards, broadcast_buffers=False, gradient_as_bucket_view=True)
 
     def gather(self, value: T) -> list[T]:
         if self.world_size == 1:
@@ -107,12 +121,3 @@ class Distributed:
                 f"Process {self.rank} stops, since another process of this run has died or cannot be reached. "
                 f"Run the same command again to resume. ({first_line(error)[:200]})"
             ) from error
-
-
-def _resolve_precision(asked: str, gpu: bool) -> str:
-    native_bf16 = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    if asked == "auto":
-        return "bf16" if native_bf16 else "fp16" if gpu else "fp32"
-    if asked == "fp16" and not gpu:
-        raise UserError("train.precision=fp16 needs a GPU; on a CPU it would silently run in fp32. Use fp32 or bf16.")
-    return asked

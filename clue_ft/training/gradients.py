@@ -28,7 +28,7 @@ class GradientComputer:
             self._distributed.broadcast([*self._module.parameters(), *self._module.buffers()])
         elif several and sampler.per_epoch:
             self._freeze_unused_weights(sampler[0][:1])
-        self._model = self._distributed.accelerator.prepare_model(self._module, evaluation_mode=not use_ddp)
+        self._model = self._distributed.prepare_model(self._module, use_ddp)
         self._compute_loss = hooks.wrap_loss(self._head_loss)
         self.backward = hooks.wrap_backward(self._backward)
 

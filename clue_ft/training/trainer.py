@@ -14,17 +14,18 @@ from torch import Tensor
 from clue_ft.config.schema import Config
 from clue_ft.methods.base import Method, State
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import BatchSampler, Prefetcher
+from clue_ft.training.batching import BatchSampler, Prefetcher, is_out_of_memory
 from clue_ft.training.checkpoints import Checkpoint, Checkpoints, TrainerProgress, gather_distinct
 from clue_ft.training.gradients import GradientComputer
 from clue_ft.training.hooks import Hooks
 from clue_ft.training.optimizer import Optimizer, OptimizerFactory, default_groups
+from clue_ft.training.precision import has_precision
 from clue_ft.training.predictor import Diverged, Evaluation, Evaluator, Predictor
 from clue_ft.training.schedule import make_schedule
 from clue_ft.training.seeds import seed_everything, seed_from
 from clue_ft.training.state_dicts import Tensors
 from clue_ft.training.tracking import Tracker
-from clue_ft.utils.errors import Interrupted, Pruned
+from clue_ft.utils.errors import Interrupted, Pruned, UserError
 from clue_ft.utils.files import cannot_write, write_text
 from clue_ft.utils.progress import progress_bar
 
@@ -150,7 +151,15 @@ class Trainer:
         self.optimizer.unscale()
         self._seed_all_processes_alike(_BEFORE_STEP)
         self.hooks.call("after_backward")
-        self._unchecked.append(self.optimizer.step(step, share))
+        try:
+            self._unchecked.append(self.optimizer.step(step, share))
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            raise UserError(
+                "Out of memory in the optimizer, whose state a smaller batch would not shrink. "
+                "Train fewer weights, with train.lora or train.freeze, or use a smaller model."
+            ) from None
         self.progress.tokens += sum(feature.tokens for feature in batch.features)
         self.progress.step = self.state.step = step + 1
         self.hooks.call("after_step")
@@ -257,6 +266,10 @@ class Trainer:
             by_rank = components["methods"]
             self.hooks.load_state_dicts(by_rank[self.distributed.rank % len(by_rank)])
             log.info("Resuming after update %d of %d.", self.progress.step, self.total)
+        precision, used = self.distributed.precision, self.progress.precisions
+        if not used or used[-1][1] != precision:
+            used.append((self.progress.step, precision))
+        self.progress.emulated = not has_precision(precision)
         self.hooks.state_dicts()  # a state that cannot be saved should not wait for the first checkpoint
         # Lines logged after the checkpoint are about to be logged again.
         self.distributed.on_main(lambda: write_text(self.folder.metrics_file, "".join(self.progress.log)))

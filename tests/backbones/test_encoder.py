@@ -15,7 +15,7 @@ from clue_ft.config.schema import ModelConfig
 from clue_ft.pipeline.configure import configure
 from clue_ft.utils.errors import UserError
 from tests.checkpoints import FAMILIES, UNPADDED, edit_config
-from tests.helpers import assemble
+from tests.helpers import assemble, weights
 
 TASKS = ["ocnli", "cmrc", "c3"]
 
@@ -126,7 +126,7 @@ def test_special_tokens_in_a_text_stay_text(tiny, checkpoint, family):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda folder: edit_config(folder, model_type="roberta"), 'set "model_type": "bert"'),
+        (lambda folder: edit_config(folder, model_type="roberta"), "set model.type=bert"),
         (lambda folder: edit_config(folder, num_hidden_layers=3), "encoder weights random"),
         (lambda folder: edit_config(folder, intermediate_size=64), "encoder weights random"),
         (lambda folder: (folder / "vocab.txt").unlink(), "has no vocabulary"),
@@ -200,3 +200,10 @@ def test_a_mirrors_bare_404_means_that_a_file_is_absent(checkpoint, monkeypatch,
     monkeypatch.setattr("clue_ft.backbones.checkpoint.hf_hub_download", download)
     with contextlib.nullcontext() if status == 404 else pytest.raises(UserError, match="no answer"):
         assert locate(ModelConfig(path="someone/model")) == checkpoint("bert")
+
+
+def test_model_type_overrides_a_wrong_config(train, checkpoint, tmp_path):
+    edit_config(shutil.copytree(checkpoint("bert"), tmp_path / "mislabelled"), model_type="roberta")
+    run = train("tnews", "model=roberta-large", "model.path=mislabelled")
+    assert weights(run) == weights(train("tnews"))
+    assert transformers.AutoConfig.from_pretrained(run.model).model_type == "bert"

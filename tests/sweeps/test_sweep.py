@@ -1,9 +1,6 @@
-import os
-import runpy
 import threading
 from collections import Counter
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -12,9 +9,8 @@ from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 
 from clue_ft.config.overrides import hydra_session
+from clue_ft.pipeline.gpus import claim, free_gpus
 from clue_ft.results.folder import find_runs
-from clue_ft.sweeps import gpus
-from clue_ft.sweeps.gpus import claim, free_gpus
 from clue_ft.sweeps.sweep import sweep
 from clue_ft.training.trainer import Trainer
 from clue_ft.utils.errors import UserError
@@ -25,31 +21,6 @@ from tests.training.test_recovery import on_call, terminate_at
 
 def runs():
     return find_runs([Path("outputs")])
-
-
-NVML = """
-from types import SimpleNamespace
-
-class NVMLError(Exception): ...
-
-nvmlInit = nvmlShutdown = lambda: None
-nvmlDeviceGetCount, nvmlDeviceGetHandleByIndex = lambda: 3, int
-nvmlDeviceGetUUID = ["GPU-aaa", "GPU-bbb", "GPU-ccc"].__getitem__
-
-def nvmlDeviceGetMemoryInfo(card):
-    if card == 2:
-        raise NVMLError("Not Supported")
-    return SimpleNamespace(used=[3, 41000][card], total=80000)
-"""
-
-
-@pytest.fixture
-def cards(tmp_path, monkeypatch):
-    """A stand-in for NVIDIA's library, here and in new processes: three cards, of which the second is in use."""
-    file = write(tmp_path / "nvidia/pynvml.py", NVML)
-    monkeypatch.setattr(gpus, "pynvml", SimpleNamespace(**runpy.run_path(str(file))))
-    monkeypatch.setenv("PYTHONPATH", str(file.parent), prepend=os.pathsep)
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
 
 
 def planned(monkeypatch, *words):

@@ -161,3 +161,15 @@ def test_out_of_memory_with_several_processes_names_the_setting():
     features = [Feature([TokenSequence(torch.zeros(50), torch.zeros(50))], 0)] * 4
     with pytest.raises(UserError, match=r"train\.max_tokens=100: it resumes, and train\.batch_size"):
         TokenBudget(None, torch.device("cpu"), False).shrink(torch.OutOfMemoryError(), features, processes=2)
+
+
+@pytest.mark.slow
+def test_torchrun_with_one_process_and_a_weight_that_gets_no_gradient(start, tiny, checkpoint):
+    torchrun = [
+        "torch.distributed.run",
+        "--nproc-per-node=1",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    ]
+    finish(start(*torchrun, "-m", "clue_ft", "task=tnews", *tiny, f"model.path={checkpoint('xlnet')}"))
+    assert RunFolder.open(Path("outputs")).result()["steps"] == 3

@@ -215,3 +215,23 @@ def test_one_bad_update_is_skipped_and_reported(train, monkeypatch):
 def test_weights_that_blow_up_give_no_predictions(refusal, tiny):
     assert "Lower train.lr" in refusal("task=ocnli", *tiny, "train.lr=1e30", "train.max_steps=1")
     assert not prediction_files(only_run())
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+        "cuDNN error: CUDNN_STATUS_ALLOC_FAILED",
+        "CUDA error: out of memory",
+        "MPS backend out of memory",
+        "DefaultCPUAllocator: not enough memory",
+    ],
+)
+def test_each_librarys_words_for_out_of_memory(cli, refusal, tiny, monkeypatch, words):
+    def fail():
+        raise RuntimeError(words)
+
+    on_call(monkeypatch, Head, "loss", 1, fail)
+    assert "Going on with train.max_tokens" in cli("task=tnews", *tiny).err
+    on_call(monkeypatch, torch.optim.AdamW, "step", 1, fail)
+    assert "Out of memory in the optimizer" in refusal("task=tnews", *tiny, "seed=1")
