@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
 from hydra import compose, initialize
 
 import clue_ft
@@ -95,6 +96,14 @@ def test_runs_and_dev_as_frames_and_a_zip(finetune):
     with pytest.raises(clue_ft.UserError, match="Add unofficial=True"):
         clue_ft.submit()
     assert list(members(clue_ft.submit(*made, select="ensemble", unofficial=True))) == ["cluewsc11_predict.json"]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_predict_works_where_gradients_are_off(finetune, mode):
+    run = finetune("tnews")
+    with mode():
+        found = clue_ft.load(run).predict(["我"])
+    assert found == run.predict(["我"])
 
 
 def test_a_loaded_run_outlives_its_folder(finetune):

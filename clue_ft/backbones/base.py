@@ -1,7 +1,8 @@
 """What a head needs from a pretrained model, whatever its architecture."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +59,10 @@ class Backbone(ABC):
     @abstractmethod
     def uncut(self) -> "Backbone":
         """This backbone with all of its layers, which `model.num_layers` may have cut."""
+
+    @abstractmethod
+    def verify(self, autocast: Callable[[], AbstractContextManager[Any]]) -> None:
+        """Compare any fast path with the stock model, on its device and under `autocast`. Drop it if they differ."""
 
     @abstractmethod
     def optimize(self, compiled: bool, checkpointed: bool) -> None:

@@ -3,7 +3,8 @@
 import copy
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from torch.utils._pytree import tree_map_only
 
 from clue_ft.backbones import unpadded
 from clue_ft.backbones.base import Backbone
@@ -111,23 +113,43 @@ class Encoder(Backbone):
         packing = Packing(lengths, torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)), wanted, branches)
         return inputs | {"packing": packing}
 
-    @torch.no_grad()
-    def _unpadded_path_agrees(self) -> bool:
-        """The path leans on the insides of `transformers`, so it has to prove itself before it is used."""
-        rows = [self.tokenizer.single.fill(ids[:6]) for ids in self.tokenizer.ids(["我在这里有一个人", "是的"])]
-        mask, base = torch.from_numpy(self.token_mask(rows)), self.model.base_model.eval()
-        expected = base(**self._inputs(rows, None, unpad=False))[0][mask]
+    def verify(self, autocast: Callable[[], AbstractContextManager[Any]]) -> None:
+        self.unpadded = self.unpadded and self._unpadded_path_agrees(autocast)
+
+    def _unpadded_path_agrees(self, autocast: Callable[[], AbstractContextManager[Any]] = nullcontext) -> bool:
+        """The path leans on the insides of `transformers` and on the device's kernels, so it has to prove itself.
+
+        Rounding differs with the precision and the model, so it may err a few times as much as the stock model does.
+        """
+        exact = self._probe(unpad=False, autocast=nullcontext)
+        stock = exact if autocast is nullcontext else self._probe(False, autocast)
         try:
             unpadded.install(self.model)
-            found = base(**self._inputs(rows, None, unpad=True))[0][mask]
+            found = self._probe(True, autocast)
         except (AttributeError, TypeError, RuntimeError) as error:
             problem = first_line(error)
         else:
-            if torch.allclose(found, expected, atol=1e-3):
+            slack = 1e-3 if self.model.device.type == "cpu" else 0.02  # on a GPU even fp32 is rounded, to TF32
+            parts = zip(found, stock, exact, strict=True)
+            if all(ours.dist(true) <= 4 * theirs.dist(true) + slack * true.norm() for ours, theirs, true in parts):
                 return True
-            problem = "its output differs from the stock model's"
-        log.warning("Training with padding, since the padding-free path does not fit this model: %s.", problem)
+            problem = "its output or gradient differs from the stock model's"
+        log.warning("Running with padding, since the padding-free path does not fit this model here: %s.", problem)
         return False
+
+    @torch.enable_grad()
+    def _probe(self, unpad: bool, autocast: Callable[[], AbstractContextManager[Any]]) -> list[torch.Tensor]:
+        """Two texts' outputs at two positions, and their gradient in the lowest layer. Draws no random number."""
+        rows = [self.tokenizer.single.fill(ids[:6]) for ids in self.tokenizer.ids(["我在这里有一个人", "是的"])]
+        base, positions = self.model.base_model.eval(), np.array([[0, 2], [0, 2]])
+        inputs = tree_map_only(
+            torch.Tensor, lambda tensor: tensor.to(base.device), self._inputs(rows, positions, unpad)
+        )
+        with autocast():
+            outputs = base(**inputs)[0][:, positions[0]].float()
+        lowest = unpadded.FAMILIES[self.config.model_type](base.encoder)[0].value
+        # Not their plain sum, which the last layer's norm makes constant.
+        return [outputs.detach(), *torch.autograd.grad(outputs[..., ::2].sum(), list(lowest.parameters()))]
 
 
 def _branching_positions(branches: np.ndarray) -> np.ndarray:

@@ -108,7 +108,8 @@ def choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return args, rest | {"attention_mask": own_mask() if mask is None else mask}
     if _has_users_hook(base_model):  # it may read any position of the last layer
         packing = packing._replace(positions=None)
-    return args, kwargs | {"attention_mask": None, "packing": packing}
+    # The stock code passes a 4-D mask on unread. From any other, or from position ids, it would build one.
+    return args, kwargs | {"attention_mask": packing.mask[:, None, None], "packing": packing}
 
 
 def _has_users_hook(module: nn.Module) -> bool:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from clue_ft.backbones.encoder import Encoder
 from clue_ft.backbones.loading import position_limit
 from clue_ft.config.components import arguments_of
@@ -37,6 +39,7 @@ def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugi
     return head
 
 
+@torch.inference_mode(False)  # a caller may be in it, and the backbone checks its gradients
 def load_predictor(
     config: Config,
     checkpoint: Path,
@@ -51,6 +54,9 @@ def load_predictor(
     layers = [head_name(config), config.head.get("pooling"), config.head.get("module", {}).get(TARGET)]
     model = TaskModel(head, identity=digest([layers, config.task.labels]))
     model.load_added_weights(checkpoint, required=trained)
+    if (distributed.device.type, distributed.precision) != ("cpu", "fp32"):  # which loading has checked
+        model.module.to(distributed.device)
+        model.backbone.verify(distributed.accelerator.autocast)
     model.backbone.optimize(config.train.compile, config.train.activation_checkpointing)
     return Predictor(model, distributed, config.train.max_tokens)
 

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from clue_ft.training.precision import resolve_precision
 from clue_ft.utils.errors import LostProcess, UserError, first_line
@@ -99,16 +100,28 @@ class Distributed:
         """Run `action` in the main process, the only one that touches the run folder. All get its value or error."""
         if self.world_size == 1:
             return action()
-        outcome: list[Any] = [None]
+        outcome: Any = None
         if self.is_main:
             try:
-                outcome = [action()]
+                outcome = action()
             except UserError as error:
-                outcome = [error]
-        dist.broadcast_object_list(outcome, group=self._host_group)
-        if isinstance(outcome[0], UserError):
-            raise outcome[0]
-        return outcome[0]
+                outcome = error
+        outcome = self._from_main(outcome)
+        if isinstance(outcome, UserError):
+            raise outcome
+        return outcome
+
+    def _from_main(self, value: Any) -> Any:
+        """Tensors, which must be on the host, go one by one. Pickled whole, a checkpoint takes four times its size."""
+        outline = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), value)
+        dist.broadcast_object_list(received := [outline], group=self._host_group)
+        if not self.is_main:
+            value = tree_map_only(
+                torch.Tensor, lambda shaped: torch.empty(shaped.shape, dtype=shaped.dtype), received[0]
+            )
+        for tensor in filter(torch.is_tensor, tree_leaves(value)):
+            dist.broadcast(tensor.reshape(-1).view(torch.uint8), src=0, group=self._host_group)
+        return value
 
     @contextmanager
     def reporting_lost_processes(self) -> Iterator[None]:

@@ -77,6 +77,20 @@ def test_a_path_that_disagrees_is_not_used(tiny, monkeypatch):
     assert not assemble("task=ocnli", *tiny)[0].model.backbone.unpadded
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [lambda rows: rows.roll(1, 0), lambda rows: rows.detach() + 0 * rows, lambda rows: rows * torch.nan, None],
+    ids=["forward", "backward", "nan", "none"],
+)
+def test_the_path_is_checked_in_the_precision_that_will_train(train, monkeypatch, fault):
+    def attend(*arguments):
+        rows = kernels.attend_together(*arguments)
+        return fault(rows) if fault and rows.dtype == torch.bfloat16 else rows
+
+    monkeypatch.setattr(unpadded, "attend", attend)
+    assert train("tnews", "train.precision=bf16", "train.epochs=0").result()["unpadded"] == (fault is None)
+
+
 def test_dropout_masks_have_the_rate_keep_the_mean_and_follow_the_seed():
     ones = torch.ones(1001, 999)
     torch.manual_seed(1)

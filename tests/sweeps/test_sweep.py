@@ -141,7 +141,7 @@ def workers(process):
     return found
 
 
-def test_joblib_gives_each_job_a_gpu_and_survives_a_crash(cards, start, train, tiny):
+def test_joblib_gives_each_job_a_gpu_and_survives_a_crash(cards, start, train, tiny, monkeypatch):
     process = start("clue_ft", "task=tnews", *tiny, "seed=1,2", "hydra/launcher=joblib")
     wait_for(lambda: len(workers(process)) == 2)
     both = workers(process)
@@ -149,6 +149,7 @@ def test_joblib_gives_each_job_a_gpu_and_survives_a_crash(cards, start, train, t
     both[0].kill()
     assert "killed by SIGKILL" in finish(process, status=1).partition("1 of 2 jobs failed")[2]
     (run,) = runs()
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert weights(run) == weights(train("tnews", f"seed={run.result()['seed']}", "output_dir=alone"))
 
 

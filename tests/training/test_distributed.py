@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import time
 from pathlib import Path
 
@@ -173,3 +174,27 @@ def test_torchrun_with_one_process_and_a_weight_that_gets_no_gradient(start, tin
     ]
     finish(start(*torchrun, "-m", "clue_ft", "task=tnews", *tiny, f"model.path={checkpoint('xlnet')}"))
     assert RunFolder.open(Path("outputs")).result()["steps"] == 3
+
+
+SHARING = """
+import resource, torch
+from clue_ft.training.distributed import Distributed
+
+def peak_mib(): return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def make(): return {"weights": [torch.full([2**23], float(n)) for n in range(8)], "step": torch.tensor(3).bfloat16()}
+
+distributed, before = Distributed("fp32"), peak_mib()
+state = distributed.on_main(make)
+assert peak_mib() - before < 1.5 * 256, peak_mib() - before
+assert [float(weight[-1]) for weight in state["weights"]] == list(range(8)) and state["step"] == 3
+torch.distributed.barrier()
+torch.distributed.destroy_process_group()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="reads ru_maxrss in Linux's unit")
+def test_sharing_a_checkpoint_takes_one_copy_of_it_in_each_process(start):
+    Path("sharing.py").write_text(SHARING)
+    torchrun = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    finish(start(*torchrun, f"--master-port={free_port()}", "sharing.py"))

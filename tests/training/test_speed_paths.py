@@ -8,6 +8,7 @@ import psutil
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from clue_ft.backbones import kernels
 from clue_ft.pipeline.configure import configure
@@ -31,12 +32,12 @@ class Operations(TorchDispatchMode):
         return function(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3"])
+@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3", "c3 head=onepass"])
 def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(tiny, monkeypatch, task):
     monkeypatch.setattr(kernels, "_is_eager_cpu", lambda tensor: False)
 
     def operations(batch_size):
-        words = [f"task={task}", *tiny, "train.max_tokens=100000"]
+        words = [*f"task={task}".split(), *tiny, "train.max_tokens=100000"]
         predictor, examples = assemble(*words, split="train")
         updates = BatchSampler(predictor.head, examples, batch_size, seed=0)
         trainer = Trainer(configure(*words), predictor, updates, Components(), RunFolder(Path()))
@@ -51,14 +52,25 @@ def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(
     assert len(small) == len(large)
 
 
-@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3"])
+class OneDevice(TorchDispatchMode):
+    """The meta device alone lets a host tensor into an embedding, an index_select or a matrix product."""
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        tensors = filter(torch.is_tensor, tree_leaves([args, kwargs]))
+        assert len({tensor.device for tensor in tensors if tensor.ndim}) < 2, f"{function} mixes devices"
+        return function(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3", "c3 head=onepass", "cluener", "tnews head.pooling=max"])
 def test_a_batch_moves_whole_to_another_device(tiny, task):
-    predictor, examples = assemble(f"task={task}", *tiny)
+    predictor, examples = assemble(*f"task={task}".split(), *tiny)
     head, model = predictor.head, predictor.model.module.to("meta").train()
     batch = to_device(head.collate(head.encode(examples)), torch.device("meta"))
-    head.loss(head.logits(model, batch), batch).backward()
-    assert all(tensor.is_meta for tensor in batch["inputs"]["packing"][1:3])
-    assert all(weight.grad.is_meta for weight in model.parameters())
+    with OneDevice():
+        head.loss(head.logits(model, batch), batch).backward()
+        with pytest.raises(AssertionError, match="mixes devices"):
+            model.get_input_embeddings()(torch.tensor([1]))
+    assert all(weight.grad.is_meta for weight in model.parameters() if weight.requires_grad)
 
 
 @pytest.mark.parametrize("unpad", ["true", "false"])
