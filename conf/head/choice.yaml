@@ -2,4 +2,4 @@
 name: choice
 joint: true  # blanks that share candidates are decoded together, by optimal assignment
 pooling: null  # cls (the model's own pooler, and the default), mean or max
-module: null  # your own output layers: head.module._target_
+module: null  # your own output layers: `head.module._target_`
