@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +11,7 @@ from hydra import compose, initialize
 
 import clue_ft
 from clue_ft.results.folder import RunFolder
-from tests.helpers import json_lines, members
+from tests.helpers import RELEASED, json_lines, members
 from tests.training.test_recovery import terminate_at
 
 
@@ -111,3 +113,8 @@ def test_a_loaded_run_outlives_its_folder(finetune):
     before = run.predict(["我"])
     shutil.rmtree(RunFolder(run.path).model)
     assert run.predict(["我"]) == before
+
+
+def test_reading_runs_imports_no_torch():
+    program = f"import sys, clue_ft; print(len(clue_ft.runs({str(RELEASED / 'finished')!r})), 'torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["4", "False"]

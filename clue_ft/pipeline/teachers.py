@@ -14,7 +14,6 @@ from clue_ft.data.splits import Split
 from clue_ft.pipeline.trust import open_for_inference, remote_code_trust, require_trust
 from clue_ft.results.finished import read_runs
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.distributed import Distributed
 from clue_ft.utils.errors import UserError
 
 if TYPE_CHECKING:
@@ -53,7 +52,6 @@ def teacher_scores(
 
     The scores are made once, one teacher at a time, and kept in `cache` for a resumed run.
     """
-
     from clue_ft.pipeline.build import load_predictor  # which imports torch
 
     def predict(teacher: RunFolder) -> Scores:

@@ -14,6 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from clue_ft.training.precision import resolve_precision
+from clue_ft.utils.environment import world_size
 from clue_ft.utils.errors import LostProcess, UserError, first_line
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ class Distributed:
     _host_group: Any = None  # made once: a process group that was destroyed cannot be made again
 
     def __init__(self, precision: str) -> None:
-        gpu, several = torch.cuda.is_available(), int(os.environ.get("WORLD_SIZE", 1)) > 1
+        gpu, several = torch.cuda.is_available(), world_size() > 1
         if gpu:
             gc.collect()  # an earlier job of a sweep may still hold the GPU's memory through a cycle
             torch.set_float32_matmul_precision("high")  # TF32, where the card has it
@@ -38,7 +39,7 @@ class Distributed:
                 "nccl" if gpu and dist.is_nccl_available() else "gloo",  # Windows has no NCCL
                 init_method=os.environ.get("CLUE_FT_RENDEZVOUS", "env://"),  # `launch` sets it
                 rank=int(os.environ["RANK"]),
-                world_size=int(os.environ["WORLD_SIZE"]),
+                world_size=world_size(),
             )
             Distributed._host_group = dist.new_group(backend="gloo")
         self.set_precision(precision)
