@@ -2,8 +2,6 @@
 
 import resource
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from multiprocessing.connection import Connection
@@ -16,6 +14,7 @@ import transformers
 from clue_ft.backbones.checkpoint import locate
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
+from clue_ft.doctor.race import stock_trainer, synchronized_clock
 from clue_ft.heads.base import Feature, Head
 from clue_ft.pipeline.build import load_head, load_predictor
 from clue_ft.results.folder import RunFolder
@@ -29,12 +28,6 @@ Batches = list[list[Feature]]
 OURS = "clue_ft"
 PEERS = ("dynamic", "grouped", "full")
 _PEER_OPTIONS = 4  # the usual scripts give every question this many
-
-
-def synchronized_clock() -> float:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 def peak_memory() -> int:
@@ -89,34 +82,18 @@ def _ours(
 def _peer(
     name: str, predict: bool, config: Config, example: Example, batches: Batches, turns: Turns
 ) -> Callable[[list[Feature]], Any]:
-    """A stock model under a stock Trainer, with its defaults: SDPA, fused AdamW and clipping."""
-    checkpoint, precision = locate(config.model), Distributed(config.train.precision).precision
+    Distributed(config.train.precision)  # which gives the peer TF32 too
+    checkpoint = locate(config.model)
     head: Any = load_head(config, checkpoint, example)
     options = {"num_labels": len(head.output_names) or 2}
     if config.model.num_layers:
         options["num_hidden_layers"] = config.model.num_layers
-    arguments = transformers.TrainingArguments(
-        output_dir=tempfile.gettempdir(),
-        per_device_train_batch_size=config.train.batch_size,
-        per_device_eval_batch_size=config.train.batch_size,
-        learning_rate=config.train.lr,
-        weight_decay=config.train.weight_decay,
-        bf16=precision == "bf16",
-        fp16=precision == "fp16",
-        use_cpu=not torch.cuda.is_available(),
-        train_sampling_strategy="sequential",  # the batches are drawn already
-        remove_unused_columns=False,
-        save_strategy="no",
-        logging_strategy="no",
-        disable_tqdm=True,
-        report_to=[],
-    )
-    trainer = transformers.Trainer(
+    trainer = stock_trainer(
         head.auto_class.from_pretrained(checkpoint, **options),
-        arguments,
-        data_collator=lambda features: _pad(features, head, config.head["name"], full=name == "full"),
-        train_dataset=[feature for batch in batches for feature in batch],
-        callbacks=[turns],
+        config,
+        [feature for batch in batches for feature in batch],
+        lambda features: _pad(features, head, config.head["name"], full=name == "full"),
+        turns,
     )
     return trainer.predict if predict else lambda _: trainer.train()  # `turns` paces it, and ends the process
 

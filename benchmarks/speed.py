@@ -15,11 +15,12 @@ import torch
 from tabulate import tabulate
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
-from benchmarks.contenders import OURS, PEERS, Batches, compete, synchronized_clock
+from benchmarks.contenders import OURS, PEERS, Batches, compete
 from clue_ft.backbones.checkpoint import locate
 from clue_ft.backbones.loading import load_config
 from clue_ft.config.schema import Config
 from clue_ft.data.splits import load_split
+from clue_ft.doctor.race import synchronized_clock
 from clue_ft.heads.base import Feature
 from clue_ft.pipeline.build import load_head
 from clue_ft.pipeline.configure import configure

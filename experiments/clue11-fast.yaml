@@ -1,5 +1,5 @@
 # python -m clue_ft experiment=clue11-fast model=bert-base
-# clue11 with the cloze head for ChID, which reads a blank once and not once for each candidate.
+# clue11 with the heads for ChID and C3 that read a passage once, and not once for each option.
 defaults:
   - clue11
   - _self_
@@ -8,3 +8,7 @@ per_task:
   chid:
     head:
       name: cloze
+  c3:
+    head:
+      name: onepass
+      joint: null  # a key of the choice head alone

@@ -5,6 +5,7 @@ import tempfile
 os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", CUDA_VISIBLE_DEVICES="")
 os.environ.update(GLOO_SOCKET_IFNAME="lo" if os.path.exists("/sys/class/net/lo") else "lo0")  # noqa: PTH110
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2")  # hides bf16 instructions, so that `auto` is fp32 on any x86 machine
 os.environ.pop("CLUE_DATA_DIR", None)
 os.environ["HF_HOME"] = (_HUB_HOME := tempfile.TemporaryDirectory()).name
 
@@ -188,3 +189,10 @@ def cards(tmp_path, monkeypatch):
     monkeypatch.setattr(gpus, "pynvml", SimpleNamespace(**runpy.run_path(str(file))))
     monkeypatch.setenv("PYTHONPATH", str(file.parent), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+
+
+@pytest.fixture
+def gpu_path(monkeypatch):
+    """The CPU takes the branches that a GPU would."""
+    for name in ("attention", "dropout", "unpadded"):
+        monkeypatch.setattr(f"clue_ft.backbones.{name}.is_eager_cpu", lambda tensor: False)

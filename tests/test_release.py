@@ -73,7 +73,8 @@ def test_a_finished_run_is_skipped(cli, command):
 
 
 @pytest.mark.parametrize("command", ANSWERS["unfinished"])
-def test_an_unfinished_run_resumes(cli, command):
+def test_an_unfinished_run_resumes(cli, monkeypatch, command):
+    monkeypatch.setattr("clue_ft.training.precision.has_precision", lambda name: True)  # where `auto` is now bf16
     said = cli(*RECIPE, *command.split(), "output_dir=unfinished").err
     assert "Resuming after update 4 of 6" in said
     assert "Asking the teacher" not in said

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ class Backbone(ABC):
     """The `transformers` model, once `load` has made it."""
     loaded_tensors: Sequence[torch.Tensor] = ()  # as `load` made them, before any head added or replaced some
     unpadded: bool = False
+    flash: bool = False  # whether that path uses variable-length flash attention
     # A user's code may read the attention mask, change it, or give the inputs to another model. Otherwise the
     # padding-free path goes without it, since checking that it is unchanged makes a GPU wait.
     always_masks: bool = False
@@ -65,8 +66,12 @@ class Backbone(ABC):
         """Compare any fast path with the stock model, on its device and under `autocast`. Drop it if they differ."""
 
     @abstractmethod
-    def optimize(self, compiled: bool, checkpointed: bool) -> None:
-        """Compile the layers, or recompute their activations in the backward pass to save memory."""
+    def optimize(self, compiled: bool, checkpointed: bool, graphed: bool = False) -> None:
+        """Compile the layers, recompute their activations in the backward pass, or replay them as CUDA graphs."""
+
+    def fixed_weights(self) -> AbstractContextManager[Any]:
+        """A context for many passes between which no weight changes, so that the weights can be prepared once."""
+        return nullcontext()
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

@@ -14,10 +14,12 @@ import torch
 import transformers
 from torch.utils._pytree import tree_map_only
 
-from clue_ft.backbones import unpadded
+from clue_ft.backbones import cuda_graphs, linear, unpadded
+from clue_ft.backbones.attention import has_flash
 from clue_ft.backbones.base import Backbone
-from clue_ft.backbones.kernels import Packing, attention_mask
+from clue_ft.backbones.families import FAMILIES
 from clue_ft.backbones.loading import first_position, load_config, load_model
+from clue_ft.backbones.packing import Packing, attention_mask
 from clue_ft.backbones.tokenizer import TokenSequence, load_tokenizer
 from clue_ft.config.schema import ModelConfig
 from clue_ft.utils.errors import UserError, first_line
@@ -40,12 +42,13 @@ class Encoder(Backbone):
         auto_class, config = auto_class or transformers.AutoModel, copy.deepcopy(self.config)
         self.model = load_model(self._checkpoint, self._settings, config, auto_class, labels, pretrained_head)
         self.loaded_tensors = [*self.model.parameters(), *self.model.buffers()]
-        self.unpadded = self._unpad and self.config.model_type in unpadded.FAMILIES and self._unpadded_path_agrees()
+        self.unpadded = self._unpad and self.config.model_type in FAMILIES
+        self.verify(nullcontext)
         return self.model
 
     @property
     def can_branch(self) -> bool:
-        return self.config.model_type in unpadded.FAMILIES
+        return self.config.model_type in FAMILIES
 
     def uncut(self) -> Backbone:
         if self._settings.num_layers is None:
@@ -67,18 +70,28 @@ class Encoder(Backbone):
 
         return {parameter: depth(name) for name, parameter in named.items()}
 
-    def optimize(self, compiled: bool, checkpointed: bool) -> None:
+    def optimize(self, compiled: bool, checkpointed: bool, graphed: bool = False) -> None:
+        if not compiled:
+            linear.install(self.model)
+        if graphed and not (graphed := self.unpadded and cuda_graphs.can_capture(self.model.device)):
+            log.warning("train.cuda_graphs is not used: it needs an NVIDIA GPU and the padding-free path.")
         if self.unpadded:
-            unpadded.install(self.model, compiled, checkpointed)
+            unpadded.install(self.model, compiled, checkpointed, graphed)
             self.model.base_model.register_forward_pre_hook(unpadded.choose_path, with_kwargs=True)
             return
         if checkpointed:
-            try:
-                self.model.activation_checkpointing_enable()
+            try:  # by its name in the transformers at hand
+                (
+                    getattr(self.model, "activation_checkpointing_enable", None)
+                    or self.model.gradient_checkpointing_enable
+                )()
             except ValueError as error:
                 raise UserError(f"{first_line(error)} Lower train.max_tokens instead.") from error
         if compiled:
             self.model.compile(dynamic=True)
+
+    def fixed_weights(self) -> AbstractContextManager[Any]:
+        return linear.prepacking_weights()
 
     def inputs(self, rows: Sequence[TokenSequence], positions: np.ndarray | None = None) -> dict[str, Any]:
         return self._inputs(rows, positions, self.unpadded)
@@ -110,13 +123,20 @@ class Encoder(Backbone):
         lengths = [len(row.ids) for row in rows]
         starts = np.cumsum([0, *lengths[:-1]])
         wanted = None if positions is None else torch.from_numpy((starts[:, None] + positions).ravel())
-        packing = Packing(lengths, torch.from_numpy(mask), torch.from_numpy(np.flatnonzero(mask)), wanted, branches)
-        return inputs | {"packing": packing}
+        return inputs | {"packing": Packing.of(lengths, self.flash)._replace(positions=wanted, branches=branches)}
 
     def verify(self, autocast: Callable[[], AbstractContextManager[Any]]) -> None:
-        self.unpadded = self.unpadded and self._unpadded_path_agrees(autocast)
+        with autocast():
+            device = self.model.device
+            self.flash = self.unpadded and has_flash(device) and torch.is_autocast_enabled(device.type)
+        if self.flash and (problem := self._unpadded_problem(autocast)):
+            log.warning("Running without variable-length flash attention, which fails here: %s.", problem)
+            self.flash = False
+        if self.unpadded and not self.flash and (problem := self._unpadded_problem(autocast)):
+            log.warning("Running with padding, since the padding-free path does not fit this model here: %s.", problem)
+            self.unpadded = False
 
-    def _unpadded_path_agrees(self, autocast: Callable[[], AbstractContextManager[Any]] = nullcontext) -> bool:
+    def _unpadded_problem(self, autocast: Callable[[], AbstractContextManager[Any]]) -> str | None:
         """The path leans on the insides of `transformers` and on the device's kernels, so it has to prove itself.
 
         Rounding differs with the precision and the model, so it may err a few times as much as the stock model does.
@@ -127,15 +147,12 @@ class Encoder(Backbone):
             unpadded.install(self.model)
             found = self._probe(True, autocast)
         except (AttributeError, TypeError, RuntimeError) as error:
-            problem = first_line(error)
-        else:
-            slack = 1e-3 if self.model.device.type == "cpu" else 0.02  # on a GPU even fp32 is rounded, to TF32
-            parts = zip(found, stock, exact, strict=True)
-            if all(ours.dist(true) <= 4 * theirs.dist(true) + slack * true.norm() for ours, theirs, true in parts):
-                return True
-            problem = "its output or gradient differs from the stock model's"
-        log.warning("Running with padding, since the padding-free path does not fit this model here: %s.", problem)
-        return False
+            return first_line(error)
+        slack = 1e-3 if self.model.device.type == "cpu" else 0.02  # on a GPU even fp32 is rounded, to TF32
+        parts = zip(found, stock, exact, strict=True)
+        if all(ours.dist(true) <= 4 * theirs.dist(true) + slack * true.norm() for ours, theirs, true in parts):
+            return None
+        return "its output or gradient differs from the stock model's"
 
     @torch.enable_grad()
     def _probe(self, unpad: bool, autocast: Callable[[], AbstractContextManager[Any]]) -> list[torch.Tensor]:
@@ -147,7 +164,7 @@ class Encoder(Backbone):
         )
         with autocast():
             outputs = base(**inputs)[0][:, positions[0]].float()
-        lowest = unpadded.FAMILIES[self.config.model_type](base.encoder)[0].value
+        lowest = FAMILIES[self.config.model_type](base.encoder)[0].value
         # Not their plain sum, which the last layer's norm makes constant.
         return [outputs.detach(), *torch.autograd.grad(outputs[..., ::2].sum(), list(lowest.parameters()))]
 

@@ -4,9 +4,9 @@ The stock class keeps its embeddings, pooler and head. Only its stack of layers 
 [T, H] matrix of a batch's real tokens, so the weights and what `save_pretrained` writes stay the stock ones.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -14,80 +14,21 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 from transformers.modeling_outputs import BaseModelOutputWithPastAndCrossAttentions
 
-from clue_ft.backbones.kernels import Packing, add_dropped, attend, attention_mask, scatter
+from clue_ft.backbones.attention import attend
+from clue_ft.backbones.cuda_graphs import Graphed
+from clue_ft.backbones.dropout import add_dropped, is_eager_cpu
+from clue_ft.backbones.families import FAMILIES, Layer
+from clue_ft.backbones.packing import Packing, attention_mask, scatter
 
 
-class Layer(NamedTuple):
-    """A post-norm transformer layer, whatever its family calls the parts."""
-
-    query: nn.Module
-    key: nn.Module
-    value: nn.Module
-    attention_dropout: float
-    merge: nn.Module
-    merge_dropout: float
-    attention_norm: nn.Module
-    expand: nn.Module
-    activation: Callable[[Tensor], Tensor]
-    contract: nn.Module
-    contract_dropout: float
-    output_norm: nn.Module
-
-
-def _bert_layers(encoder: Any) -> list[Layer]:
-    return [
-        Layer(
-            query=layer.attention.self.query,
-            key=layer.attention.self.key,
-            value=layer.attention.self.value,
-            attention_dropout=layer.attention.self.dropout.p,
-            merge=layer.attention.output.dense,
-            merge_dropout=layer.attention.output.dropout.p,
-            attention_norm=layer.attention.output.LayerNorm,
-            expand=layer.intermediate.dense,
-            activation=layer.intermediate.intermediate_act_fn,
-            contract=layer.output.dense,
-            contract_dropout=layer.output.dropout.p,
-            output_norm=layer.output.LayerNorm,
-        )
-        for layer in encoder.layer
-    ]
-
-
-def _albert_layers(encoder: Any) -> list[Layer]:
-    depth, groups = encoder.config.num_hidden_layers, encoder.albert_layer_groups
-    return [
-        Layer(
-            query=layer.attention.query,
-            key=layer.attention.key,
-            value=layer.attention.value,
-            attention_dropout=layer.attention.attention_dropout.p,
-            merge=layer.attention.dense,
-            merge_dropout=layer.attention.output_dropout.p,
-            attention_norm=layer.attention.LayerNorm,
-            expand=layer.ffn,
-            activation=layer.activation,
-            contract=layer.ffn_output,
-            contract_dropout=0.0,
-            output_norm=layer.full_layer_layer_norm,
-        )
-        for index in range(depth)
-        for layer in groups[index * len(groups) // depth].albert_layers
-    ]
-
-
-FAMILIES = {"albert": _albert_layers} | dict.fromkeys(
-    ("bert", "electra", "ernie", "roberta", "xlm-roberta"), _bert_layers
-)
-
-
-def install(model: Any, compiled: bool = False, checkpointed: bool = False) -> None:
+def install(model: Any, compiled: bool = False, checkpointed: bool = False, graphed: bool = False) -> None:
     """Make `model(..., packing=...)` take this path. A call without `packing` still runs the stock code."""
     run_layer: Callable[..., Tensor] = _compiled_layer() if compiled else _run_layer
     if checkpointed:
         run_layer = partial(checkpoint, run_layer, use_reentrant=False)
     encoder = model.base_model.encoder
-    encoder.forward = partial(_forward, encoder, run_layer)
+    stack = _Stack(encoder, run_layer)
+    encoder.forward = partial(_forward, encoder, Graphed(stack) if graphed else stack)
 
 
 def choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -125,7 +66,7 @@ def _compiled_layer() -> Callable[..., Tensor]:
 
 def _forward(
     encoder: Any,
-    run_layer: Callable[..., Tensor],
+    stack: Callable[[Tensor, Packing], Tensor],
     padded: Tensor,
     *args: Any,
     packing: Packing | None = None,
@@ -133,20 +74,32 @@ def _forward(
 ) -> Any:
     if packing is None:
         return type(encoder).forward(encoder, padded, *args, **kwargs)
-    hidden = padded.flatten(0, 1).index_select(0, packing.indices)  # [T, H]
-    if encoder.config.model_type == "albert":
-        hidden = encoder.embedding_hidden_mapping_in(hidden)
-    layers = FAMILIES[encoder.config.model_type](encoder)
-    for layer in layers:
-        keep = packing.positions if layer is layers[-1] else None
-        hidden = run_layer(layer, hidden, packing, keep, encoder.config.num_attention_heads, encoder.training)
     indices = packing.indices
+    hidden = stack(padded.flatten(0, 1).index_select(0, indices), packing)
     if packing.positions is not None:
         indices = indices[packing.positions]
         # A short row repeats its last place. Every copy would get that place's whole gradient, and only one may.
         repeated = F.pad(indices[1:] == indices[:-1], (1, 0))
         hidden = torch.where(repeated[:, None], hidden.detach(), hidden)
     return BaseModelOutputWithPastAndCrossAttentions(last_hidden_state=scatter(hidden, indices, packing.mask.shape))
+
+
+class _Stack(nn.Module):
+    """The encoder's layers, from [T, H] to a row for each of the packing's positions."""
+
+    def __init__(self, encoder: Any, run_layer: Callable[..., Tensor]) -> None:
+        super().__init__()
+        self.encoder, self._run_layer = encoder, run_layer
+
+    def forward(self, hidden: Tensor, packing: Packing) -> Tensor:
+        encoder, config = self.encoder, self.encoder.config
+        if config.model_type == "albert":
+            hidden = encoder.embedding_hidden_mapping_in(hidden)
+        layers = FAMILIES[config.model_type](encoder)
+        for layer in layers:
+            keep = packing.positions if layer is layers[-1] else None
+            hidden = self._run_layer(layer, hidden, packing, keep, config.num_attention_heads, encoder.training)
+        return hidden
 
 
 def _run_layer(
@@ -161,11 +114,27 @@ def _run_layer(
 def _attention_block(
     layer: Layer, hidden: Tensor, packing: Packing, keep: Tensor | None, heads: int, training: bool
 ) -> Tensor:
-    key, value = (part(hidden).unflatten(1, (heads, -1)) for part in (layer.key, layer.value))
-    if keep is not None:
+    if keep is None:
+        query, key, value = _project(hidden, heads, layer.query, layer.key, layer.value)
+    else:
+        key, value = _project(hidden, heads, layer.key, layer.value)
         hidden = hidden.index_select(0, keep)
-    query = layer.query(hidden).unflatten(1, (heads, -1))
-    if keep is not None:
-        query = query.unflatten(0, (len(packing.mask), -1))
+        query = layer.query(hidden).unflatten(1, (heads, -1)).unflatten(0, (len(packing.mask), -1))
     mixed = attend(query, key, value, packing, layer.attention_dropout * training).flatten(1)
     return layer.attention_norm(add_dropped(hidden, layer.merge(mixed), layer.merge_dropout * training))
+
+
+def _project(hidden: Tensor, heads: int, *parts: Any) -> Sequence[Tensor]:
+    """[T, H] -> [T, heads, D] by each part. One product for all saves a GPU launches, but costs a CPU a copy."""
+    if not is_eager_cpu(hidden) and all(map(_is_plain, parts)):
+        weight, bias = torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
+        return F.linear(hidden, weight, bias).unflatten(1, (len(parts), heads, -1)).unbind(1)
+    if is_eager_cpu(hidden) and torch.is_autocast_enabled("cpu") and all(type(part) is nn.Linear for part in parts):
+        hidden = hidden.to(torch.get_autocast_dtype("cpu"))  # or autocast would do so for each part
+    return [part(hidden).unflatten(1, (heads, -1)) for part in parts]
+
+
+def _is_plain(part: nn.Module) -> bool:
+    """Whether calling it would do nothing but the product. An adapter, a patch or a hook does more."""
+    changed = "forward" in part.__dict__ or part._backward_hooks or part._backward_pre_hooks
+    return type(part) is nn.Linear and part.bias is not None and not changed

@@ -18,6 +18,7 @@ COMMANDS = {
     "report": "compare runs, as a table or a page",
     "tune": "search a task's settings with Optuna",
     "data": "fetch, verify and audit data",
+    "doctor": "check this machine's devices and speed",
 }
 
 

@@ -240,11 +240,14 @@ class TrainConfig:
     max_grad_norm: float = 1.0
     """Clip the gradient to this norm. 0 turns clipping off."""
     precision: str = "auto"
-    """Mixed precision: `fp32`, `bf16` or `fp16`. `auto` is fp32 on a CPU, bf16 on a GPU that has it, and else fp16."""
+    """Mixed precision: `fp32`, `bf16` or `fp16`. `auto` is bf16 on a CPU or GPU that has instructions for it, and else
+    fp32 on a CPU and fp16 on a GPU."""
     unpad: bool = True
     """Use the padding-free path, where the model's family has one."""
     compile: bool = False
     """Compile the layers with `torch.compile`."""
+    cuda_graphs: bool = False
+    """Replay the layers' training passes as CUDA graphs. Experimental: it has not been run on a GPU."""
     activation_checkpointing: bool = False
     """Gradient checkpointing: recompute activations in the backward pass, to save memory."""
     eval_every: int | None = None
@@ -256,7 +259,7 @@ class TrainConfig:
     """Early stopping: stop after this many evaluations without a better score."""
     max_tokens: int | None = None
     """Gradient accumulation: split a batch into micro-batches of at most this many tokens. The effective batch size is
-    unchanged. By default 2048 on a CPU and 16384 on a GPU."""
+    unchanged. By default 16384 on an NVIDIA GPU, and else 2048."""
     processes: int | None = None
     """Processes for data-parallel training. Each takes a free GPU. By default one, or under Slurm one for each GPU of
     the job."""

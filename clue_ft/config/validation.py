@@ -66,5 +66,7 @@ def validate(config: Config) -> None:
         raise UserError(f"Both train.schedule and schedule.{TARGET} are set. Keep one.")
     if config.variant is not None and not config.variant.strip():
         raise UserError("variant is empty. Give it a name, or leave it out.")
+    if config.train.cuda_graphs and (config.train.compile or config.train.activation_checkpointing):
+        raise UserError("train.cuda_graphs cannot be combined with train.compile or train.activation_checkpointing.")
     if config.train.rdrop and config.model.dropout == 0:
         raise UserError("train.rdrop compares two draws of dropout, so model.dropout cannot be 0.")

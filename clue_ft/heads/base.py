@@ -134,8 +134,7 @@ class Head(ABC):
 
     def predict(self, model: Any, batch: Batch) -> list[np.ndarray]:
         """Return an array for each feature. By default these are its logits, without their padding."""
-        logits = self.logits(model, batch).cpu().numpy()
-        return [row[row.reshape(len(row), -1)[:, 0] != -np.inf] for row in logits]
+        return without_padding(self.logits(model, batch))
 
     @abstractmethod
     def scores(self, examples: Sequence[Any], features: Sequence[Any], outputs: Sequence[np.ndarray]) -> Scores:
@@ -164,6 +163,10 @@ class Head(ABC):
 
     def _targets(self, features: Sequence[Feature]) -> torch.Tensor:
         return torch.tensor([feature.target for feature in features])
+
+
+def without_padding(logits: torch.Tensor) -> list[np.ndarray]:
+    return [row[row.reshape(len(row), -1)[:, 0] != -np.inf] for row in logits.cpu().numpy()]
 
 
 def ids_of(examples: Sequence[Any]) -> np.ndarray:

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForMultipleChoice
 
 from clue_ft.answers.scores import Scores
-from clue_ft.backbones.kernels import scatter
+from clue_ft.backbones.packing import scatter
 from clue_ft.backbones.tokenizer import TokenSequence
 from clue_ft.data.examples import BlankExample, ChoiceExample
 from clue_ft.heads.base import Batch, Feature

@@ -54,10 +54,10 @@ def load_predictor(
     layers = [head_name(config), config.head.get("pooling"), config.head.get("module", {}).get(TARGET)]
     model = TaskModel(head, identity=digest([layers, config.task.labels]))
     model.load_added_weights(checkpoint, required=trained)
+    model.module.to(distributed.device)
     if (distributed.device.type, distributed.precision) != ("cpu", "fp32"):  # which loading has checked
-        model.module.to(distributed.device)
         model.backbone.verify(distributed.accelerator.autocast)
-    model.backbone.optimize(config.train.compile, config.train.activation_checkpointing)
+    model.backbone.optimize(config.train.compile, config.train.activation_checkpointing, config.train.cuda_graphs)
     return Predictor(model, distributed, config.train.max_tokens)
 
 

@@ -27,6 +27,8 @@ def check_device(device: "torch.device") -> str:
     import torch
 
     cure = 'Install a build of torch that fits, from pytorch.org, or set CUDA_VISIBLE_DEVICES="" to train on the CPU.'
+    if device.type == "mps":
+        return "Apple's GPU"
     if device.type != "cuda":
         if _visible(cards := _cards()) and cards:
             cause = f"needs a driver for CUDA {torch.version.cuda}" if torch.version.cuda else "is built without CUDA"

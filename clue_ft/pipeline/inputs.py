@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clue_ft.backbones import checkpoint as checkpoints
+from clue_ft.backbones.families import FAMILIES
+from clue_ft.backbones.loading import load_config
+from clue_ft.config import catalog
 from clue_ft.config.schema import Config, ModelConfig
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import SPLITS, Split, load_split
@@ -43,6 +46,7 @@ def load_inputs(config: Config, objects: Plugins = NO_OBJECTS) -> Inputs:
         raise UserError("All splits are skipped, so there is nothing to do.")
     teachers = find_teachers(config, Path(config.train.teacher), splits.get("train")) if config.train.teacher else []
     checkpoint = locate_model(config.model)
+    _settle_onepass(config, checkpoint)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
     fingerprints["model"] = checkpoints.fingerprint(checkpoint)
     if teachers:
@@ -65,6 +69,17 @@ def locate_model(model: ModelConfig, weights: bool = True) -> Path:
     if folder.config_file.is_file() and not (folder.path / "config.json").is_file():
         model = replace(model, path=str(weights_of(RunFolder.open(folder.path), remote_code_trust(model))))
     return checkpoints.locate(model, weights)
+
+
+def _settle_onepass(config: Config, checkpoint: Path) -> None:
+    """Before the run is named, so that it is named, saved and reported as the head that really trains."""
+    if (
+        config.head["name"] == "onepass"
+        and (family := load_config(checkpoint, config.model).model_type) not in FAMILIES
+    ):
+        log.warning("Using head=choice, since a %s model cannot encode the options in one pass.", family)
+        settings = catalog.load_head_settings("choice").items()
+        config.head = {key: value for key, value in settings if value is not None} | config.head | {"name": "choice"}
 
 
 def _load(config: Config, name: str) -> Split | None:

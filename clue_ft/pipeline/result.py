@@ -13,6 +13,7 @@ from clue_ft.answers.base import AnswerType
 from clue_ft.answers.baselines import TAGGERS, majority_score, only_answer
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.registry import answer_type_of
+from clue_ft.backbones.linear import matmul_library
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config, TaskConfig
 from clue_ft.data.splits import Split, sample
@@ -63,9 +64,12 @@ def build_result(
         "best_step": progress.best_step,
         "train_seconds": round(progress.seconds, 1),
         "tokens_per_second": round(progress.tokens / progress.seconds, 1) if progress.seconds else None,
-        "device": torch.cuda.get_device_name(distributed.device) if distributed.device.type == "cuda" else "cpu",
+        "device": torch.cuda.get_device_name(distributed.device)
+        if distributed.device.type == "cuda"
+        else distributed.device.type,
         "processes": distributed.world_size,
         "precision": distributed.precision,
+        "matmul_library": matmul_library(distributed.device, distributed.precision),
         "unpadded": predictor.model.backbone.unpadded,
         "versions": {"clue_ft": __version__, "python": platform.python_version()}
         | {name: version(name) for name in ("torch", "transformers", "tokenizers", "accelerate")},

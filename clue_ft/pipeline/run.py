@@ -11,6 +11,7 @@ from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.answers.scores import Scores
 from clue_ft.backbones.checkpoint import code_fingerprint
+from clue_ft.backbones.linear import matmul_library
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import read_flat, to_yaml
 from clue_ft.data.examples import Example
@@ -61,7 +62,8 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
         distributed.set_precision(
             distributed.on_main(lambda: precision_for_training(config.train.precision, *earlier()))
         )
-        log.info("Using %s in %s.", device, distributed.precision)
+        library = matmul_library(distributed.device, distributed.precision)
+        log.info("Using %s in %s, with %s's matrix products.", device, distributed.precision, library)
         parts = prepare(config, inputs)
         predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
         if inputs.plugins.keys() & {"head", "head.module"}:  # a fault in its prediction should not wait for an epoch

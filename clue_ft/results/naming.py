@@ -15,7 +15,8 @@ DEFAULTS = flatten(asdict(Config()))
 _NOT_IN_NAME = re.compile(
     r"output_dir|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
     r"|model\.(name|path|revision|type|trust_remote_code)|data\.(dir|\w+_file|limit_\w+|encoding|columns\..*)"
-    r"|train\.(max_tokens|processes|log_every|save_every|activation_checkpointing|teacher|transfer|tapt|tapt_lr)"
+    r"|train\.(max_tokens|processes|log_every|save_every|activation_checkpointing|cuda_graphs)"
+    r"|train\.(teacher|transfer|tapt|tapt_lr)"
 )
 # These change no weight, but a run keeps them for its prediction files and for reading new inputs.
 _PRESENTATION = re.compile(r"task\.(reader|fields\..*|answer|answer_key|text_ids|typed_as|baselines)")

@@ -74,7 +74,7 @@ class TokenBudget:
     """Gradient accumulation: splits a batch into micro-batches of at most `max_tokens`. The batch size is unchanged."""
 
     def __init__(self, max_tokens: int | None, device: torch.device, counts_padding: bool) -> None:
-        self.max_tokens = max_tokens or (2048 if device.type == "cpu" else 16384)
+        self.max_tokens = max_tokens or (16384 if device.type == "cuda" else 2048)
         self._counts_padding = counts_padding
 
     def split(self, features: Sequence[Feature], rank: int, processes: int, cap: float = math.inf) -> list[list[int]]:
@@ -173,7 +173,7 @@ def pin(batch: Batch, device: torch.device) -> Batch:
 
 
 def to_device(batch: Batch, device: torch.device) -> Batch:
-    return _map_tensors(pin(batch, device), lambda tensor: tensor.to(device, non_blocking=True))
+    return _map_tensors(pin(batch, device), lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
 
 
 def _map_tensors(value: Any, change: Callable[[torch.Tensor], torch.Tensor]) -> Any:

@@ -7,6 +7,7 @@ import json
 import logging
 import zlib
 from collections import defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ import torch
 
 from clue_ft.results.folder import FORMAT, check_format
 from clue_ft.training.distributed import Distributed
+from clue_ft.training.precision import UNRECORDED
 from clue_ft.training.state_dicts import Tensors, pack, unpack
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import atomic
@@ -56,22 +58,44 @@ class Damaged(UserError):
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, in_background: bool = False) -> None:
+        """`in_background` writes a host copy in a thread. A GPU needs that copy anyway, and can train meanwhile."""
         self._folder = folder
+        self._thread = ThreadPoolExecutor(max_workers=1) if in_background else None
+        self._writing: Future[None] | None = None
         self._kept: dict[int, int | None] = {}  # the step of each state known to be whole -> its best step
 
     def save(self, checkpoint: Checkpoint) -> None:
         progress, tensors = checkpoint.progress, dict(checkpoint.weights)
         values = asdict(progress) | {"components": pack(checkpoint.components, tensors)}
-        _write(self._file("step", progress.step), tensors, values)
-        self._kept = dict(sorted((self._kept | {progress.step: progress.best_step}).items())[-2:])
-        self._prune(progress.best_step)
+        self._store("step", progress.step, progress.best_step, tensors, values)
 
     def save_best(self, step: int, weights: Tensors) -> None:
-        _write(self._file("best", step), weights, {})
-        self._prune(step)
+        self._store("best", step, step, weights, {})
+
+    def wait(self) -> None:
+        """Until the last save is on disk. Raises its error, if it had one."""
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _store(self, kind: str, step: int, best_step: int | None, tensors: Tensors, values: dict[str, Any]) -> None:
+        self.wait()
+        tensors, state = _unshared(tensors, copy=self._thread is not None), json.dumps(values)
+
+        def write() -> None:
+            _write(self._file(kind, step), tensors, state)
+            if kind == "step":
+                self._kept = dict(sorted((self._kept | {step: best_step}).items())[-2:])
+            self._prune(best_step)
+
+        if self._thread is None:
+            write()
+        else:
+            self._writing = self._thread.submit(write)
 
     def best(self, step: int) -> Tensors:
+        self.wait()
         return _read(self._file("best", step))[0]
 
     def newest(self) -> Checkpoint | None:
@@ -91,14 +115,16 @@ class Checkpoints:
         return None
 
     def precision(self) -> tuple[str | None, bool]:
-        """The precision of the newest state, if it records one, and whether it was emulated. Reads no tensor."""
+        """The precision of the newest state, if there is one, and whether it was emulated. Reads no tensor."""
         for file in sorted(self._folder.glob("step-*.safetensors"), reverse=True):
             with (
                 suppress(safetensors.SafetensorError, OSError, LookupError, ValueError),
                 safetensors.safe_open(file, "pt") as handle,
             ):
                 values = json.loads((handle.metadata() or {})["state"])
-                return values["precisions"][-1][1], values["emulated"]
+                return (
+                    (values["precisions"][-1][1], values["emulated"]) if "precisions" in values else (UNRECORDED, False)
+                )
         return None, False
 
     def _prune(self, best_step: int | None) -> None:
@@ -121,19 +147,18 @@ def _migrate(tensors: Tensors) -> dict[str, Any]:
     return {"optimizer": {"state_by_name": dict(moments)}, "methods": [{"train.ema": averages} if averages else {}]}
 
 
-def _unshared(tensors: Tensors) -> Tensors:
+def _unshared(tensors: Tensors, copy: bool = False) -> Tensors:
     """safetensors refuses views, and tensors that share memory."""
     unshared, storages = {}, set()
     for name, tensor in tensors.items():
-        tensor = tensor.detach().cpu().contiguous()
+        tensor = tensor.detach().to("cpu", copy=copy).contiguous()
         storage = tensor.untyped_storage().data_ptr()
         unshared[name] = tensor.clone() if storage in storages else tensor
         storages.add(storage)
     return unshared
 
 
-def _write(file: Path, tensors: Tensors, values: dict[str, Any]) -> None:
-    tensors, state = _unshared(tensors), json.dumps(values)
+def _write(file: Path, tensors: Tensors, state: str) -> None:
     with atomic(file) as scratch:
         try:
             metadata = {"clue_ft_format": str(FORMAT), "state": state, "crc32": _checksum(tensors, state)}

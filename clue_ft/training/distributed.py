@@ -13,7 +13,7 @@ from accelerate.state import AcceleratorState, GradientState
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from clue_ft.training.precision import resolve_precision
+from clue_ft.training.precision import device_type, resolve_precision
 from clue_ft.utils.environment import world_size
 from clue_ft.utils.errors import LostProcess, UserError, first_line
 
@@ -26,7 +26,9 @@ class Distributed:
     _host_group: Any = None  # made once: a process group that was destroyed cannot be made again
 
     def __init__(self, precision: str) -> None:
-        gpu, several = torch.cuda.is_available(), world_size() > 1
+        gpu, several = device_type() == "cuda", world_size() > 1
+        if several and device_type() == "mps":
+            raise UserError("Apple's GPU serves one process. Leave out train.processes, or CLUE_FT_MPS.")
         if gpu:
             gc.collect()  # an earlier job of a sweep may still hold the GPU's memory through a cycle
             torch.set_float32_matmul_precision("high")  # TF32, where the card has it
@@ -54,7 +56,7 @@ class Distributed:
         AcceleratorState._reset_state(reset_partial_state=False)
         GradientState._reset_state()
         self.accelerator = Accelerator(
-            cpu=not torch.cuda.is_available(),  # without it, CPU processes under torchrun would each train alone
+            cpu=device_type() == "cpu",  # without it, CPU processes under torchrun would each train alone
             mixed_precision="no" if self.precision == "fp32" else self.precision,
         )
 

@@ -64,7 +64,8 @@ class Optimizer:
         norm = torch.nn.utils.get_total_norm(gradients)
         overflowed = ~norm.isfinite()
         excess = (norm / (self._settings.max_grad_norm or math.inf)).clamp(min=1)
-        if self._is_default:  # the fused kernel divides the gradient by the first, and skips on the second
+        # The fused kernel divides the gradient by the first, and skips on the second. On MPS that is unproved.
+        if self._is_default and not norm.is_mps:
             self.inner.grad_scale, self.inner.found_inf = excess, overflowed.float()
             self.inner.step()
         elif not overflowed:

@@ -1,8 +1,9 @@
 """Prediction and evaluation over all processes, in length-sorted batches whose order is undone at the end."""
 
 import math
-from collections.abc import Sequence, Sized
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from clue_ft.answers.base import AnswerType, compute_metrics
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Answer, Example
-from clue_ft.heads.base import Feature
+from clue_ft.heads.base import Feature, Head, without_padding
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.training.batching import TokenBudget, encode, to_device
 from clue_ft.training.distributed import Distributed
@@ -19,6 +20,9 @@ from clue_ft.training.signals import StopRequest
 from clue_ft.utils.errors import Interrupted, UserError, unexpected
 from clue_ft.utils.progress import progress_bar
 
+Reader = Callable[[], list[np.ndarray]]  # waits for the device, and returns a batch's outputs
+
+_UNREAD_BATCHES = 32  # while outputs stay unread, the host collates the next batch as a GPU runs this one
 _CPU_BATCH_TOKENS = 768  # without gradients to add up, a larger batch is no faster on a CPU, and takes more memory
 
 
@@ -56,28 +60,42 @@ class Predictor:
         cap = _CPU_BATCH_TOKENS if self.distributed.device.type == "cpu" else math.inf
         pending = self.budget.split(features, self.distributed.rank, self.distributed.world_size, cap)[::-1]
         outputs: dict[int, np.ndarray] = {}
+        unread: list[tuple[list[int], Reader]] = []
         total = sum(features[index].tokens for indices in pending for index in indices)
-        with progress_bar(name, total=total, unit="tok", unit_scale=True, leave=False) as bar:
+        with ExitStack() as held:
+            bar = held.enter_context(progress_bar(name, total=total, unit="tok", unit_scale=True, leave=False))
+            if len(pending) > 1 and not self._has_own_predict:
+                held.enter_context(self.distributed.accelerator.autocast())  # it keeps cast weights until it is left
+                held.enter_context(self.model.backbone.fixed_weights())
             while pending and not self.stop.signal_number:
                 indices = pending.pop()
                 chosen = [features[index] for index in indices]
                 try:
-                    outputs.update(zip(indices, self._run(chosen), strict=True))
+                    unread.append((indices, self._start(chosen)))
                     bar.update(sum(feature.tokens for feature in chosen))
                 except (RuntimeError, MemoryError) as error:
                     self.budget.shrink(error, chosen, processes=1)  # here no other process is waiting
                     rest = indices + [index for waiting in pending for index in waiting]
                     regrouped = self.budget.split([features[index] for index in rest], 0, 1)
                     pending = [[rest[row] for row in rows] for rows in reversed(regrouped)]
+                if len(unread) == _UNREAD_BATCHES or not pending:
+                    outputs.update(pair for indices, read in unread for pair in zip(indices, read(), strict=True))
+                    unread.clear()
         return outputs
 
-    def _run(self, features: list[Feature]) -> list[np.ndarray]:
+    @property
+    def _has_own_predict(self) -> bool:
+        """A head's own `predict` may do anything, even change the weights."""
+        return getattr(self.head.predict, "__func__", None) is not Head.predict
+
+    def _start(self, features: list[Feature]) -> Reader:
         batch = to_device(self.head.collate(features), self.distributed.device)
         with self.distributed.accelerator.autocast():
-            outputs = self.head.predict(self.model.module, batch)
-        if torch.is_tensor(outputs) or not isinstance(outputs, Sized) or len(outputs) != len(features):
-            raise unexpected("head.predict", f"a list of {len(features)} NumPy arrays, one for each feature", outputs)
-        return list(map(np.asarray, outputs))
+            if self._has_own_predict:
+                outputs = _checked(self.head.predict(self.model.module, batch), len(features))
+                return lambda: outputs
+            logits = self.head.logits(self.model.module, batch).clone()  # a view could keep all the hidden states
+        return lambda: _checked(without_padding(logits), len(features))
 
 
 class Evaluation(NamedTuple):
@@ -105,6 +123,12 @@ class Evaluator:
         scores = self._predictor(self._examples, self._name, self._features)
         answers = self._answer_type.decode(scores)
         return Evaluation(scores, answers, compute_metrics(self._metrics, answers, self._examples))
+
+
+def _checked(outputs: Any, count: int) -> list[np.ndarray]:
+    if torch.is_tensor(outputs) or not isinstance(outputs, Collection) or len(outputs) != count:
+        raise unexpected("head.predict", f"a list of {count} NumPy arrays, one for each feature", outputs)
+    return [np.asarray(output) for output in outputs]
 
 
 def _is_broken(output: np.ndarray) -> bool:

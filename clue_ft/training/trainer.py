@@ -88,7 +88,7 @@ class Trainer:
         self.gradients = GradientComputer(predictor, self.hooks, sampler, use_ddp=not self._has_user_code)
         ahead = not (self._has_user_code and (self.hooks.has("transform") or self.hooks.has("extend_batch")))
         self.batches = Prefetcher(sampler, predictor.budget, self.distributed, self.hooks.extend_batch, ahead)
-        self.checkpoints = Checkpoints(folder.checkpoints)
+        self.checkpoints = Checkpoints(folder.checkpoints, in_background=self.distributed.device.type == "cuda")
         self.progress = TrainerProgress()
         self.best_evaluation: Evaluation | None = None  # unknown if it came before a resume
         self._unchecked: list[Tensor] = []  # whether each recent update overflowed, still on the device
@@ -103,6 +103,8 @@ class Trainer:
                 except Interrupted:
                     self._save()
                     raise
+                finally:
+                    self.checkpoints.wait()
         except Diverged as error:
             if self.progress.best_step is None:
                 raise
@@ -138,6 +140,7 @@ class Trainer:
                 self._evaluate_if_due()
                 if progress.step % settings.save_every == 0 or self._finished():
                     self._save()
+        self.distributed.on_main(self.checkpoints.wait)  # so that every process hears of a failed write
         self._obey_stop_request()
 
     def update(self) -> tuple[Tensor, float]:

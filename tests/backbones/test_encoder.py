@@ -8,7 +8,7 @@ import torch
 import transformers
 from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
-from clue_ft.backbones import kernels, unpadded
+from clue_ft.backbones import attention, unpadded
 from clue_ft.backbones.checkpoint import fingerprint, locate
 from clue_ft.config import catalog
 from clue_ft.config.schema import ModelConfig
@@ -62,11 +62,12 @@ def logits_and_gradients(*settings):
     return logits, {name: weight.grad for name, weight in model.named_parameters()}
 
 
-@pytest.mark.parametrize("kernel", [kernels.attend_one_by_one, kernels.attend_together])
+@pytest.mark.parametrize("as_gpu", [False, True])
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("family", UNPADDED)
-def test_unpadded_path_equals_the_stock_model(tiny, checkpoint, monkeypatch, family, task, kernel):
-    monkeypatch.setattr(unpadded, "attend", kernel)
+def test_unpadded_path_equals_the_stock_model(tiny, checkpoint, request, family, task, as_gpu):
+    if as_gpu:
+        request.getfixturevalue("gpu_path")
     settings = [f"task={task}", *tiny, f"model.path={checkpoint(family)}"]
     found, expected = (logits_and_gradients(*settings, f"train.unpad={flag}") for flag in ("true", "false"))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
@@ -84,22 +85,11 @@ def test_a_path_that_disagrees_is_not_used(tiny, monkeypatch):
 )
 def test_the_path_is_checked_in_the_precision_that_will_train(train, monkeypatch, fault):
     def attend(*arguments):
-        rows = kernels.attend_together(*arguments)
+        rows = attention.attend_padded(*arguments)
         return fault(rows) if fault and rows.dtype == torch.bfloat16 else rows
 
     monkeypatch.setattr(unpadded, "attend", attend)
     assert train("tnews", "train.precision=bf16", "train.epochs=0").result()["unpadded"] == (fault is None)
-
-
-def test_dropout_masks_have_the_rate_keep_the_mean_and_follow_the_seed():
-    ones = torch.ones(1001, 999)
-    torch.manual_seed(1)
-    first, second = (kernels.add_dropped(0 * ones, ones, 0.1) for _ in range(2))
-    assert (first == 0).float().mean() == pytest.approx(0.1, abs=0.001)
-    assert first.mean() == pytest.approx(1, abs=0.001)
-    assert ((first == 0) & (second == 0)).float().mean() == pytest.approx(0.01, abs=0.001)
-    torch.manual_seed(1)
-    assert torch.equal(first, kernels.add_dropped(0 * ones, ones, 0.1))
 
 
 def test_training_with_dropout_is_as_noisy_as_the_stock_model(tiny):
@@ -110,15 +100,6 @@ def test_training_with_dropout_is_as_noisy_as_the_stock_model(tiny):
             return torch.std_mean(predictor.head.logits(predictor.model.module.train(), batch), dim=0)
 
     torch.testing.assert_close(mean_and_spread("true"), mean_and_spread("false"), atol=0.03, rtol=0)
-
-
-def test_attention_dropout_leaves_the_expected_value():
-    torch.manual_seed(0)
-    query, key, value = torch.randn(3, 5, 2, 4).repeat(1, 3000, 1, 1)
-    packing = kernels.Packing([5] * 3000, None, None, None)
-    exact, noisy = (kernels.attend_one_by_one(query, key, value, packing, rate).view(3000, -1) for rate in (0.0, 0.2))
-    assert noisy.std(dim=0).min() > 0.01
-    torch.testing.assert_close(noisy.mean(dim=0), exact[0], atol=0.05, rtol=0)
 
 
 def test_capitals_are_known_in_training_and_after_reloading(train):

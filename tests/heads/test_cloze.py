@@ -64,8 +64,8 @@ def test_candidates_of_several_lengths_are_refused(settings):
         assemble(*settings)[0].head.encode([BlankExample("a", ("", ""), 0, ("我", "他们"), 0)])
 
 
-def test_the_fast_experiment_uses_it_for_chid_alone(cli, tiny, pretrained, tmp_path):
+def test_the_fast_experiment_uses_it_for_chid_and_onepass_for_c3(cli, tiny, pretrained, tmp_path):
     finished = cli("experiment=clue11-fast", *tiny, f"model.path={pretrained}", "submit.unofficial=true")
     assert finished.status == 0, finished.err
     heads = {run.result()["task"]: run.result()["head"] for run in find_runs([tmp_path / "outputs"])}
-    assert (len(heads), heads["chid"], heads["c3"]) == (9, "cloze", "choice")
+    assert (len(heads), heads["chid"], heads["c3"]) == (9, "cloze", "onepass")

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import clue_ft
-from clue_ft.backbones import kernels, unpadded
+from clue_ft.backbones import attention, unpadded
 from tests.backbones.test_encoder import logits_and_gradients
 from tests.checkpoints import UNPADDED
 from tests.corpus import write
@@ -35,20 +35,13 @@ def test_truncation_does_not_depend_on_the_order_either(tiny):
     assert predictor.head.collate(predictor.head.encode(examples))["inputs"]["position_ids"].max() == 15
 
 
-@pytest.mark.parametrize("kernel", [kernels.attend_one_by_one, kernels.attend_together])
+@pytest.mark.parametrize("kernel", [attention.attend_grouped, attention.attend_padded])
 @pytest.mark.parametrize("family", ["bert", "albert", "xlm-r"])
 def test_the_padding_free_path_equals_the_stock_model(tiny, checkpoint, monkeypatch, family, kernel):
     monkeypatch.setattr(unpadded, "attend", kernel)
     settings = [*ONEPASS, *tiny, f"model.path={checkpoint(family)}"]
     found, expected = (logits_and_gradients(*settings, f"train.unpad={flag}") for flag in ("true", "false"))
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
-
-
-def test_attention_with_dropout_keeps_the_branches_apart():
-    query, key, value = torch.randn(3, 5, 2, 4, generator=torch.Generator().manual_seed(0))
-    packing = kernels.Packing([5], None, None, None, torch.tensor([[0, 0, 1, 2, 2]]))
-    exact, hardly_dropped = (kernels.attend_one_by_one(query, key, value, packing, rate) for rate in (0.0, 1e-9))
-    torch.testing.assert_close(hardly_dropped, exact)
 
 
 def test_it_learns_from_a_users_file_and_predicts(train):
@@ -66,6 +59,12 @@ def test_methods_apply_to_it_with_and_without_padding(train):
     assert fast == pytest.approx(padded, abs=1e-5)
 
 
-def test_what_it_cannot_do_is_refused(refusal, tiny, checkpoint):
-    assert "Use head=choice" in refusal(*ONEPASS, *tiny, f"model.path={checkpoint('xlnet')}")
+def test_a_family_that_cannot_branch_gets_the_choice_head_and_its_run(cli, train, tiny, checkpoint):
+    run = train("c3", xlnet := f"model.path={checkpoint('xlnet')}")
+    said = cli(*ONEPASS, *tiny, xlnet).err
+    assert "Using head=choice" in said
+    assert f"{run.path.name} is finished already" in said
+
+
+def test_what_it_cannot_do_is_refused(refusal, tiny):
     assert "cannot do chid" in refusal("task=chid", "head=onepass", *tiny)

@@ -1,8 +1,11 @@
 """A run keeps the precision that it trained in, unless the device lacks it."""
 
 import pytest
+import torch
 
-from clue_ft.training import precision, trainer
+from clue_ft.training import distributed, precision, trainer
+from clue_ft.training.distributed import Distributed
+from clue_ft.utils.errors import UserError
 from tests.helpers import run_of, weights
 from tests.training.test_recovery import terminate_at
 
@@ -38,12 +41,8 @@ def test_without_its_precision_a_run_resumes_in_fp32_and_records_it(cli, tiny, m
     assert "trained in bf16 until update 2" in resumed.out
 
 
-def test_auto_keeps_its_first_choice_for_resuming_and_predicting(cli, train, tiny, monkeypatch, device_has):
+def test_auto_is_bf16_where_the_device_has_it_and_predicts_so(cli, train, device_has):
     device_has("bf16")
-    with monkeypatch.context() as patch:
-        patch.setattr(precision, "resolve_precision", lambda asked: "bf16")
-        terminate_at(patch, 1)
-        cli("task=tnews", *tiny)
     run = train("tnews")
     assert run.result()["precision"] == "bf16"
     stored = run.scores_file("tnews11").read_bytes()
@@ -52,3 +51,47 @@ def test_auto_keeps_its_first_choice_for_resuming_and_predicting(cli, train, tin
     device_has()
     assert "Going on in fp32" in cli("predict", run.path).err
     assert run.scores_file("tnews11").read_bytes() != stored
+
+
+def test_auto_keeps_its_first_choice_on_a_better_device(cli, train, tiny, monkeypatch, device_has):
+    device_has()
+    terminate_at(monkeypatch, 1)
+    assert "Using the CPU in fp32" in cli("task=tnews", *tiny).err
+    device_has("bf16")
+    assert train("tnews").result()["precision"] == "fp32"
+
+
+@pytest.mark.parametrize(
+    ("capability", "onednn", "instructions", "expected"),
+    [
+        ("AVX2", False, False, "fp32"),
+        ("AVX512", True, False, "fp32"),  # emulated
+        ("AVX512", True, True, "bf16"),
+        ("AVX512", False, True, "fp32"),  # hidden from oneDNN
+        ("SVE256", True, False, "bf16"),
+    ],
+)
+def test_auto_never_emulates_bf16(monkeypatch, capability, onednn, instructions, expected):
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: onednn)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: instructions)
+    assert precision.resolve_precision("auto") == expected
+
+
+def test_apples_gpu_is_used_only_on_request(monkeypatch):
+    def asked_of_accelerate():
+        Distributed("auto")
+        return asked.pop()
+
+    asked, real = [], distributed.Accelerator
+    monkeypatch.setattr(distributed, "Accelerator", lambda **options: asked.append(options) or real(cpu=True))
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert asked_of_accelerate()["cpu"]
+    monkeypatch.setenv("CLUE_FT_MPS", "1")
+    assert asked_of_accelerate() == {"cpu": False, "mixed_precision": "no"}
+    with pytest.raises(UserError, match="not supported on Apple's GPU"):
+        Distributed("bf16")
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    with pytest.raises(UserError, match="torch finds none"):
+        Distributed("auto")

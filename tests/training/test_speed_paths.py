@@ -1,22 +1,28 @@
 """What a CPU can show of the GPU path, and the options that trade compute for memory or start-up time."""
 
+import errno
 import functools
 import platform
+import threading
+from collections import Counter
 from pathlib import Path
 
 import psutil
 import pytest
+import safetensors.torch
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from clue_ft.backbones import kernels
 from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import RunFolder
+from clue_ft.training import checkpoints, trainer
 from clue_ft.training.batching import BatchSampler, to_device
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.trainer import Components, Trainer
+from tests.checkpoints import UNPADDED
 from tests.helpers import assemble, logged, prediction_files, weights
+from tests.training.test_recovery import on_call
 
 # Each of these needs a value from the device before the host can go on.
 WAITING = {"_local_scalar_dense", "nonzero", "masked_select", "masked_scatter", "equal", "is_nonzero", "_unique2"}
@@ -28,16 +34,20 @@ class Operations(TorchDispatchMode):
         self.names = []
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        self.names.append(function.overloadpacket.__name__)
+        if not function.is_view:
+            self.names.append(function.overloadpacket.__name__)
         return function(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("task", ["ocnli", "cmrc", "c3", "c3 head=onepass"])
-def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(tiny, monkeypatch, task):
-    monkeypatch.setattr(kernels, "_is_eager_cpu", lambda tensor: False)
-
+@pytest.mark.parametrize(
+    ("task", "family"),
+    [*((task, "bert") for task in ("cmrc", "c3", "c3 head=onepass")), *(("ocnli", family) for family in UNPADDED)],
+)
+def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(
+    tiny, checkpoint, gpu_path, task, family
+):
     def operations(batch_size):
-        words = [*f"task={task}".split(), *tiny, "train.max_tokens=100000"]
+        words = [*f"task={task}".split(), *tiny, f"model.path={checkpoint(family)}", "train.max_tokens=100000"]
         predictor, examples = assemble(*words, split="train")
         updates = BatchSampler(predictor.head, examples, batch_size, seed=0)
         trainer = Trainer(configure(*words), predictor, updates, Components(), RunFolder(Path()))
@@ -50,6 +60,53 @@ def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(
     assert "_fused_adamw_" in small
     assert WAITING.isdisjoint(small)
     assert len(small) == len(large)
+
+
+def test_prediction_on_the_gpu_path_has_few_kernels_and_reads_its_logits_late(tiny, gpu_path, monkeypatch):
+    predictor, examples = assemble("task=ocnli", *tiny, "train.max_tokens=1")
+    predictor.distributed.set_precision("bf16")
+    features = predictor.head.encode(examples[:1])
+
+    def operations(batches):
+        with Operations() as seen:
+            monkeypatch.setattr(torch.Tensor, "cpu", lambda tensor: seen.names.append("read") or tensor)
+            predictor.outputs(features * batches, "dev")
+        return seen.names
+
+    two, three = operations(2), operations(3)
+    assert three[-3:] == ["read"] * 3
+    each = Counter(three) - Counter(two)
+    assert each["addmm"] == 2 * 4 + 1 + 2  # QKV is one product, or two in the last layer; then the pooler and the head
+    assert each.total() <= 75  # for two layers
+
+
+def test_a_blocked_checkpoint_writer_blocks_no_update(train, monkeypatch):
+    def write(file, tensors, state):
+        if not written:
+            assert third_update.wait(timeout=20)
+        written[file.name] = checkpoints._checksum(tensors, "")
+        real_write(file, tensors, state)
+
+    written, third_update, real_write = {}, threading.Event(), checkpoints._write
+    monkeypatch.setattr(checkpoints, "_write", write)
+    third_update.set()
+    words = ["ocnli", "train.max_steps=5", "train.save_every=2", "train.eval_every=5"]
+    run, expected = train(*words, "output_dir=plain"), dict(written)
+    written.clear()
+    third_update.clear()
+    on_call(monkeypatch, Trainer, "update", 4, third_update.set)
+    monkeypatch.setattr(trainer, "Checkpoints", lambda folder, in_background: checkpoints.Checkpoints(folder, True))
+    assert weights(train(*words)) == weights(run)
+    assert written == expected  # the weights of update 2, though update 3 had changed them
+
+
+def test_a_failed_write_in_the_background_stops_the_run(refusal, tiny, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(safetensors.torch, "save_file", fail)
+    monkeypatch.setattr(trainer, "Checkpoints", lambda folder, in_background: checkpoints.Checkpoints(folder, True))
+    assert "No space left" in refusal("task=ocnli", *tiny, "data.limit_dev=0")
 
 
 class OneDevice(TorchDispatchMode):
