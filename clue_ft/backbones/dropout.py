@@ -18,7 +18,7 @@ def add_dropped(residual: Tensor, update: Tensor, rate: float) -> Tensor:
     if not rate or not is_eager_cpu(update):
         return residual + F.dropout(update, rate)
     kept, scale = draw_mask(update.numel(), rate)
-    return torch.add(residual, update * torch.from_numpy(kept).view(update.shape), alpha=scale)
+    return torch.addcmul(residual, update, torch.from_numpy(kept).view(update.shape), value=scale)
 
 
 def draw_mask(count: int, rate: float) -> tuple[np.ndarray, float]:

@@ -39,6 +39,7 @@ class Encoder(Backbone):
         self.tokenizer = load_tokenizer(checkpoint, settings, self.config, to_simplified)
 
     def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:
+        linear.limit_kernel_caches()
         auto_class, config = auto_class or transformers.AutoModel, copy.deepcopy(self.config)
         self.model = load_model(self._checkpoint, self._settings, config, auto_class, labels, pretrained_head)
         self.loaded_tensors = [*self.model.parameters(), *self.model.buffers()]

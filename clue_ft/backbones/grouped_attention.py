@@ -4,7 +4,7 @@ A call for each sequence spends more on the call than on a short text, and one c
 """
 
 from functools import lru_cache
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,18 +26,17 @@ def attend_grouped(query: Tensor, key: Tensor, value: Tensor, packing: Packing, 
     groups = _groups(key_lengths)
     queries, keys = _layout(query_lengths, groups, heads), _layout(key_lengths, groups, heads)
     masks, scale = _dropout_masks(queries, keys, dropout)
-    mixed = []
-    for rows, q, k, v, kept in zip(
-        groups, queries.split(query), keys.split(key), keys.split(value), masks, strict=True
-    ):
-        blocked = _blocked_keys(packing, rows, q.dtype)
-        if kept is None and blocked is None and q.dtype == torch.float32:  # where torch's own kernel is faster
-            mixed.append(F.scaled_dot_product_attention(q, k, v))
-            continue
-        scores = (q * size**-0.5) @ k.mT  # [b, heads, R, L]
-        weights = (scores if blocked is None else scores + blocked).softmax(-1)
-        mixed.append(weights @ v if kept is None else (weights * kept) @ v * scale)
-    return queries.join(mixed).view(-1, heads, size)
+    parts = zip(groups, queries.split(query * size**-0.5), keys.split(key), keys.split(value), masks, strict=True)
+    mixed = queries.join([_attend(q, k, v, _blocked_keys(packing, rows, k), kept) for rows, q, k, v, kept in parts])
+    return (mixed.mul_(scale) if dropout else mixed).view(-1, heads, size)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, blocked: Tensor | None, kept: Tensor | None) -> Tensor:
+    """One group, as [b * heads, L, D]. torch's own kernel is slower than these lines with dropout, a mask or bf16."""
+    if blocked is None and kept is None and query.dtype == torch.float32:
+        return F.scaled_dot_product_attention(query[None], key[None], value[None], scale=1)[0]
+    weights = (torch.bmm(query, key.mT) if blocked is None else torch.baddbmm(blocked, query, key.mT)).softmax(-1)
+    return torch.bmm(weights if kept is None else weights * kept, value)
 
 
 @lru_cache(maxsize=1)  # every layer asks for the same
@@ -50,15 +49,15 @@ def _groups(lengths: tuple[int, ...]) -> tuple[range, ...]:
     return tuple(range(*bounds) for bounds in pairwise([*starts, len(lengths)]))
 
 
-def _blocked_keys(packing: Packing, rows: range, dtype: torch.dtype) -> Tensor | None:
-    """[b, 1, 1 or L, L], with -inf for the keys that a query may not see."""
+def _blocked_keys(packing: Packing, rows: range, key: Tensor) -> Tensor | None:
+    """[b * heads, 1 or L, L], with -inf for the keys that a query may not see."""
     lengths = packing.lengths[rows.start : rows.stop]
     if packing.branches is None and min(lengths) == lengths[0]:
         return None
     visible = packing.mask[rows.start : rows.stop, None, : lengths[0]]
     if packing.branches is not None:
         visible = visible & visible_keys(packing.branches[rows.start : rows.stop, : lengths[0]])
-    return torch.where(visible, 0.0, -torch.inf).to(dtype)[:, None]
+    return torch.where(visible, 0.0, -torch.inf).to(key.dtype).repeat_interleave(len(key) // len(rows), dim=0)
 
 
 class _Selection(NamedTuple):
@@ -67,7 +66,7 @@ class _Selection(NamedTuple):
 
 
 class _Layout(NamedTuple):
-    """Takes packed [T, heads, D] to a padded [b, heads, L, D] for each group, and back, with one copy each way."""
+    """Takes packed [T, heads, D] to a padded [b * heads, L, D] for each group, and back, with one copy each way."""
 
     lengths: tuple[int, ...]
     shapes: list[torch.Size]  # [b, heads, L]
@@ -77,7 +76,7 @@ class _Layout(NamedTuple):
     def split(self, packed: Tensor) -> list[Tensor]:
         padded = _Select.apply(packed.flatten(0, -2), self.pad, self.unpad)
         parts = padded.split([shape.numel() for shape in self.shapes])
-        return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
+        return [part.unflatten(0, (-1, shape[2])) for part, shape in zip(parts, self.shapes, strict=True)]
 
     def join(self, parts: list[Tensor]) -> Tensor:
         return _Select.apply(torch.cat([part.flatten(0, -2) for part in parts]), self.unpad, self.pad)
@@ -113,14 +112,21 @@ class _Select(torch.autograd.Function):
 
 
 def _dropout_masks(queries: _Layout, keys: _Layout, rate: float) -> tuple[list[Tensor | None], float]:
-    """[b, heads, R, L] for each group. Drawn for the real scores alone, so that the grouping changes no draw."""
+    """[b * heads, R, L] for each group. Drawn for the real scores alone, so that the grouping changes no draw."""
     if not rate:
         return [None] * len(keys.shapes), 1.0
     heads, real = keys.shapes[0][1], list(zip(queries.lengths, keys.lengths, strict=True))
     ends = np.cumsum([heads * asking * length for asking, length in real])
     bits, scale = draw_mask(int(ends[-1]), rate)
-    masks = [np.zeros((*q, k[-1]), np.uint8) for q, k in zip(queries.shapes, keys.shapes, strict=True)]
-    sequences = (sequence for mask in masks for sequence in mask)
-    for sequence, drawn, (asking, length) in zip(sequences, np.split(bits, ends[:-1]), real, strict=True):
-        sequence[:, :asking, :length] = drawn.reshape(heads, asking, length)
-    return list(map(torch.from_numpy, masks)), scale
+    drawn = (part.reshape(heads, *shape) for part, shape in zip(np.split(bits, ends[:-1]), real, strict=True))
+    return [torch.from_numpy(_stack(list(islice(drawn, shape[0])))) for shape in keys.shapes], scale
+
+
+def _stack(masks: list[np.ndarray]) -> np.ndarray:
+    """Pads each to the size of the first."""
+    if len(masks) == 1:
+        return masks[0]
+    stacked = np.zeros((len(masks), *masks[0].shape), np.uint8)
+    for padded, mask in zip(stacked, masks, strict=True):
+        padded[:, : mask.shape[1], : mask.shape[2]] = mask
+    return stacked.reshape(-1, *masks[0].shape[1:])

@@ -4,6 +4,7 @@ torch gives fp32 products to MKL, which leaves much of an AMD processor unused, 
 """
 
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -37,6 +38,14 @@ def matmul_library(device: torch.device, precision: str) -> str:
     if _has_onednn_bf16() if precision == "bf16" else _prefers_onednn():
         return "oneDNN"
     return "MKL" if torch.backends.mkl.is_available() else "BLAS"
+
+
+def limit_kernel_caches() -> None:
+    """oneDNN and torch each keep 1,024 compiled kernels. Ours have new shapes in every batch, and the kept ones split
+    the heap so that it grows by gigabytes. Each library reads its variable at the first product.
+    """
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "128")  # enough for the shapes of one batch
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
 
 
 def install(model: nn.Module) -> None:
