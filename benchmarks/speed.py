@@ -1,13 +1,14 @@
 """clue_ft beside transformers.Trainer, on the same examples, taking turns step by step.
 
 python -m benchmarks.speed data.dir=DIR
-python -m benchmarks.speed --cases ocnli,predict-ocnli --steps 50 data.dir=DIR train.precision=bf16
+python -m benchmarks.speed --cases ocnli,predict-ocnli --steps 50 data.dir=DIR train.precision=fp32
 """
 
 import argparse
 import multiprocessing
 import random
 from collections.abc import Iterator
+from statistics import harmonic_mean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,18 +17,19 @@ from tabulate import tabulate
 from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.contenders import OURS, PEERS, Batches, compete
+from benchmarks.limit import flops, matmul_rates
 from clue_ft.backbones.checkpoint import locate
 from clue_ft.backbones.loading import load_config
 from clue_ft.config.schema import Config
 from clue_ft.data.splits import load_split
-from clue_ft.doctor.race import synchronized_clock
 from clue_ft.heads.base import Feature
 from clue_ft.pipeline.build import load_head
 from clue_ft.pipeline.configure import configure
 from clue_ft.training.distributed import Distributed
+from clue_ft.training.malloc import keeping_freed_memory
 
 _GROUP = 50  # Trainer's length grouping sorts this many batches at a time
-_BATCHES_A_PREDICTION = 4
+_BATCHES_A_PREDICTION = 8
 _WARM_UP = 2  # the first step makes Adam's moments, and the second first holds them beside the activations
 
 
@@ -35,16 +37,17 @@ class Case(NamedTuple):
     task: str
     batch_size: int  # small for the long tasks, so that the peer fits in 24 GB
     peers: tuple[str, ...]
+    steps: int
     predict: bool = False
 
 
 CASES = {
-    "ocnli": Case("ocnli", 32, PEERS),
-    "tnews": Case("tnews", 32, PEERS),
-    "cmrc": Case("cmrc", 8, PEERS[:1]),
-    "c3": Case("c3", 4, PEERS[:1]),
-    "predict-ocnli": Case("ocnli", 32, PEERS[:1], predict=True),
-    "predict-tnews": Case("tnews", 32, PEERS[:1], predict=True),
+    "ocnli": Case("ocnli", 32, PEERS[:2], steps=24),
+    "tnews": Case("tnews", 32, PEERS[:2], steps=24),
+    "cmrc": Case("cmrc", 8, PEERS[:1], steps=8),
+    "c3": Case("c3", 4, PEERS[:1], steps=8),
+    "predict-ocnli": Case("ocnli", 32, PEERS[:1], steps=8, predict=True),
+    "predict-tnews": Case("tnews", 32, PEERS[:1], steps=8, predict=True),
 }
 
 
@@ -53,13 +56,13 @@ def main() -> None:
     parser.add_argument("settings", nargs="*", metavar="key=value")
     parser.add_argument("--cases", type=lambda text: text.split(","), default=list(CASES), help=",".join(CASES))
     parser.add_argument("--peers", type=lambda text: text.split(","), help=f"{','.join(PEERS)} (each case's own)")
-    parser.add_argument("--steps", type=int, default=6, help="timed steps, after two to warm up (%(default)s)")
+    parser.add_argument("--steps", type=int, help="timed steps, after two to warm up (24, or 8 long ones)")
     arguments = parser.parse_intermixed_args()
     for name in arguments.cases:
         case = CASES[name]._replace(peers=arguments.peers or CASES[name].peers)
         own = ("model=bert-base", f"task={case.task}", f"train.batch_size={case.batch_size}")
         config = configure(*own, *arguments.settings)
-        print(f"\n{name}, {measure(case, config, arguments.steps)}", flush=True)
+        print(f"\n{name}, {measure(case, config, arguments.steps or case.steps)}", flush=True)
 
 
 def measure(case: Case, config: Config, steps: int) -> str:
@@ -79,31 +82,39 @@ def measure(case: Case, config: Config, steps: int) -> str:
     for name, took, peak in take_turns(case, config, split.examples[0], batches):
         seconds[name].append(took)
         memory[name] = peak
-        rates.append(matmul_rate(model, distributed))
+        if name == OURS:
+            with keeping_freed_memory(distributed.device):  # or page faults would lower the limit
+                rates.append(matmul_rates(model, distributed))
 
     tokens = {name: np.array([sum(f.tokens for f in batch) for batch in own]) for name, own in batches.items()}
-    speeds = {name: tokens[name] / seconds[name] for name in batches}
-    overall = {name: tokens[name].sum() / sum(seconds[name]) for name in batches}
-    limit = np.mean(rates) * tokens[OURS].sum() / flops(model, shuffled, case.predict)
+    # The steps as they came, and then resampled, for an interval.
+    draws = np.vstack([np.arange(steps), np.random.RandomState(0).randint(steps, size=(2000, steps))])
+    speeds = {name: tokens[name][draws].sum(1) / np.array(seconds[name])[draws].sum(1) for name in batches}
+    # The harmonic mean is the rate over the whole time, as the contenders' speeds are.
+    rate, fastest = max((harmonic_mean([each[way] for each in rates]), way) for way in rates[0])
+    limit = rate * tokens[OURS].sum() / flops(model, shuffled, case.predict)
     rows = [
         (
             name,
-            f"{overall[name]:,.0f}",
-            f"{overall[name] / limit:.0%}",
+            f"{speeds[name][0]:,.0f}",
+            f"{speeds[name][0] / limit:.0%}",
             f"{memory[name] / 2**30:.2f}",
-            "" if name == OURS else f"{overall[OURS] / overall[name]:.2f}x ({ratios.min():.2f} to {ratios.max():.2f})",
+            "" if name == OURS else _with_interval(speeds[OURS] / speeds[name]),
         )
         for name in batches
-        for ratios in [speeds[OURS] / speeds[name]]
     ]
     return (
         f"batch {config.train.batch_size}, {steps} steps, {model.num_hidden_layers} layers, "
         f"{distributed.device} {distributed.precision}\n"
-        + tabulate(rows, ("", "real tokens/s", "of the limit", "peak GiB", "clue_ft over it (range of steps)"))
-        + f"\nlimit: {limit:,.0f} tokens/s, from matrix products at {np.mean(rates) / 1e9:,.0f} GFLOP/s "
-        f"({min(rates) / 1e9:,.0f} to {max(rates) / 1e9:,.0f})"
+        + tabulate(rows, ("", "real tokens/s", "of the limit", "peak GiB", "clue_ft over it (95% interval)"))
+        + f"\nlimit: {limit:,.0f} tokens/s, from matrix products at {rate / 1e9:,.0f} GFLOP/s ({fastest})"
         + f"\ndynamic padding: {padding_factor(shuffled, config.train.batch_size):.2f} tokens for each real one"
     )
+
+
+def _with_interval(ratios: np.ndarray) -> str:
+    low, high = np.percentile(ratios[1:], [2.5, 97.5])
+    return f"{ratios[0]:.2f}x ({low:.2f} to {high:.2f})"
 
 
 def padding_factor(batches: Batches, batch_size: int) -> float:
@@ -151,25 +162,6 @@ def take_turns(
     for pipe, process in zip(pipes.values(), processes, strict=True):
         pipe.send(False)
         process.join()
-
-
-def matmul_rate(model: Any, distributed: Distributed) -> float:
-    """FLOP/s of the model's widest product, at a size that fills the device."""
-    rows, repeats = (2048, 3) if distributed.device.type == "cpu" else (16384, 50)
-    dtype = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}[distributed.precision]
-    left = torch.randn(rows, model.hidden_size, device=distributed.device, dtype=dtype)
-    right = torch.randn(model.hidden_size, model.intermediate_size, device=distributed.device, dtype=dtype)
-    product, started = left @ right, synchronized_clock()
-    for _ in range(repeats):
-        torch.mm(left, right, out=product)
-    return repeats * 2 * left.numel() * right.shape[1] / (synchronized_clock() - started)
-
-
-def flops(model: Any, batches: Batches, predict: bool) -> float:
-    """Of every layer on every real token: six linear maps and attention's two products. Backward costs double."""
-    lengths = np.array([len(row.ids) for batch in batches for feature in batch for row in feature.rows])
-    per_token = 2 * model.hidden_size * (4 * model.hidden_size + 2 * model.intermediate_size + 2 * lengths)
-    return float((lengths * per_token).sum()) * model.num_hidden_layers * (1 if predict else 3)
 
 
 if __name__ == "__main__":
