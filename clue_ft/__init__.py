@@ -8,7 +8,7 @@ from clue_ft.utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from clue_ft.answers.scores import Scores
-    from clue_ft.api import Run, finetune, load, runs, submit
+    from clue_ft.api import Run, finetune, load, report, runs, submit
     from clue_ft.backbones.base import Backbone
     from clue_ft.data.examples import BlankExample, ChoiceExample, Mention, SpanExample, TaggedExample, TextExample
     from clue_ft.heads.base import Feature, Head
@@ -41,12 +41,13 @@ __all__ = [
     "UserError",
     "finetune",
     "load",
+    "report",
     "runs",
     "submit",
 ]
 
 _MODULES = {
-    "api": ("Run", "finetune", "load", "runs", "submit"),
+    "api": ("Run", "finetune", "load", "report", "runs", "submit"),
     "answers.scores": ("Scores",),
     "backbones.base": ("Backbone",),
     "data.examples": ("BlankExample", "ChoiceExample", "Mention", "SpanExample", "TaggedExample", "TextExample"),

@@ -17,6 +17,10 @@ from clue_ft.pipeline.launch import launch
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.pipeline.trust import Trust
 from clue_ft.reports.analysis import error_analysis
+from clue_ft.reports.baseline import baseline_table
+from clue_ft.reports.formats import as_records
+from clue_ft.reports.output import write_report
+from clue_ft.reports.table import Study, models_table
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun, read_runs
 from clue_ft.results.folder import RunFolder, find_runs
@@ -148,6 +152,27 @@ def runs(*roots: PathLike) -> "pd.DataFrame":
         | {"path": str(run.folder.path)}
         for run in read_runs(map(_path, roots or ["outputs"]))
     )
+
+
+def report(
+    *roots: PathLike, baseline: str | None = None, output: PathLike | None = None, data_dir: PathLike | None = None
+) -> "pd.DataFrame":
+    """Return the table of `clue-ft report`, with the columns of its CSV. The table's notes are in `attrs["notes"]`.
+
+    Args:
+        *roots: Runs, or folders above them. By default `outputs`.
+        baseline: A variant. Each other row gets its difference from it, with an interval and a p-value.
+        output: Also write the report here, as `.tex`, `.md`, `.html`, `.csv` or `.txt`.
+        data_dir: Where the dev sets are, if they have moved.
+    """
+    study = Study(read_runs(map(_path, roots or ["outputs"])), catalog.load_board("clue1.1"))
+    folder = None if data_dir is None else os.fspath(data_dir)
+    table = models_table(study) if baseline is None else baseline_table(study, baseline, folder)
+    if output is not None:
+        write_report(_path(output), study, table, folder)
+    frame = _frame(as_records(table))
+    frame.attrs["notes"] = table.notes
+    return frame
 
 
 def submit(

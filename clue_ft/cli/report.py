@@ -1,37 +1,41 @@
-"""Compare finished runs: models by tasks, as mean ± sd over seeds, beside published scores."""
+"""Compare finished runs: models by tasks beside published scores, or variants against a baseline, with p-values."""
 
 import argparse
 
 from clue_ft.cli.options import add_board, add_data_dir, add_runs, path
 from clue_ft.config.catalog import load_board
+from clue_ft.reports.baseline import baseline_table
 from clue_ft.reports.comparison import describe_difference, find_pair
-from clue_ft.reports.formats import BY_ENDING, as_terminal
-from clue_ft.reports.page import as_page
+from clue_ft.reports.formats import as_terminal
+from clue_ft.reports.output import check_ending, write_report
 from clue_ft.reports.table import Study, configs_table, models_table
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import read_runs
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.files import write_text
-
-_PAGES = (".html", ".htm")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_runs(parser)
     parser.add_argument("--output", type=path, metavar="FILE", help=".html, .md, .tex, .csv or .txt (the terminal)")
+    parser.add_argument("--baseline", metavar="VARIANT", help="test each other variant's difference from this one")
     parser.add_argument("--configs", action="store_true", help="a row for each config, and not for each model")
     parser.add_argument("--compare", nargs=2, type=path, metavar="RUN", help="test the gap between two runs' configs")
+    parser.add_argument("--figures", type=path, metavar="DIR", help="save the curves, and the score by each swept key")
+    parser.add_argument("--figure-format", choices=("pdf", "png"), default="pdf", help="(%(default)s)")
     add_board(parser)
-    add_data_dir(parser, default="the runs' own; the page and --compare read dev")
+    add_data_dir(parser, default="the runs' own; the page and the tests of significance read dev")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    output = arguments.output
-    ending = output.suffix.lower() if output else ".txt"
-    if ending not in (*_PAGES, *BY_ENDING):
-        raise UserError(f"Cannot tell a format from {output}. End its name with .html, {', '.join(BY_ENDING)}.")
+    if output := arguments.output:
+        check_ending(output)
+    if arguments.baseline is not None and arguments.configs:
+        raise UserError("--baseline and --configs are two different tables. Ask for one at a time.")
     study = Study(read_runs([*arguments.runs, *(arguments.compare or ())]), load_board(arguments.board))
-    table = configs_table(study, list(study.tasks)) if arguments.configs else models_table(study)
+    if arguments.baseline is not None:
+        table = baseline_table(study, arguments.baseline, arguments.data_dir)
+    else:
+        table = configs_table(study, list(study.tasks)) if arguments.configs else models_table(study)
     comparison = None
     if arguments.compare:
         pair = find_pair(study, arguments.compare)
@@ -39,8 +43,11 @@ def main(arguments: argparse.Namespace) -> int:
         table.notes.append(comparison)
     print(as_terminal(table), end="")
     if output:
-        write_text(
-            output, as_page(study, arguments.data_dir, comparison) if ending in _PAGES else BY_ENDING[ending](table)
-        )
+        write_report(output, study, table, arguments.data_dir, comparison)
         print(f"Wrote {output}")
+    if arguments.figures:
+        from clue_ft.reports.figures import save_figures  # which imports matplotlib
+
+        for file in save_figures(study, arguments.figures, arguments.figure_format):
+            print(f"Wrote {file}")
     return 0

@@ -20,6 +20,10 @@ from clue_ft.leaderboard.predictions import Predictions, read_predictions
 from clue_ft.results.folder import Provenance
 from clue_ft.utils.errors import MissingData, UserError, some, unknown
 
+# Generous enough for a file that also holds its texts, escaped and indented.
+_BYTES_A_ROW, _SEPARATORS_A_ROW = 8192, 60
+_BLANKS_A_LINE, _ROWS_IF_UNKNOWN = 10, 10_000
+
 
 @dataclass
 class Report:
@@ -76,7 +80,8 @@ class _Checker:
             name = PurePosixPath(member.replace("\\", "/")).name
             if slot := self.slots.get(name) or self._misnamed(name):
                 present[str(slot)] += 1
-                self._check_file(zipfile.Path(archive, member), name, slot.task)
+                if present[str(slot)] <= 2:  # a zip may hold a thousand copies
+                    self._check_file(zipfile.Path(archive, member), name, slot.task)
         self.report.problems += [f"There are {n} files for {slot}. Keep one." for slot, n in present.items() if n > 1]
         wanted = [str(slot) for slot in self.slots.values() if slot.task.name in self.board.tasks]
         if not present:
@@ -130,7 +135,7 @@ class _Checker:
         problems = self.report.problems
         before = len(problems)
         try:
-            data = read_bytes(file)
+            data = self._read_if_plausible(file, name, task)
             text = decode(data, name)
             if data != text.encode():
                 how = "starts with a byte-order mark" if data.startswith(codecs.BOM_UTF8) else "is not UTF-8"
@@ -145,6 +150,16 @@ class _Checker:
             self.report.notes.append(f"{name} gives one class, {answer!r}, for every row. Has the model learnt?")
         if len(problems) == before and name in self.slots:
             self.report.sound.append(f"{name}: {len(predictions.ids):,} answers")
+
+    def _read_if_plausible(self, file: zipfile.Path, name: str, task: TaskConfig) -> bytes:
+        """A small zip can unpack to millions of rows, and parsing those would take minutes and gigabytes."""
+        test, known = task.test_set(self.board.test_version), self.made_from.get(name)
+        rows = known.rows if known else test.rows or _BLANKS_A_LINE * (test.groups or _ROWS_IF_UNKNOWN)
+        if file.root.getinfo(file.at).file_size <= 2**20 + _BYTES_A_ROW * rows:
+            data = read_bytes(file)
+            if sum(map(data.count, b"\n,[{")) <= 2**16 + _SEPARATORS_A_ROW * rows:
+                return data
+        raise UserError(f"{name} is far too large for {task.name}'s test set. Write one answer for each example.")
 
     def _alignment(self, predictions: Predictions, name: str, task: TaskConfig) -> list[str]:
         test, known = task.test_set(self.board.test_version), self.made_from.get(name)

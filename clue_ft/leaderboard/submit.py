@@ -20,7 +20,7 @@ from clue_ft.leaderboard.check import check_zip
 from clue_ft.leaderboard.predictions import read_predictions
 from clue_ft.leaderboard.selection import Selection, choose
 from clue_ft.results.dev import dev_examples, dev_scores
-from clue_ft.results.finished import FinishedRun
+from clue_ft.results.finished import FinishedRun, sound_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import atomic, checksum, write_json
@@ -53,7 +53,7 @@ def submit(
     """Writes the zip, if it passes the check, and returns the account to show."""
     if select not in SELECTIONS:
         raise unknown("selection", select, SELECTIONS)
-    by_task, ensemble = group_by(map(FinishedRun, folders), lambda run: run.task), select == "ensemble"
+    by_task, ensemble = group_by(sound_runs(folders, RunFolder.provenance), lambda run: run.task), select == "ensemble"
     entries, refusals = [], []
     for name, slot in slots(board).items():
         task = slot.task

@@ -27,6 +27,7 @@ from clue_ft.pipeline.teachers import teacher_scores
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import presentation_settings, run_name
 from clue_ft.results.predictions import save_predictions, save_test_predictions
+from clue_ft.results.resampled import save_resampled
 from clue_ft.training.batching import BatchSampler
 from clue_ft.training.checkpoints import Checkpoints
 from clue_ft.training.distributed import Distributed
@@ -145,6 +146,8 @@ def _execute(
     def write() -> None:
         for name, evaluation in evaluations.items():
             save_predictions(folder, name, task, splits[name], evaluation.scores)
+        if dev and (metric := parts.metrics[task.metric]) is not answer_type_of(task).metric(task.metric):
+            save_resampled(folder, metric, evaluations["dev"].answers, splits["dev"].examples)
         if test_scores:
             name = task.test_set(config.data.test_version).submission
             save_test_predictions(folder, name, task, splits["test"], test_scores)

@@ -12,8 +12,8 @@ from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import Split
 from clue_ft.pipeline.trust import open_for_inference, remote_code_trust, require_trust
-from clue_ft.results.finished import read_runs
-from clue_ft.results.folder import RunFolder
+from clue_ft.results.finished import FinishedRun
+from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.utils.errors import UserError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 def find_teachers(config: Config, place: Path, train: Split | None) -> list[RunFolder]:
     """A run, or the task's runs below a folder. Students among those are left out, or each would teach itself."""
-    runs = read_runs([place])
+    runs = [FinishedRun(folder) for folder in find_runs([place])]  # all, or it would be another ensemble
     teachers = [run for run in runs if run.task == config.task.name and run.result["head"] != "mlm"]
     teachers = [
         run

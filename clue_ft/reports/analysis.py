@@ -8,11 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from clue_ft.answers.metrics.base import WeightedMetric
-from clue_ft.data.examples import (
-    Example,
-    Id,
-    sampling_units,
-)
+from clue_ft.answers.metrics.bootstrap import resamples
+from clue_ft.data.examples import Example, Id
 from clue_ft.results.dev import dev_answers, dev_scores, slices_of
 from clue_ft.results.finished import FinishedRun, SeedGroup
 from clue_ft.utils.values import group_by
@@ -98,9 +95,7 @@ def by_slice(examples: Sequence[Example], index: int) -> dict[str, list[int]]:
 
 
 def paired_bootstrap(first: WeightedMetric, second: WeightedMetric, examples: Sequence[Example]) -> Difference:
-    """Resample the dev examples, the same for both configs. Blanks that are decoded together are drawn together."""
-    members = np.unique(sampling_units(examples), return_inverse=True)[1]
-    count, random = members.max() + 1, np.random.RandomState(0)
-    draws = (np.bincount(random.randint(count, size=count), minlength=count)[members] for _ in range(RESAMPLES))
+    """Resample the dev examples, the same for both configs."""
+    draws, once = resamples(examples, RESAMPLES), np.ones(len(examples), int)
     low, high = np.percentile([first(weights) - second(weights) for weights in draws], [2.5, 97.5])
-    return Difference(first(np.ones_like(members)) - second(np.ones_like(members)), float(low), float(high))
+    return Difference(first(once) - second(once), float(low), float(high))

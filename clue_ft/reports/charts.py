@@ -1,24 +1,31 @@
-"""Line and scatter charts, drawn by matplotlib as SVG for the HTML report."""
+"""Line and scatter charts, drawn by matplotlib as SVG for the HTML report, or as files for a paper."""
 
 import io
 import math
+import textwrap
 import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
+from matplotlib.lines import Line2D
 
+from clue_ft.utils.files import atomic
 from clue_ft.utils.values import show_value
 
 # The Okabe-Ito colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _GREY = "#9aa3ad"
+_CHINESE_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "PingFang SC", "Microsoft YaHei", "WenQuanYi Micro Hei")
 _MOST_POINTS = 120  # of one line
 _FEW_VALUES = 6  # so few are spaced evenly, and each gets its tick
 _STYLE: Any = {
     "svg.fonttype": "none",  # text stays text, so the browser's fonts show Chinese
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "text.parse_math": False,  # a $ in a user's value is no formula
     "text.usetex": False,
     "font.size": 8,
@@ -32,7 +39,39 @@ class Series(NamedTuple):
     colour: int  # an index into COLOURS; grey beyond them
 
 
-def line_chart(x_label: str, y_label: str, series: Sequence[Series]) -> str | None:
+class Chart(NamedTuple):
+    x_label: str
+    y_label: str
+    draw: Callable[[Axes], None]
+
+    def svg(self) -> str:
+        text = io.StringIO()
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # matplotlib's fonts only measure the text
+            self._figure().savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        return text.getvalue()[text.getvalue().index("<svg") :]
+
+    def save(self, file: Path, legend: Sequence[str]) -> None:
+        """As PDF or PNG, by the file's ending. `legend` names the colours in order."""
+        installed = {font.name for font in fontManager.ttflist}
+        fonts: Any = {"font.family": ["DejaVu Sans", *(name for name in _CHINESE_FONTS if name in installed)]}
+        with matplotlib.rc_context(_STYLE | fonts), atomic(file) as scratch:
+            labels = [textwrap.fill(label, 60) for label in legend]
+            figure = self._figure(extra_height=0.17 * sum(label.count("\n") + 1 for label in labels))
+            handles = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in COLOURS[: len(labels)]]
+            figure.legend(handles, labels, loc="outside lower left", frameon=False)
+            figure.savefig(scratch, format=file.suffix[1:], dpi=300)
+
+    def _figure(self, extra_height: float = 0) -> Figure:
+        figure = Figure(figsize=(3.9, 2.4 + extra_height), layout="constrained")
+        axes = figure.subplots()
+        axes.set(xlabel=self.x_label, ylabel=self.y_label)
+        axes.grid(axis="y", color="#dfe3e8")
+        self.draw(axes)
+        return figure
+
+
+def line_chart(x_label: str, y_label: str, series: Sequence[Series]) -> Chart | None:
     def draw(axes: Axes) -> None:
         for line in series:
             if points := _thinned(line.points):
@@ -40,10 +79,10 @@ def line_chart(x_label: str, y_label: str, series: Sequence[Series]) -> str | No
                 axes.plot(*zip(*points, strict=True), color=_colour(line), marker=marker, linewidth=1, gid="curve")
         axes.set_xlim(left=0)
 
-    return _as_svg(x_label, y_label, draw) if any(line.points for line in series) else None
+    return Chart(x_label, y_label, draw) if any(line.points for line in series) else None
 
 
-def scatter_chart(x_label: str, y_label: str, series: Sequence[Series]) -> str:
+def scatter_chart(x_label: str, y_label: str, series: Sequence[Series]) -> Chart:
     dots = [(x, y, _colour(one)) for one in series for x, y in one.points]
     xs, ys, colours = map(list, zip(*dots, strict=True))
     values = list({show_value(x): x for x in xs}.values())
@@ -61,19 +100,7 @@ def scatter_chart(x_label: str, y_label: str, series: Sequence[Series]) -> str:
         axes.set_xlim(-0.5, len(names) - 0.5)
         axes.scatter([names.index(show_value(x)) for x in xs], ys, c=colours, alpha=0.8)
 
-    return _as_svg(x_label, y_label, draw)
-
-
-def _as_svg(x_label: str, y_label: str, draw: Callable[[Axes], None]) -> str:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # matplotlib's fonts only measure the text
-        figure, text = Figure(figsize=(3.9, 2.4), layout="constrained"), io.StringIO()
-        axes = figure.subplots()
-        axes.set(xlabel=x_label, ylabel=y_label)
-        axes.grid(axis="y", color="#dfe3e8")
-        draw(axes)
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    return Chart(x_label, y_label, draw)
 
 
 def _colour(series: Series) -> str:

@@ -2,23 +2,24 @@
 
 import re
 from collections.abc import Callable
+from typing import Any
 
-from tabulate import LATEX_ESCAPE_RULES, tabulate
+from tabulate import tabulate
 
 from clue_ft.data.io.export import defused, delimited
-from clue_ft.reports.table import Cell, Table
+from clue_ft.reports.significance import LEVEL
+from clue_ft.reports.table import Cell, Gap, Table
 
 # Control characters, line separators, and the marks that reverse the direction of what follows.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-# Beyond what tabulate escapes. After the \\ that ends a row, [ and * would be read as its options.
-_LATEX_EXTRA = str.maketrans({"|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "*": "{*}"})
 
 
 def show_cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
     spread = "" if cell.sd is None else f" ± {cell.sd:.2f}"
-    return f"{cell.mean:.2f}{spread}" + (f" ({cell.seeds})" if cell.seeds else "") + "*" * cell.marked
+    counts = f" ({cell.seeds}{f', best of {cell.tried}' * (cell.tried > 1)})" if cell.seeds else ""
+    return f"{cell.mean:.2f}{spread}{counts}{'*' * cell.marked}"
 
 
 def visible(text: str) -> str:
@@ -26,7 +27,7 @@ def visible(text: str) -> str:
 
 
 def as_terminal(table: Table) -> str:
-    return _tabulate(table, visible, "simple") + "\n\n" + "".join(f"{visible(note)}\n" for note in table.notes)
+    return tabulated(table, visible, "simple") + "\n\n" + "".join(f"{visible(note)}\n" for note in table.notes)
 
 
 def as_markdown(table: Table) -> str:
@@ -34,47 +35,70 @@ def as_markdown(table: Table) -> str:
         text = re.sub(r"[\\`*_\[\]|~$]|(?<=\w):(?=//)", r"\\\g<0>", visible(text))
         return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
-    return _tabulate(table, escape, "pipe") + "\n\n" + "".join(f"- {escape(note)}\n" for note in table.notes)
+    return tabulated(table, escape, "pipe") + "\n\n" + "".join(f"- {escape(note)}\n" for note in table.notes)
 
 
-def as_latex(table: Table) -> str:
-    lines = _tabulate(table, visible, "latex_booktabs").splitlines()
-    if 0 < (published := sum(row.published for row in table.rows)) < len(table.rows):
-        lines.insert(-2 - published, r"\midrule")
-    notes = visible(" ".join(table.notes)).translate(str.maketrans(LATEX_ESCAPE_RULES))
-    text = "\n".join([*lines, "", rf"{{\footnotesize {notes}\par}}", ""])
-    return "% Needs \\usepackage{booktabs}, and ctex for Chinese text.\n" + text.translate(_LATEX_EXTRA)
+def as_records(table: Table) -> list[dict[str, Any]]:
+    """Several fields for each score, so that numbers stay numbers."""
+    any_best_of = any(cell.tried > 1 for row in table.rows for cell in row.cells.values())
+
+    def fields(cell: Cell | None) -> dict[str, Any]:
+        values = {
+            "": cell and cell.mean,
+            "_sd": cell and cell.sd,
+            "_seeds": cell and cell.seeds,
+            "_data": "limited or unofficial" if cell and cell.marked else None,
+        }
+        if any_best_of or table.baseline:
+            values["_configs"] = cell and cell.tried
+        if table.baseline:
+            values |= {f"_{name}": getattr(cell and cell.gap, name, None) for name in Gap._fields}
+        return values
+
+    return [
+        dict(zip(table.labels, row.labels, strict=True))
+        | {name + part: value for name in table.columns for part, value in fields(row.cells.get(name)).items()}
+        for row in table.rows
+    ]
 
 
 def as_csv(table: Table) -> str:
-    """Four columns for each score, so that numbers stay numbers."""
+    def field(value: Any) -> Any:
+        if isinstance(value, float):
+            return round(value, 4) if abs(value) >= 0.001 else float(f"{value:.2g}")  # a small p is not 0
+        return defused(visible(value)) if isinstance(value, str) else value
 
-    def escape(text: str) -> str:
-        return defused(visible(text))
+    records = as_records(table)
+    return delimited([list(map(field, row)) for row in [records[0], *(record.values() for record in records)]])
 
-    def fields(cell: Cell | None) -> list[object]:
-        if cell is None:
-            return [None] * 4
-        data = "limited or unofficial" if cell.marked else None
-        return [round(cell.mean, 4), None if cell.sd is None else round(cell.sd, 4), cell.seeds, data]
 
-    parts = ("", "_sd", "_seeds", "_data")
-    heading = [*table.labels, *(escape(column + part) for column in table.columns for part in parts)]
-    rows = (
-        [*map(escape, row.labels), *(f for name in table.columns for f in fields(row.cells.get(name)))]
+def differences(table: Table) -> list[list[str]]:
+    """A heading, and a line for each difference from the baseline. Empty if there is none."""
+    lines = [
+        [*row.labels, name, f"{gap.delta:+.2f}", show_interval(gap), _show_p(gap.p_raw), _show_p(gap.p), _verdict(gap)]
         for row in table.rows
-    )
-    return delimited([heading, *rows])
+        for name in table.columns
+        if name in row.cells and (gap := row.cells[name].gap)
+    ]
+    return [[*table.labels, "task", "difference", "95% interval", "raw p", "Holm p", ""], *lines] if lines else []
 
 
-BY_ENDING = {".md": as_markdown, ".tex": as_latex, ".csv": as_csv, ".txt": as_terminal}
+def show_interval(gap: Gap) -> str:
+    return "" if gap.low is None else f"{gap.low:+.2f} to {gap.high:+.2f}"
 
 
-def _grid(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
-    rows = [[*row.labels, *(show_cell(row.cells.get(name)) for name in table.columns)] for row in table.rows]
-    return [[escape(text) for text in row] for row in [[*table.labels, *table.columns], *rows]]
+def _show_p(p: float | None) -> str:
+    return "" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
-def _tabulate(table: Table, escape: Callable[[str], str], style: str) -> str:
-    heading, *rows = _grid(table, escape)
-    return tabulate(rows, heading, style, disable_numparse=True)
+def _verdict(gap: Gap) -> str:
+    if gap.p is None:
+        return "not tested"
+    return "" if gap.p >= LEVEL else "better" if gap.delta > 0 else "worse"
+
+
+def tabulated(table: Table, escape: Callable[[str], str], style: str) -> str:
+    scores = [[*row.labels, *(show_cell(row.cells.get(name)) for name in table.columns)] for row in table.rows]
+    grids = filter(None, ([[*table.labels, *table.columns], *scores], differences(table)))
+    escaped = ([[escape(text) for text in row] for row in grid] for grid in grids)
+    return "\n\n".join(tabulate(grid, "firstrow", style, disable_numparse=True) for grid in escaped)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
+from typing import NamedTuple
 
 from clue_ft.config import catalog
 from clue_ft.config.schema import Board
@@ -16,12 +17,24 @@ _BASELINES = ("bert-base", "roberta-wwm")
 _CAVEATS_SHOWN = 3
 
 
+class Gap(NamedTuple):
+    """A difference from the baseline. The rest is None where it could not be tested."""
+
+    delta: float
+    low: float | None = None
+    high: float | None = None
+    p_raw: float | None = None
+    p: float | None = None  # corrected for the number of tests
+
+
 @dataclass
 class Cell:
     mean: float
     sd: float | None = None
     seeds: int | None = None
     marked: bool = False  # from limited or unofficial data
+    tried: int = 1  # configs, of which this is the best
+    gap: Gap | None = None
 
 
 @dataclass
@@ -37,6 +50,7 @@ class Table:
     columns: list[str]  # and of those that hold scores
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+    baseline: str | None = None  # where the cells have gaps
 
 
 class Study:
@@ -63,28 +77,22 @@ class Study:
 def models_table(study: Study) -> Table:
     board, rows = study.board, []
     shown: list[SeedGroup] = []
-    for (model, variant), configs in sorted(_by_model(study).items()):
-        best = {task: ranked[0] for task, ranked in group_by(configs, lambda config: config.task).items()}
-        rows.append(Row([model, variant, "dev"], _with_composite({task: _cell(c) for task, c in best.items()}, board)))
+    for (model, variant), configs in sorted(by_model(study).items()):
+        by_task = group_by(configs, lambda config: config.task)
+        best = {task: ranked[0] for task, ranked in by_task.items()}
+        cells = {task: cell_of(config, len(by_task[task])) for task, config in best.items()}
+        rows.append(Row([model, variant, "dev"], _with_composite(cells, board)))
         if public := {task: cell for task, c in best.items() if (cell := _public_cell(c))}:
             rows.append(Row([model, variant, "test_public"], _with_composite(public, board)))
         shown += best.values()
     rows += _baselines(study)
     columns = list(study.tasks) + ([board.name] if any(board.name in row.cells for row in rows) else [])
     table = Table(["model", "variant", "split"], columns, rows, ["Mean ± sd over (n) seeds."])
-    if any(len({run.split for run in config.runs}) > 1 for config in shown):
-        table.notes.append("FewCLUE's numbered splits count as seeds.")
-    if sum(len(config.runs) for config in shown) < sum(len(config.runs) for config in study.models):
-        table.notes.append("Each cell is the model's best config by that mean, which flatters it a little.")
     if board.name in columns:
         table.notes.append(f"{board.name} is the mean of the board's {len(board.tasks)} tasks.")
     elif set(board.tasks) & set(study.tasks):
         table.notes.append(f"No model has all {len(board.tasks)} tasks of {board.name}, so their mean is not shown.")
-    table.notes += ([board.note] if board.note else []) + _caveats(shown)
-    if unscored := sum(run.score is None for run in study.runs):
-        table.notes.append(f"Runs without a dev score are left out: {unscored}.")
-    if study.trained_left_out:
-        table.notes.append(f"Trained runs do not count for {board.name}, and are left out: {study.trained_left_out}.")
+    table.notes += ([board.note] if board.note else []) + notes_on(study, table, shown)
     _add_published(table, study)
     if not any(run.variant for run in study.runs):
         for labels in (table.labels, *(row.labels for row in table.rows)):
@@ -92,22 +100,40 @@ def models_table(study: Study) -> Table:
     return table
 
 
+def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str]:
+    """What a reader must know of how the cells were chosen, and of the runs that no cell shows."""
+    notes = []
+    if any(len({run.split for run in config.runs}) > 1 for config in shown):
+        notes.append("FewCLUE's numbered splits count as seeds.")
+    if any(cell.tried > 1 for row in table.rows for cell in row.cells.values()):
+        notes.append("A best of N is the best of N configs by this same dev score, which flatters it.")
+    notes += _caveats(shown)
+    repeats = [run.folder.path.name for config in shown for run in config.runs if run not in config.seeds]
+    if repeats:
+        notes.append(f"Runs that repeat another but for the model's name or the test set count once: {some(repeats)}.")
+    if unscored := sum(run.score is None for run in study.runs):
+        notes.append(f"Runs without a dev score are left out: {unscored}.")
+    if study.trained_left_out:
+        notes.append(f"Trained runs do not count for {study.board.name}, and are left out: {study.trained_left_out}.")
+    return notes
+
+
 def configs_table(study: Study, tasks: Sequence[str]) -> Table:
     configs = [config for task in tasks for config in study.tasks[task]]
     rows = [
         Row(
             [c.task, study.models[c], study.settings[c], c.best.folder.path.name],
-            {"dev": _cell(c)} | ({"test_public": cell} if (cell := _public_cell(c)) else {}),
+            {"dev": cell_of(c)} | ({"test_public": cell} if (cell := _public_cell(c)) else {}),
         )
         for c in configs
     ]
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
-    return Table(
-        ["task", "model", "settings", "best run"], columns, rows, ["Mean ± sd over (n) seeds.", *_caveats(configs)]
-    )
+    table = Table(["task", "model", "settings", "best run"], columns, rows)
+    table.notes = ["Mean ± sd over (n) seeds.", *notes_on(study, table, configs)]
+    return table
 
 
-def _by_model(study: Study) -> dict[tuple[str, str], list[SeedGroup]]:
+def by_model(study: Study) -> dict[tuple[str, str], list[SeedGroup]]:
     """The configs of each model and variant, best first. FewCLUE's splits are pooled: the best is just the easiest."""
 
     def row(config: SeedGroup) -> tuple[str, str]:
@@ -143,9 +169,9 @@ def _rank(config: SeedGroup) -> tuple[bool, bool, int, float]:
     return not config.best.caveats, *config.rank
 
 
-def _cell(config: SeedGroup) -> Cell:
+def cell_of(config: SeedGroup, tried: int = 1) -> Cell:
     assert config.mean is not None
-    return Cell(config.mean, config.sd, len(config.seeds), marked=bool(config.best.caveats))
+    return Cell(config.mean, config.sd, len(config.seeds), marked=bool(config.best.caveats), tried=tried)
 
 
 def _public_cell(config: SeedGroup) -> Cell | None:

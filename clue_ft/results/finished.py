@@ -1,6 +1,7 @@
 """Finished runs, read quickly enough for thousands, and grouped by config over their seeds."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from statistics import fmean, stdev
@@ -22,20 +23,31 @@ from clue_ft.utils.values import group_by, show_value
 # Not among a run's settings: the first two are the task's, and the test set has no part in training.
 _NOT_SETTINGS = ("task.name", "task.labels", "seed", "data.test_version")
 _SOURCE = "_source_"
+_RESULT_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("task", "model", "head", "metric", "model_fingerprint"), str),
+    **dict.fromkeys(("seed", "steps"), int),
+    **dict.fromkeys(("data", "dev"), dict),
+    "score": int | float | None,
+    "num_layers": int | None,
+}
+
+log = logging.getLogger(__name__)
 
 
 class FinishedRun:
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.result = folder, folder.result()
-        try:
-            self.task: str = self.result["task"]
-            self.model: str = self.result["model"]
-            self.seed: int = self.result["seed"]
-            self.score: float | None = self.result["score"]
-            self.splits: dict[str, dict[str, Any]] = self.result["data"]
-            self.checkpoint: str = self.result["model_fingerprint"]
-        except KeyError as error:
-            raise UserError(f"{folder.result_file} lacks {error}. Delete it and run the run's command again.") from None
+        for key, kind in _RESULT_TYPES.items():
+            if not isinstance(self.result.get(key, ...), kind):
+                raise UserError(
+                    f"{folder.result_file} lacks a valid {key!r}. Delete it and run the run's command again."
+                )
+        self.task: str = self.result["task"]
+        self.model: str = self.result["model"]
+        self.seed: int = self.result["seed"]
+        self.score: float | None = self.result["score"]
+        self.splits: dict[str, dict[str, Any]] = self.result["data"]
+        self.checkpoint: str = self.result["model_fingerprint"]
         self.variant: str | None = self.result.get("variant")
         self.plugins: dict[str, str] = self.result.get("plugins", {})  # the fingerprint of each one's code, by its key
 
@@ -139,7 +151,24 @@ class SeedGroup:
 
 
 def read_runs(roots: Iterable[Path]) -> list[FinishedRun]:
-    return [FinishedRun(folder) for folder in find_runs(roots)]
+    return sound_runs(find_runs(roots))
+
+
+def sound_runs(folders: Iterable[RunFolder], check: Callable[[RunFolder], object] = id) -> list[FinishedRun]:
+    """A damaged folder, or one on which `check` fails, is named and left out, unless there is no other."""
+    runs, errors = [], []
+    for folder in folders:
+        try:
+            run = FinishedRun(folder)
+            _ = run.config, check(folder)
+            runs.append(run)
+        except UserError as error:
+            errors.append((folder, error))
+    if errors and not runs:
+        raise errors[0][1]
+    for folder, cause in errors:
+        log.warning("Leaving out %s: %s", folder.path, cause)
+    return runs
 
 
 def group_seeds(runs: Iterable[FinishedRun]) -> list[SeedGroup]:

@@ -34,6 +34,7 @@ class RunFolder:
         self.metrics_file = path / "metrics.jsonl"
         self.provenance_file = path / "provenance.json"
         self.dev_predictions = self.predictions_file("dev")
+        self.resampled_file = path / "scores" / "dev_resampled.npy"
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
 
@@ -83,7 +84,12 @@ class RunFolder:
 
     def provenance(self) -> dict[str, Provenance]:
         entries = _read_object(self.provenance_file) if self.provenance_file.is_file() else {}
-        return {name: Provenance(**entry) for name, entry in entries.items()}
+        try:
+            return {name: Provenance(**entry) for name, entry in entries.items()}
+        except TypeError as error:
+            raise UserError(
+                f"{self.provenance_file} is damaged. Delete it, and run `clue-ft predict` again."
+            ) from error
 
     def record_provenance(self, name: str, fingerprint: str, rows: int, unofficial: str | None) -> None:
         entries = self.provenance() | {name: Provenance(checksum(self.path / name), fingerprint, rows, unofficial)}

@@ -143,6 +143,14 @@ def test_an_empty_zip_and_no_zip(check, refusal, tmp_path):
     assert "No such file" in refusal("check", "absent.zip")
 
 
+@pytest.mark.parametrize(
+    "content", ['{"id": 0, "label": "0"}\n' * 300_000, "[" + "0," * 900_000 + "0]", " " * 2**26], ids="abc"
+)
+def test_a_file_far_beyond_the_test_sets_size_is_refused_unparsed(check, monkeypatch, content):
+    monkeypatch.setattr("clue_ft.leaderboard.check.decode", None)
+    assert "afqmc_predict.json is far too large" in check({"afqmc_predict.json": content}).out
+
+
 def test_check_imports_nothing_heavy(check):
     check({"afqmc_predict.json": AFQMC})
     program = "import sys, clue_ft.cli as c; c.main(['check', 'submit.zip']); print(*sys.modules)"

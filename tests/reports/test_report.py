@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import clue_ft
 from clue_ft.answers.scores import Scores
 from clue_ft.config.catalog import load_board
 from clue_ft.data.examples import BlankExample, TextExample
@@ -56,7 +57,7 @@ def test_a_cell_is_the_best_configs_mean_beside_labelled_baselines(cli):
     out = rows(cli("report", "study").out)
     for row in (
         "model split ocnli",
-        "tiny dev 70.00 ± 1.00 (3)",
+        "tiny dev 70.00 ± 1.00 (3, best of 2)",
         "tiny (1 layer) dev 99.00 (1)*",
         "bert-base published dev 75.22",
         "bert-base published test 1.0 72.20",
@@ -70,7 +71,7 @@ def test_a_cell_is_the_best_configs_mean_beside_labelled_baselines(cli):
 def test_a_score_on_limited_data_never_hides_one_on_the_official(cli):
     variant(STORED, "study/whole", score=60, data=official())
     variant(STORED, "study/limited", lr=1e-5, score=99)
-    assert "tiny dev 60.00 (1)" in rows(cli("report", "study").out)
+    assert "tiny dev 60.00 (1, best of 2)" in rows(cli("report", "study").out)
 
 
 def test_checkpoints_of_one_name_get_a_row_each(cli):
@@ -183,12 +184,12 @@ NUMBERS = st.floats(0, 1e6, allow_subnormal=False)
 @settings(max_examples=8)
 @given(st.lists(st.tuples(st.one_of(NUMBERS, st.none(), st.booleans()), NUMBERS), min_size=1, max_size=12))
 def test_a_chart_has_a_dot_for_each_run_of_any_swept_values(points):
-    svg = charts.scatter_chart("x", "y", [charts.Series(points, 0)])
+    svg = charts.scatter_chart("x", "y", [charts.Series(points, 0)]).svg()
     assert svg.count(f"fill: {charts.COLOURS[0]}") == len(points)
 
 
 def test_a_charts_text_stays_text():
-    write(Path("chart.html"), charts.scatter_chart("$变体$", "y", [charts.Series([("<b>$x^$", 1.0)], 0)]))
+    write(Path("chart.html"), charts.scatter_chart("$变体$", "y", [charts.Series([("<b>$x^$", 1.0)], 0)]).svg())
     assert {"$变体$", "<b>$x^$"} <= set(Page("chart.html").pieces)
 
 
@@ -231,3 +232,40 @@ def test_a_matrix_of_many_labels_keeps_those_with_the_most_errors():
 def test_a_damaged_run_is_named(refusal, name, content):
     write(variant(STORED, "study/run").path / name, content)
     assert str(Path("study/run", name)) in refusal("report", "study")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"), [("result.json", "{"), ("result.json", '{"format": 99}'), ("config.yaml", "task: [")]
+)
+def test_a_damaged_run_is_left_out_and_the_rest_are_used(cli, name, content):
+    variant(STORED, "study/sound")
+    write(variant(STORED, "study/damaged", seed=1).path / name, content)
+    variant(STORED, "study/mistyped", seed=2, score="high")
+    for words in (["report", "study"], ["submit", "study", "--unofficial"]):
+        finished = cli(*words)
+        assert finished.status == 0
+        assert all(f"Leaving out {Path('study', run)}" in finished.err for run in ("damaged", "mistyped"))
+    assert len(clue_ft.runs("study")) == 1
+
+
+def test_a_run_that_differs_only_in_its_models_name_is_named(cli):
+    variant(STORED, "study/first")
+    variant(STORED, "study/second", model="other")
+    assert "but for the model's name or the test set count once: first." in cli("report", "study", "--configs").out
+
+
+def test_the_page_shows_the_majority_and_the_runs_warnings(cli):
+    cli("report", STORED.path, "--output", "page.html")
+    assert "The majority class scores 36.36" in Page("page.html").text
+    assert "vary widely with the seed. format1" in Page("page.html").text
+
+
+@pytest.mark.parametrize(("kind", "start"), [("pdf", b"%PDF"), ("png", b"\x89PNG")])
+def test_figures_are_saved_for_a_paper(cli, kind, start):
+    for lr in (1e-5, 2e-5):
+        variant(STORED, f"study/{lr}", lr)
+    assert cli("report", "study", "--figures", "figures", "--figure-format", kind).status == 0
+    files = sorted(Path("figures").iterdir())
+    names = ["dev-accuracy-by-train.lr", "dev-accuracy-by-update", "training-loss-by-update"]
+    assert [file.name for file in files] == [f"ocnli-{name}.{kind}" for name in names]
+    assert all(file.read_bytes().startswith(start) and b"/Type3" not in file.read_bytes() for file in files)

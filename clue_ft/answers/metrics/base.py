@@ -28,6 +28,11 @@ class Metric(ABC):
 
         return metric
 
+    def resampled(self, answers: Sequence[Any], examples: Sequence[Example], weights: np.ndarray) -> np.ndarray:
+        """The metric under each row of `weights`, which is [samples, examples]."""
+        metric = self.weighted(answers, examples)
+        return np.array([metric(row.astype(int)) for row in weights])
+
 
 class MeanMetric(Metric):
     """A metric that is the mean of its example scores."""
@@ -38,6 +43,11 @@ class MeanMetric(Metric):
     def weighted(self, answers: Sequence[Any], examples: Sequence[Example]) -> WeightedMetric:
         scores = self.example_scores(answers, examples)
         return lambda weights: 100 * float(scores @ weights / weights.sum())
+
+    def resampled(self, answers: Sequence[Any], examples: Sequence[Example], weights: np.ndarray) -> np.ndarray:
+        columns = np.array([self.example_scores(answers, examples), np.ones(len(examples))], weights.dtype)
+        totals, counts = (weights @ columns.T).T.astype(float)
+        return 100 * totals / counts
 
 
 class CountedMetric(Metric):

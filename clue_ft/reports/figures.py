@@ -1,0 +1,64 @@
+"""A task's figures: learning curves, and the score against each swept key."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from clue_ft.reports import charts
+from clue_ft.reports.charts import Chart, Series
+from clue_ft.reports.table import Study
+from clue_ft.results.finished import SeedGroup, swept_values
+from clue_ft.results.naming import safe_name
+from clue_ft.utils.errors import UserError
+
+_SEEDS_DRAWN = 5
+
+log = logging.getLogger(__name__)
+
+
+class Figures:
+    """Of the configs on the best one's dev set. The leading ones have a colour each."""
+
+    def __init__(self, study: Study, task: str) -> None:
+        ranked = study.tasks[task]
+        comparable = [config for config in ranked if config.best.dev_key == ranked[0].best.dev_key]
+        self.leading = comparable[: len(charts.COLOURS)]
+        self.legend = [study.label(config) for config in self.leading]
+        self.curves, self.sweeps = _curves(self.leading), list(_sweeps(study, comparable))
+
+
+def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
+    for task in study.tasks:
+        figures = Figures(study, task)
+        for chart in (*figures.curves, *figures.sweeps):
+            file = folder / safe_name(f"{task}-{chart.y_label}-by-{chart.x_label}.{kind}")
+            chart.save(file, figures.legend)
+            yield file
+
+
+def _curves(configs: Sequence[SeedGroup]) -> list[Chart]:
+    metric, losses, scores = configs[0].best.result["metric"], [], []
+    for colour, config in enumerate(configs):
+        for run in config.seeds[:_SEEDS_DRAWN]:
+            try:
+                entries = run.folder.log()
+            except UserError as error:
+                log.warning("A learning curve is missing. %s", error)
+                continue
+            losses.append(Series([(e["step"], e["loss"]) for e in entries if e.get("loss") is not None], colour))
+            scores.append(Series([(e["step"], e["dev"][metric]) for e in entries if "dev" in e], colour))
+    both = charts.line_chart("update", "training loss", losses), charts.line_chart("update", f"dev {metric}", scores)
+    return [chart for chart in both if chart]
+
+
+def _sweeps(study: Study, configs: Sequence[SeedGroup]) -> Iterator[Chart]:
+    """A dot for each run, in its config's colour."""
+    runs = [(run, config, colour) for colour, config in enumerate(configs) for run in config.seeds][::-1]
+    swept = swept_values([run for run, _, _ in runs])
+    if len({config.best.checkpoint for config in configs}) > 1:
+        swept = {"model": [study.models[config] for _, config, _ in runs]} | swept
+    if len(configs) == 1 and len(runs) > 1:
+        swept = {"seed": [run.seed for run, _, _ in runs]}
+    for key, values in swept.items():
+        dots = [Series([(value, run.score or 0)], colour) for value, (run, _, colour) in zip(values, runs, strict=True)]
+        yield charts.scatter_chart(key, f"dev {configs[0].best.result['metric']}", dots)

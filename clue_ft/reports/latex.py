@@ -1,0 +1,81 @@
+"""A table as LaTeX. One against a baseline is a whole float, with its caption, for a paper to take as it is."""
+
+from tabulate import LATEX_ESCAPE_RULES
+
+from clue_ft.reports.formats import tabulated, visible
+from clue_ft.reports.significance import LEVEL
+from clue_ft.reports.table import Cell, Table
+
+# Beyond what tabulate escapes. After the \\ that ends a row, [ and * would be read as its options.
+_EXTRA = {"|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "*": "{*}"}
+_MARKS = {0.01: r"\ddagger", LEVEL: r"\dagger"}
+
+
+def as_latex(table: Table) -> str:
+    if table.baseline:
+        return _as_float(table)
+    lines = tabulated(table, visible, "latex_booktabs").translate(str.maketrans(_EXTRA)).splitlines()
+    if 0 < (published := sum(row.published for row in table.rows)) < len(table.rows):
+        lines.insert(-2 - published, r"\midrule")
+    notes = rf"{{\footnotesize {_escape(' '.join(table.notes))}\par}}"
+    return "\n".join([r"% Needs \usepackage{booktabs}, and ctex for Chinese text.", *lines, "", notes, ""])
+
+
+def _as_float(table: Table) -> str:
+    def line(texts: list[str]) -> str:
+        return " & ".join(texts) + r" \\"
+
+    best = {name: max(row.cells[name].mean for row in table.rows if name in row.cells) for name in table.columns}
+    body = []
+    for row in table.rows:
+        cells = {name: row.cells.get(name) for name in table.columns}
+        scores = [_score(cell, best[name]) if cell else "" for name, cell in cells.items()]
+        body += [r"\addlinespace"] * bool(body) + [line([*map(_escape, row.labels), *scores])]
+        if any(gaps := [_gap(cell) if cell else "" for cell in cells.values()]):
+            body.append(line([""] * len(row.labels) + gaps))
+    tested = any(cell.gap and cell.gap.p is not None for row in table.rows for cell in row.cells.values())
+    marks = "; ".join(f"${mark}$: $p < {level}$" for level, mark in reversed(_MARKS.items()))
+    legend = "The best mean is in bold." + f" {marks}." * tested
+    kind = "table*" if len(table.columns) > 3 else "table"
+    return "\n".join(
+        [
+            r"% Needs \usepackage{booktabs,graphicx}, and ctex for Chinese text.",
+            rf"\begin{{{kind}}}[t]",
+            r"\centering",
+            rf"\caption{{{' '.join([_escape(table.notes[0]), legend, *map(_escape, table.notes[1:])])}}}",
+            r"\label{tab:study}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+            rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'c' * len(table.columns)}}}",
+            r"\toprule",
+            line([_escape(name) for name in (*table.labels, *table.columns)]),
+            r"\midrule",
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}}",
+            rf"\end{{{kind}}}",
+            "",
+        ]
+    )
+
+
+def _score(cell: Cell, best: float) -> str:
+    mean = f"{cell.mean:.2f}"
+    p = cell.gap.p if cell.gap else None
+    marks = next((mark for level, mark in _MARKS.items() if p is not None and p < level), "") + "*" * cell.marked
+    parts = [
+        rf"\mathbf{{{mean}}}" if mean == f"{best:.2f}" else mean,
+        "" if cell.sd is None else rf" \pm {cell.sd:.2f}",
+        f"^{{{marks}}}" * bool(marks),
+    ]
+    return f"${''.join(parts)}$" + rf" {{\scriptsize (best of {cell.tried})}}" * (cell.tried > 1)
+
+
+def _gap(cell: Cell) -> str:
+    if (gap := cell.gap) is None:
+        return ""
+    interval = "" if gap.low is None else rf"\ [{gap.low:+.2f}, {gap.high:+.2f}]"
+    return rf"{{\scriptsize ${gap.delta:+.2f}{interval}$}}"
+
+
+def _escape(text: str) -> str:
+    return visible(text).translate(str.maketrans(LATEX_ESCAPE_RULES | _EXTRA))
