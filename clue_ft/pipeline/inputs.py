@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clue_ft.backbones import checkpoint as checkpoints
-from clue_ft.backbones.families import FAMILIES
-from clue_ft.backbones.loading import load_config
 from clue_ft.config import catalog
 from clue_ft.config.schema import Config, ModelConfig
 from clue_ft.data.examples import Example
@@ -73,10 +71,12 @@ def locate_model(model: ModelConfig, weights: bool = True) -> Path:
 
 def _settle_onepass(config: Config, checkpoint: Path) -> None:
     """Before the run is named, so that it is named, saved and reported as the head that really trains."""
-    if (
-        config.head["name"] == "onepass"
-        and (family := load_config(checkpoint, config.model).model_type) not in FAMILIES
-    ):
+    if config.head["name"] != "onepass":
+        return
+    from clue_ft.backbones.families import FAMILIES  # which imports torch
+    from clue_ft.backbones.loading import load_config
+
+    if (family := load_config(checkpoint, config.model).model_type) not in FAMILIES:
         log.warning("Using head=choice, since a %s model cannot encode the options in one pass.", family)
         settings = catalog.load_head_settings("choice").items()
         config.head = {key: value for key, value in settings if value is not None} | config.head | {"name": "choice"}

@@ -288,7 +288,7 @@ def test_a_method_sees_the_same_model_with_and_without_padding(finetune, task, l
 
 def test_an_unchanged_mask_keeps_the_padding_free_path(train, monkeypatch):
     monkeypatch.setattr("transformers.models.bert.modeling_bert.BertLayer.forward", None)
-    monkeypatch.setattr("clue_ft.backbones.encoder.Encoder._unpadded_path_agrees", lambda *_: True)
+    monkeypatch.setattr("clue_ft.backbones.encoder.Encoder._unpadded_problem", lambda *_: None)
     for task in ("tnews", "c3"):
         assert train(task, *own("methods.twice", "examples.consistency.Consistency")).finished
 

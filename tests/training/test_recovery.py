@@ -105,7 +105,7 @@ def test_sigkill_at_random_moments(train, tiny, points):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-@pytest.mark.parametrize(("owner", "name", "call"), [(Trainer, "update", 5), (Predictor, "_run", 1)])
+@pytest.mark.parametrize(("owner", "name", "call"), [(Trainer, "update", 5), (Predictor, "_start", 1)])
 def test_a_signal_saves_first(cli, tiny, unbroken, monkeypatch, number, owner, name, call):
     """At update 2 of the second epoch, or in the evaluation after it."""
     on_call(monkeypatch, owner, name, call, lambda: os.kill(os.getpid(), number))
