@@ -147,6 +147,7 @@ def runs(*roots: PathLike) -> "pd.DataFrame":
         {"task": run.task, "model": run.model, "seed": run.seed, "score": run.score}
         | {f"dev.{name}": value for name, value in run.result["dev"].items()}
         | {"official": not run.caveats, "train_examples": run.size("train"), "dev_examples": run.size("dev")}
+        | {"dev_in_train": (run.result.get("dev_in_train") or {}).get("share")}
         | {name: run.result[name] for name in ("steps", "train_seconds", "tokens_per_second")}
         | {key: value for key, value in run.config.items() if affects_result(key) and not key.startswith("task.")}
         | {"path": str(run.folder.path)}
@@ -165,8 +166,8 @@ def report(
         output: Also write the report here, as `.tex`, `.md`, `.html`, `.csv` or `.txt`.
         data_dir: Where the dev sets are, if they have moved.
     """
-    study = Study(read_runs(map(_path, roots or ["outputs"])), catalog.load_board("clue1.1"))
     folder = None if data_dir is None else os.fspath(data_dir)
+    study = Study(read_runs(map(_path, roots or ["outputs"])), catalog.load_board("clue1.1"), folder)
     table = models_table(study) if baseline is None else baseline_table(study, baseline, folder)
     if output is not None:
         write_report(_path(output), study, table, folder)
@@ -179,7 +180,7 @@ def submit(
     *roots: PathLike,
     board: str = "clue1.1",
     output: PathLike = "submit.zip",
-    select: Literal["best", "ensemble"] = "best",
+    select: Literal["best", "ensemble", "weighted", "final"] = "best",
     unofficial: bool = False,
 ) -> Path:
     """Pack the runs at or below the roots into a checked zip, as `clue-ft submit` does, and return its path.
@@ -188,7 +189,7 @@ def submit(
         *roots: Runs, or folders above them. By default `outputs`.
         board: The leaderboard.
         output: The zip to write.
-        select: Each task's best run, or an ensemble.
+        select: Each task's best run, an ensemble with equal or fitted weights, or the runs with `data.train_on_dev`.
         unofficial: Accept predictions made on limited or other test files.
     """
     folders, file = find_runs(map(_path, roots or ["outputs"])), _path(output)

@@ -7,7 +7,7 @@ os.environ.update(GLOO_SOCKET_IFNAME="lo" if os.path.exists("/sys/class/net/lo")
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2")  # hides bf16 instructions, so that `auto` is fp32 on any x86 machine
 os.environ.pop("CLUE_DATA_DIR", None)
-os.environ["HF_HOME"] = (_HUB_HOME := tempfile.TemporaryDirectory()).name
+os.environ["HF_HOME"] = os.environ["XDG_STATE_HOME"] = (_HUB_HOME := tempfile.TemporaryDirectory()).name
 
 import contextlib
 import functools

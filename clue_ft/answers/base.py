@@ -41,10 +41,11 @@ class AnswerType(ABC):
         """The probability of each decoded answer."""
         return np.exp(self._chosen(scores, self.log_probabilities(scores)))
 
-    def ensemble(self, members: Sequence[Scores]) -> Scores:
-        """Average the members' probabilities. The result's logits are their logarithms."""
-        logits = np.logaddexp.reduce([self.log_probabilities(member) for member in members]) - np.log(len(members))
-        return replace(members[0], logits=logits)
+    def ensemble(self, members: Sequence[Scores], weights: Sequence[float] | None = None) -> Scores:
+        """Average the members' probabilities, equally by default. The result's logits are their logarithms."""
+        weights = weights or [1] * len(members)
+        terms = [self.log_probabilities(member) + np.log(w) for member, w in zip(members, weights, strict=True)]
+        return replace(members[0], logits=np.logaddexp.reduce(terms) - np.log(sum(weights)))
 
     def _columns(self, scores: Scores) -> np.ndarray:
         return scores.logits.argmax(axis=1)

@@ -24,8 +24,8 @@ class NumberAnswer(AnswerType):
     def confidences(self, scores: Scores) -> np.ndarray:
         return np.full(len(scores.ids), np.nan)
 
-    def ensemble(self, members: Sequence[Scores]) -> Scores:
-        return replace(members[0], logits=np.mean([member.logits for member in members], axis=0))
+    def ensemble(self, members: Sequence[Scores], weights: Sequence[float] | None = None) -> Scores:
+        return replace(members[0], logits=np.average([member.logits for member in members], 0, weights))
 
     def from_submission(self, node: Node) -> Answer:
         if type(node.value) not in (int, float) or not abs(node.value) < 1e300:

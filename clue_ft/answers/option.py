@@ -20,10 +20,10 @@ class OptionAnswer(LabelAnswer):
 
     depends_on_example = True
 
-    def ensemble(self, members: Sequence[Scores]) -> Scores:
+    def ensemble(self, members: Sequence[Scores], weights: Sequence[float] | None = None) -> Scores:
         """Blanks are still decoded jointly, if any member's were."""
         groups = next((member.groups for member in members if member.groups is not None), None)
-        return replace(super().ensemble(members), groups=groups)
+        return replace(super().ensemble(members, weights), groups=groups)
 
     def _columns(self, scores: Scores) -> np.ndarray:
         return super()._columns(scores) if scores.groups is None else _assign(scores.logits, scores.groups)

@@ -2,7 +2,9 @@
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +47,24 @@ class Scores:
             raise UserError(
                 f"Cannot read the scores in {path}: {first_line(error)}. Leave this run out, or train it again."
             ) from error
+
+    @staticmethod
+    def concatenate(parts: Sequence["Scores"]) -> "Scores":
+        """The scores of several sets as one set's. Parts with fewer candidates are padded."""
+        if len(parts) == 1:
+            return parts[0]
+        widest = max(parts, key=lambda part: part.logits.shape[1])
+
+        def joined(name: str) -> np.ndarray:
+            arrays, filler = [getattr(part, name) for part in parts], {"logits": -np.inf, "candidates": ""}.get(name, 0)
+            if arrays[0].ndim == 1:
+                return widest.candidates if name == "candidates" else np.concatenate(arrays)
+            whole = np.full((sum(map(len, arrays)), *getattr(widest, name).shape[1:]), filler, np.result_type(*arrays))
+            for start, array in zip(accumulate(map(len, arrays), initial=0), arrays, strict=False):
+                whole[start : start + len(array), : array.shape[1]] = array
+            return whole
+
+        return Scores(**{name: joined(name) for name, array in vars(widest).items() if array is not None})
 
     def save(self, path: Path) -> None:
         arrays: dict[str, Any] = {name: array for name, array in vars(self).items() if array is not None}

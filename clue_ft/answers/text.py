@@ -18,13 +18,13 @@ class TextAnswer(AnswerType):
     metrics: ClassVar = {"em": SpanOverlap(exact_match), "f1": SpanOverlap(token_f1)}
     keyed = True
 
-    def ensemble(self, members: Sequence[Scores]) -> Scores:
+    def ensemble(self, members: Sequence[Scores], weights: Sequence[float] | None = None) -> Scores:
         """Members propose different spans, which are matched by their character offsets, so tokenizers may differ."""
-        ids = members[0].ids
+        ids, weights = members[0].ids, weights or [1] * len(members)
         votes: list[dict[tuple[int, int, str], float]] = [defaultdict(float) for _ in ids]
-        for member in members:
+        for member, weight in zip(members, weights, strict=True):
             assert member.offsets is not None
-            shares = np.exp(self.log_probabilities(member)) / len(members)
+            shares = np.exp(self.log_probabilities(member)) * weight / sum(weights)
             for tally, *columns in zip(
                 votes, member.offsets.tolist(), member.candidates.tolist(), shares.tolist(), strict=True
             ):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import HfApi, constants, hf_hub_download, try_to_load_from_cache
@@ -12,6 +13,7 @@ from clue_ft.config.schema import ModelConfig
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import checksum, digest
 
+_HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?", re.ASCII)
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 HEAD_WEIGHTS = "head.safetensors"  # those of a run's head that the `transformers` model does not hold
 SENTENCEPIECE_FILES = ("spiece.model", "sentencepiece.bpe.model", "spm.model", "tokenizer.model")
@@ -29,21 +31,38 @@ def locate(model: ModelConfig, weights: bool = True) -> Path:
     """The folder of a local checkpoint, or of a hub model, which is downloaded once."""
     folder = Path(model.path).expanduser()
     if not folder.exists():
-        if not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model.path, re.ASCII):
+        if not _HUB_ID.fullmatch(model.path):
             raise UserError(f"model.path={model.path} is not a folder, and not a hub id either.")
         return _download(model, weights)
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} has no config.json. model.path takes a checkpoint's folder, a run or a hub id.")
-    if weights and not any((folder / name).is_file() for name in _WEIGHTS):
+    if weights and not has_weights(folder):
         raise UserError(f"{folder} has no weights. It needs model.safetensors or pytorch_model.bin.")
     return folder
 
 
-def fingerprint(folder: Path) -> str:
-    """The same for a hub model and a local copy of it."""
+def locate_tokenizer(model: ModelConfig, checkpoint: Path) -> Path:
+    """The folder of `model.tokenizer`, which may also name the vocabulary file there, or else the checkpoint's."""
+    if model.tokenizer is None:
+        return checkpoint
+    place = Path(model.tokenizer).expanduser()
+    if place.is_dir() or (place.is_file() and place.name in VOCABULARY_FILES):
+        return place if place.is_dir() else place.parent
+    if place.exists() or not _HUB_ID.fullmatch(model.tokenizer):
+        raise UserError(f"model.tokenizer={model.tokenizer} is not a folder, a vocab.txt or a hub id.")
+    return _download(replace(model, path=model.tokenizer, revision=None), weights=False)
+
+
+def has_weights(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _WEIGHTS)
+
+
+def fingerprint(folder: Path, tokenizer: Path | None = None) -> str:
+    """The same for a hub model and a local copy of it, and wherever its tokenizer's files lie."""
     weights = next(name for name in _WEIGHTS if (folder / name).is_file())
-    names = ["config.json", *_TOKENIZER_FILES, HEAD_WEIGHTS, weights, *_shards(folder / weights)]
-    return digest({name: _sha256(folder / name) for name in names if (folder / name).is_file()})
+    files = {name: folder / name for name in ("config.json", HEAD_WEIGHTS, weights, *_shards(folder / weights))}
+    files |= {name: (tokenizer or folder) / name for name in _TOKENIZER_FILES}
+    return digest({name: _sha256(file) for name, file in files.items() if file.is_file()})
 
 
 def code_fingerprint(folder: Path) -> str | None:
@@ -116,6 +135,6 @@ def _download(model: ModelConfig, weights: bool) -> Path:
     except Exception as error:  # the hub's client raises its own errors, its HTTP library's and the system's
         raise UserError(
             f"{model.path} is not a folder, and the hub did not give it: {first_line(error)}\n"
-            "Check the name, set HF_ENDPOINT to a mirror, or download the model and give its folder as model.path."
+            "Check the name, set HF_ENDPOINT to a mirror, or download the model and give its folder."
         ) from error
     return config.parent

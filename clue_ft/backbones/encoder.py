@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_map_only
 from clue_ft.backbones import cuda_graphs, linear, unpadded
 from clue_ft.backbones.attention import has_flash
 from clue_ft.backbones.base import Backbone
+from clue_ft.backbones.checkpoint import locate_tokenizer
 from clue_ft.backbones.families import FAMILIES
 from clue_ft.backbones.loading import first_position, load_config, load_model
 from clue_ft.backbones.packing import Packing, attention_mask
@@ -36,7 +37,7 @@ class Encoder(Backbone):
         """Reads the config and the tokenizer. The weights wait for `load`."""
         self._checkpoint, self._settings, self._unpad = checkpoint, settings, unpad
         self.config = load_config(checkpoint, settings)
-        self.tokenizer = load_tokenizer(checkpoint, settings, self.config, to_simplified)
+        self.tokenizer = load_tokenizer(locate_tokenizer(settings, checkpoint), settings, self.config, to_simplified)
 
     def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:
         linear.limit_kernel_caches()

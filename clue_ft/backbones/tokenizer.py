@@ -156,7 +156,10 @@ class Tokenizer:
 
 def load_tokenizer(folder: Path, model: ModelConfig, model_config: Any, to_simplified: bool = False) -> Tokenizer:
     if not any((folder / name).is_file() for name in VOCABULARY_FILES):
-        raise UserError(f"{folder} has no vocabulary. Add the model's vocab.txt or tokenizer.json.")
+        raise UserError(
+            f"{folder} has no vocabulary. Add the model's vocab.txt or tokenizer.json, "
+            "or name a folder or a hub id that has one in model.tokenizer."
+        )
     # XLNet has segments but no table of them, and other families have a table of one row or none.
     has_segments = getattr(model_config, "type_vocab_size", 0) > 1 or model_config.model_type == "xlnet"
     options: dict[str, Any] = {

@@ -17,6 +17,10 @@ COMMANDS = {
     "check": "list all that is wrong with a zip",
     "report": "compare runs, as a table or a page",
     "tune": "search a task's settings with Optuna",
+    "checkpoints": "score a folder of pretraining checkpoints, and plot score against step",
+    "plan": "list a training command's jobs with their tokens, disk and time",
+    "status": "show which runs are finished, running, stopped or failed",
+    "clean": "free the disk of weights and checkpoints",
     "data": "fetch, verify and audit data",
     "doctor": "check this machine's devices and speed",
 }

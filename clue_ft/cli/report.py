@@ -31,7 +31,8 @@ def main(arguments: argparse.Namespace) -> int:
         check_ending(output)
     if arguments.baseline is not None and arguments.configs:
         raise UserError("--baseline and --configs are two different tables. Ask for one at a time.")
-    study = Study(read_runs([*arguments.runs, *(arguments.compare or ())]), load_board(arguments.board))
+    runs = read_runs([*arguments.runs, *(arguments.compare or ())])
+    study = Study(runs, load_board(arguments.board), arguments.data_dir)
     if arguments.baseline is not None:
         table = baseline_table(study, arguments.baseline, arguments.data_dir)
     else:

@@ -61,4 +61,4 @@ def _task(arguments: argparse.Namespace, run: RunFolder) -> TaskConfig:
         return task
     if not arguments.gold:
         raise UserError(f"Name the labelled file with --gold, or leave {arguments.predictions} in its run's folder.")
-    return infer_task(task, path(arguments.gold), AUTO, arguments.encoding)[0]
+    return infer_task(task, [path(arguments.gold)], AUTO, arguments.encoding)[0]

@@ -18,7 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--select",
         choices=SELECTIONS,
         default="best",
-        help="a run of the config with the best mean over seeds, or the average of each model's best config (best)",
+        help="best (the default): a run of the config with the best mean over seeds. ensemble: the average of each "
+        "model's best config. weighted: all configs, by weights fitted on dev. final: the runs of data.train_on_dev",
     )
     parser.add_argument("--every-config", action="store_true", help="let a model's other configs into the ensemble")
     parser.add_argument("--unofficial", action="store_true", help="accept predictions made on other test files")
@@ -26,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if arguments.every_config and arguments.select != "ensemble":
+    if arguments.every_config and arguments.select not in ("ensemble", "weighted"):
         raise UserError("--every-config needs --select ensemble.")
     options = {name: getattr(arguments, name) for name in ("select", "every_config", "data_dir", "unofficial")}
     print(submit(find_runs(arguments.runs), load_board(arguments.board), arguments.output, **options))

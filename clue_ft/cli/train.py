@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-c", "--cfg", nargs="?", const="job", choices=["job"], help="print the config and stop")
     add_config_dir(parser)
     parser.add_argument("--version", action="version", version=f"clue_ft {__version__}")
-    commands = "".join(f"\n  {name:<10}{purpose}" for name, purpose in COMMANDS.items())
+    commands = "".join(f"\n  {name:<13}{purpose}" for name, purpose in COMMANDS.items())
     groups = (
         textwrap.fill(
             f"{group}: {' '.join(catalog.options(group))}", 100, subsequent_indent="  ", break_on_hyphens=False

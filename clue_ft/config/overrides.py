@@ -24,6 +24,8 @@ from clue_ft.config.serialization import as_literal
 from clue_ft.utils.errors import UserError, first_line, unknown
 from clue_ft.utils.plugins import TARGET
 
+_LIST = re.compile(r"\[[^][]*\]")
+
 
 @contextmanager
 def hydra_session() -> Iterator[None]:
@@ -94,19 +96,29 @@ def _quote(word: str) -> str:
         pieces = value.split(",")
         pieces = pieces if all("{mask}" in piece for piece in pieces) else [value]
         return f"{key}={','.join(quoted(as_literal(piece)) for piece in pieces)}"
-    is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""['"]|\$\{""", value)
+    is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""\[?['"]|\$\{""", value)
     if not is_path and _parses(word):
         return word
-    if setting in LIST_KEYS and re.fullmatch(r"\[[^][]*\]", value):
-        items = value[1:-1].split("," if "," in value else "，")  # as a Chinese keyboard types it
-        return f"{key}=[{','.join(quoted(as_literal(item.strip())) for item in items)}]"
+    if setting in LIST_KEYS and not is_path and _LIST.fullmatch(value):
+        return f"{key}={_quoted_list(value)}"
     # Commas still sweep, unless they lie inside brackets or in the name of something that exists.
     whole = is_path and "," in value and _exists(value)
     pieces = [value] if whole else re.split(r",(?![^(\[]*[)\]])", value)
-    word = f"{key}={','.join(map(quoted, pieces))}"
+    takes_files = setting == "data.train_file"
+    word = f"{key}={','.join(_quoted_files(piece) if takes_files else quoted(piece) for piece in pieces)}"
     if not _parses(word):
         raise unknown_key(key)
     return word
+
+
+def _quoted_list(value: str) -> str:
+    items = value[1:-1].split("," if "," in value else "，")  # as a Chinese keyboard types it
+    return f"[{','.join(quoted(as_literal(item.strip())) for item in items if item)}]"
+
+
+def _quoted_files(value: str) -> str:
+    """One file, whose name may have brackets, or a list of files."""
+    return _quoted_list(value) if _LIST.fullmatch(value) and not Path(value).exists() else quoted(value)
 
 
 def _exists(value: str) -> bool:

@@ -11,7 +11,7 @@ from omegaconf import MISSING
 
 from clue_ft.utils.errors import UserError, unknown
 
-SELECTIONS = ("best", "ensemble")
+SELECTIONS = ("best", "ensemble", "weighted", "final")
 PATH_KEYS = (
     "output_dir",
     "data.dir",
@@ -20,10 +20,11 @@ PATH_KEYS = (
     "data.test_file",
     "data.test_public_file",
     "model.path",
+    "model.tokenizer",
     "train.teacher",
     "submit.output",
 )
-LIST_KEYS = ("task.labels", "head.words", "data.columns.options", "train.class_weights")
+LIST_KEYS = ("task.labels", "head.words", "data.columns.options", "data.train_file", "train.class_weights")
 AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
 
 
@@ -78,6 +79,12 @@ class TaskConfig:
     """For each value of `data.split`, what `{split}` is in a file's name."""
     rows: dict[str, int] = field(default_factory=dict)
     """Official numbers of labelled examples, under `train`, `dev` or `dev_SPLIT`."""
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    """Hashes of the official sets' texts and answers, under `train`, `dev` or `dev_SPLIT`."""
+    dev_in_train: int = 0
+    """How many official dev examples also occur in the official training set."""
+    grouped_by: str | None = None
+    """`text` or `pair`: examples that share it stay in one fold, such as the hypotheses of one premise."""
     tests: list[TestSet] = field(default_factory=list)
     """The official test files, with their submission names and fingerprints."""
     reader: str = MISSING
@@ -140,6 +147,8 @@ class ModelConfig:
     """A Hugging Face Hub id, a checkpoint's folder, or a finished run."""
     revision: str | None = None
     """A branch, tag or commit on the hub."""
+    tokenizer: str | None = None
+    """A hub id or a folder to take the tokenizer from, for a checkpoint that was saved without one."""
     lower_case: bool | None = None
     """Lower-case the text for a WordPiece vocabulary. By default, on if the vocabulary has no capitals."""
     words: bool | None = None
@@ -180,8 +189,8 @@ class DataConfig:
 
     dir: str | None = None
     """The folder of official zips or unpacked tasks. By default `$CLUE_DATA_DIR`, else the user's cache."""
-    train_file: str | None = None
-    """A file to use as the training set."""
+    train_file: Any = None
+    """A file to use as the training set, or several as one set: `[a.json,b.json]`."""
     dev_file: str | None = None
     """A file to use as the dev (validation) set."""
     test_file: str | None = None
@@ -196,6 +205,12 @@ class DataConfig:
     """Which of FewCLUE's training sets: `0` (the default) to `4`, or `all`."""
     holdout: float = 0.1
     """The share of train that is held out as dev, if there is no dev set."""
+    folds: int | None = None
+    """K-fold cross-validation: cut train into this many parts, of which `data.fold` is dev."""
+    fold: int | None = None
+    """The part that is dev, counting from 0. Without it the command line runs every fold."""
+    train_on_dev: bool = False
+    """Train on train and dev together, for a final submission. The run has no dev score, and keeps its last weights."""
     test_version: str = "1.1"
     """CLUE's test sets: `1.1` or `1.0`."""
     max_length: int = 128
@@ -210,6 +225,10 @@ class DataConfig:
     """The same for test."""
     limit_test_public: int | None = None
     """The same for a labelled test set. By default it follows `data.limit_test`."""
+
+    def own_files(self, split: str) -> list[str]:
+        named = getattr(self, f"{split}_file") or []
+        return named if isinstance(named, list) else [named]
 
 
 @dataclass
@@ -321,7 +340,7 @@ class SubmitConfig:
     unofficial: bool = False
     """Accept predictions made on limited or other test files."""
     select: str = "best"
-    """`best` or `ensemble`."""
+    """`best`, `ensemble`, `weighted` or `final`."""
 
 
 @dataclass

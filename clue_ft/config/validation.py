@@ -1,9 +1,8 @@
 """Ranges and choices that a config must keep to, beyond the types of its schema."""
 
 import math
-from dataclasses import asdict
 
-from clue_ft.config.schema import SELECTIONS, Config, TrainConfig
+from clue_ft.config.schema import SELECTIONS, Config, DataConfig, TrainConfig
 from clue_ft.utils.errors import UserError, unknown
 from clue_ft.utils.plugins import TARGET
 from clue_ft.utils.values import flatten
@@ -31,6 +30,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "tune.trials": (1, math.inf),
     **{f"data.limit_{split}": (0, math.inf) for split in ("train", "dev", "test", "test_public")},
     "data.holdout": (0.001, 0.9),
+    "data.folds": (2, 100),
     **{
         f"train.{key}": (0, math.inf)
         for key in ("epochs", "max_steps", "lr", "weight_decay", "adam_epsilon", "max_grad_norm")
@@ -45,13 +45,14 @@ _RANGES: dict[str, tuple[float, float]] = {
 _CHOICES = {
     "train.precision": ("auto", "fp32", "bf16", "fp16"),
     "train.schedule": SCHEDULES,
+    "task.grouped_by": (None, "text", "pair"),
     "tracker.name": ("none", "wandb", "tensorboard"),
     "submit.select": SELECTIONS,
 }
 
 
 def validate(config: Config) -> None:
-    values = flatten(asdict(config))
+    values = flatten(vars(config))
     for key, (low, high) in _RANGES.items():
         value = values[key]
         if value is not None and not (low <= value <= high and math.isfinite(value)):
@@ -59,9 +60,12 @@ def validate(config: Config) -> None:
             raise UserError(f"{key}={value} is out of range: it must be {allowed}.")
     for key, choices in _CHOICES.items():
         if values[key] not in choices:
-            raise unknown(key, values[key], choices)
+            raise unknown(key, values[key], filter(None, choices))
     config.task.test_set(config.data.test_version)
     config.task.split_name(config.data.split)
+    _check_folds(config.data)
+    if config.data.train_on_dev and config.train.patience:
+        raise UserError("train.patience watches the dev score, and with data.train_on_dev there is none. Keep one.")
     if config.schedule and config.train.schedule != TrainConfig.schedule:
         raise UserError(f"Both train.schedule and schedule.{TARGET} are set. Keep one.")
     if config.variant is not None and not config.variant.strip():
@@ -70,3 +74,17 @@ def validate(config: Config) -> None:
         raise UserError("train.cuda_graphs cannot be combined with train.compile or train.activation_checkpointing.")
     if config.train.rdrop and config.model.dropout == 0:
         raise UserError("train.rdrop compares two draws of dropout, so model.dropout cannot be 0.")
+
+
+def _check_folds(data: DataConfig) -> None:
+    if data.folds is None:
+        if data.fold is not None:
+            raise UserError("data.fold needs data.folds, the number of folds.")
+    elif data.fold not in range(data.folds):
+        raise UserError(f"With data.folds={data.folds}, set data.fold to one of 0 to {data.folds - 1}.")
+    elif data.dev_file or data.train_on_dev:
+        other = "data.dev_file" if data.dev_file else "data.train_on_dev"
+        raise UserError(
+            f"data.folds takes dev from train, so it cannot go with {other}. "
+            "To cross-validate on both sets, name both: data.train_file=[train.json,dev.json]."
+        )

@@ -3,10 +3,11 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from clue_ft.config.schema import AUTO, Columns, TaskConfig
 from clue_ft.data.examples import WORD, Mention
@@ -38,9 +39,46 @@ def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
     return replace(task, fields=task.fields | given)
 
 
-def infer_task(task: TaskConfig, file: Path, head: str, encoding: str | None = None) -> tuple[TaskConfig, str]:
-    """The task that `file` holds, and the head for it. A head other than `auto` says which kind it is."""
+class _Reading(NamedTuple):
+    kind: str
+    records: list[Node]
+    fields: Fields | None  # where the records are flat
+
+
+def infer_task(
+    task: TaskConfig, files: Sequence[Path], head: str, encoding: str | None = None
+) -> tuple[TaskConfig, str]:
+    """The task that the files hold, and the head for it. A head other than `auto` says which kind it is."""
     asked = None if head == AUTO else head if head in _KINDS else "choice" if head == "onepass" else "classification"
+    readings = [_read(task, file, asked, encoding) for file in files]
+    kinds = {reading.kind for reading in readings}
+    if len(kinds) > 1:
+        found = ", ".join(f"{file.name} holds {reading.kind}" for file, reading in zip(files, readings, strict=True))
+        raise UserError(f"The training files are not of one kind: {found}. If they are, set `head` to that kind.")
+    kind, records, fields = readings[0]
+    reader, answer, metric = _KINDS[kind]
+    task = replace(task, reader=reader, answer=answer, metric=metric if task.metric == AUTO else task.metric)
+    if flat := {file: own.fields for file, own in zip(files, readings, strict=True) if own.fields}:
+        task.fields = _shared_columns(kind, flat)
+    if fields and reader == "texts" and "pair" not in task.fields:
+        for name in fields.unused_texts([name for names in task.fields.values() for name in names]):
+            log.warning("The column %r is not used. If it is a second text, set data.columns.pair=%s.", name, name)
+    answers = (record.field(*task.fields["label"]) for reading in readings for record in reading.records)
+    if kind == "classification":
+        _find_classes(task, list(answers))
+    elif kind == "regression":
+        task.heads = task.heads | {kind: _scaling([answer.number() for answer in answers])}
+    elif kind == "choice":
+        task.typed_as = option_style(records, fields, None) if fields else "text"
+    elif kind == "tagging":
+        _find_tags(task, files, encoding)
+    columns = "".join(f", {role} {' '.join(map(repr, names))}" for role, names in task.fields.items())
+    labels = f"; labels {some(task.labels, 10)}" if task.labels else ""
+    log.info("%s: %s%s%s", some(file.name for file in files), kind, columns, labels)
+    return task, kind if head == AUTO else head
+
+
+def _read(task: TaskConfig, file: Path, asked: str | None, encoding: str | None) -> _Reading:
     layout = line_layout(file, encoding)
     if layout == "conllu" and "label" in task.fields and not conllu_column(task):
         raise UserError(f"For {file}, data.columns.label is one of upos, xpos and {WORD}.")
@@ -49,28 +87,9 @@ def infer_task(task: TaskConfig, file: Path, head: str, encoding: str | None = N
     fields = Fields(records, task, can_be_set=True, as_typed=True) if is_flat else None
     if fields:
         fields.check_named()
-        kind = asked or _kind(records, fields)
-    else:
-        kind = "tagging" if not records else "choice" if isinstance(records[0].value, list) else "span"
-    reader, answer, metric = _KINDS[kind]
-    task = replace(task, reader=reader, answer=answer, metric=metric if task.metric == AUTO else task.metric)
-    if fields:
-        task.fields = _columns(kind, fields)
-    if fields and reader == "texts" and "pair" not in task.fields:
-        for name in fields.unused_texts([name for names in task.fields.values() for name in names]):
-            log.warning("The column %r is not used. If it is a second text, set data.columns.pair=%s.", name, name)
-    if kind == "classification":
-        _find_classes(task, [record.field(*task.fields["label"]) for record in records])
-    elif kind == "regression":
-        task.heads = task.heads | {kind: _scaling([record.field(*task.fields["label"]).number() for record in records])}
-    elif kind == "choice":
-        task.typed_as = option_style(records, fields, None) if fields else "text"
-    elif kind == "tagging":
-        _find_tags(task, file, encoding)
-    columns = "".join(f", {role} {' '.join(map(repr, names))}" for role, names in task.fields.items())
-    labels = f"; labels {some(task.labels, 10)}" if task.labels else ""
-    log.info("%s: %s%s%s", file.name, kind, columns, labels)
-    return task, kind if head == AUTO else head
+        return _Reading(asked or _kind(records, fields), records, fields)
+    kind = "tagging" if not records else "choice" if isinstance(records[0].value, list) else "span"
+    return _Reading(kind, records, None)
 
 
 def _kind(records: list[Node], fields: Fields) -> str:
@@ -95,6 +114,19 @@ def _kind(records: list[Node], fields: Fields) -> str:
         if are_fractions or are_scattered or plain(names[0]) in _SCORE_NAMES:
             return "regression"
     return "classification"
+
+
+def _shared_columns(kind: str, by_file: dict[Path, Fields]) -> dict[str, list[str]]:
+    """Each role, with the name that it has in each file."""
+    (first, shared), *others = ((file, _columns(kind, fields)) for file, fields in by_file.items())
+    for file, columns in others:
+        differing = (shared.keys() ^ columns.keys()) - {"id"}
+        if shared.get("options") != columns.get("options"):  # these names are a list of columns, and not alternatives
+            differing.add("options")
+        if differing:
+            raise UserError(f"{first} and {file} differ in their {some(sorted(differing))} column. Give both the same.")
+        shared = {role: list(dict.fromkeys(names + columns[role])) for role, names in shared.items() if role in columns}
+    return shared
 
 
 def _columns(kind: str, fields: Fields) -> dict[str, list[str]]:
@@ -126,7 +158,7 @@ def _find_classes(task: TaskConfig, answers: list[Node]) -> None:
         )
     task.labels = task.labels or sorted(counts, key=_numbers_first)
     task.typed_as = None if any(isinstance(answer.value, str) for answer in answers) else "json"
-    file = answers[0].document
+    file = " and ".join(map(str, {id(answer.document): answer.document for answer in answers}.values()))
     if "" in counts:
         raise next(answer for answer in answers if not answer.label()).error("the label is empty.")
     if len(task.labels) < 2:
@@ -154,12 +186,13 @@ def _scaling(values: list[float]) -> dict[str, Any]:
     return {} if abs(center) <= 5 and 0.1 <= spread <= 3 else {"center": center, "scale": spread or 1.0}
 
 
-def _find_tags(task: TaskConfig, file: Path, encoding: str | None) -> None:
-    examples = read_split(task, [file], labelled=True, encoding=encoding).examples
+def _find_tags(task: TaskConfig, files: Sequence[Path], encoding: str | None) -> None:
+    split = read_split(task, files, labelled=True, encoding=encoding)
+    examples = split.examples
     mentions: list[Mention] = [mention for example in examples for mention in example.gold]
     task.labels = task.labels or sorted({mention.label for mention in mentions})
     if not task.labels:
-        raise UserError(f"{file} marks nothing in its texts, so there is nothing to learn.")
+        raise UserError(f"{split.source} marks nothing in its texts, so there is nothing to learn.")
     covered = sum(len("".join(mention.text.split())) for mention in mentions)
     if covered == sum(len("".join(example.texts[0].split())) for example in examples):
         task.heads = task.heads | {"tagging": {"outside": False}}

@@ -3,14 +3,16 @@
 import hashlib
 import random
 import zipfile
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
 from clue_ft.config.schema import DataConfig, TaskConfig, TestSet
 from clue_ft.data.examples import Example, sampling_units
+from clue_ft.data.folds import assign_folds
 from clue_ft.data.holdout import hold_out
 from clue_ft.data.io.records import Node
 from clue_ft.data.io.text import File
@@ -21,6 +23,8 @@ from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum
 
 SPLITS = ("train", "dev", "test_public", "test")
+LIMITED = "limited to"  # how the reason begins for a sample of an official set. Run folders hold it.
+_HELD_OUT = "held out for dev"
 
 
 @dataclass
@@ -32,6 +36,8 @@ class Split:
     left_out: frozenset[int] = frozenset()  # positions of the rows that have no gold label
     unofficial: str | None = None  # why this is not the official split in full
     records: list[Node] = field(default_factory=list)  # as they were read, where that was asked for
+    is_tasks_own: bool = False  # whether it is the official split, or a sample of that
+    fold_of: str | None = None  # the fingerprint of the set that was cut into folds
 
     @cached_property
     def fingerprint(self) -> str:
@@ -40,28 +46,32 @@ class Split:
 
 def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = True) -> Split | None:
     """None where `data.limit_<name>=0` skips the split, or the task has no such split."""
+    if data.train_on_dev and name in ("train", "dev"):
+        return _train_with_dev(task, replace(data, train_on_dev=False), download) if name == "train" else None
     limit = getattr(data, f"limit_{name}")
     if name == "test_public" and limit is None:
         limit = data.limit_test
     if limit == 0:
         return None
-    holds_out = name in ("train", "dev") and not (task.dev or data.dev_file) and data.limit_dev != 0
-    files = _find_files(task, data, "train" if holds_out else name, download)
+    holds_out = not (task.dev or data.dev_file) and data.limit_dev != 0
+    is_part = name in ("train", "dev") and bool(holds_out or data.folds)
+    read_as = "train" if is_part else name
+    files = _find_files(task, data, read_as, download)
     if not files:
         return None
-    split = read_split(task, files, labelled=name != "test", encoding=_encoding(data, "train" if holds_out else name))
-    official_rows = task.rows.get(f"{name}_{data.split}", task.rows.get(name, split.total))
-    if holds_out:
-        split = _part(split, name, data.holdout)
+    split = read_split(task, files, labelled=name != "test", encoding=_encoding(data, read_as))
+    if is_part:
+        split = _fold(split, name, task, data) if data.folds else _part(split, name, data.holdout)
     elif name == "test" and task.source.archive:
         split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
-    elif split.total != official_rows:
-        split.unofficial = f"not the official set ({split.total:,} examples for its {official_rows:,})"
+    else:
+        split.unofficial = _why_changed(split, name, task, data)
+        split.is_tasks_own = name in task.rows and not split.unofficial
     if limit is None or limit >= split.total:
         return split
-    limited = f"limited to {limit:,} of {split.total:,} examples"
+    limited = f"{LIMITED} {limit:,} of {split.total:,} examples"
     reason = f"{split.unofficial}, and {limited}" if split.unofficial else limited
-    return Split(sample(split.examples, limit), split.source, split.total, split.repairs, unofficial=reason)
+    return replace(split, examples=sample(split.examples, limit), left_out=frozenset(), unofficial=reason)
 
 
 def read_split(
@@ -99,9 +109,15 @@ def fingerprint(examples: Sequence[Example]) -> str:
     return state.hexdigest()[:16]
 
 
+def content_fingerprint(examples: Sequence[Example]) -> str:
+    """The same without ids and order, which differ between copies of a labelled set. conf/task pins its values."""
+    rows = sorted("\x1f".join((str(example.gold), *example.texts)) for example in examples)
+    return hashlib.sha256("\x1e".join(rows).encode()).hexdigest()[:16]
+
+
 def _find_files(task: TaskConfig, data: DataConfig, name: str, download: bool) -> list[File]:
-    if own_file := getattr(data, f"{name}_file"):
-        return [Path(own_file).expanduser()]
+    if own_files := data.own_files(name):
+        return [Path(file).expanduser() for file in own_files]
     if name == "test":
         return [_find_test_file(task, data, download)] if task.source.archive else []
     return [find_file(task, data_folder(data.dir), file, download) for file in task.files(name, data.split)]
@@ -120,8 +136,46 @@ def _part(whole: Split, name: str, share: float) -> Split:
             f"{whole.source} has too few examples to hold some out. Set data.dev_file, or data.limit_dev=0 for no dev."
         )
     if name == "train":
-        return Split(train, whole.source, len(train), whole.repairs | {"held out for dev": len(dev)})
+        return Split(train, whole.source, len(train), whole.repairs | {_HELD_OUT: len(dev)})
     return Split(dev, f"a held-out part of {whole.source}", len(dev))
+
+
+def _fold(whole: Split, name: str, task: TaskConfig, data: DataConfig) -> Split:
+    assert data.folds
+    folds = assign_folds(whole.examples, data.folds, task.grouped_by)
+    if len(set(folds)) < data.folds:
+        raise UserError(f"{whole.source} has too few distinct examples for data.folds={data.folds}.")
+    is_dev = name == "dev"
+    examples = [example for example, fold in zip(whole.examples, folds, strict=True) if (fold == data.fold) == is_dev]
+    part = f"{'' if is_dev else 'all but '}fold {data.fold} of {data.folds}"
+    split = Split(examples, f"{part} of {whole.source}", len(examples), fold_of=whole.fingerprint)
+    split.repairs = {} if is_dev else whole.repairs
+    split.unofficial = f"{data.folds}-fold cross-validation on train" if task.dev else None
+    return split
+
+
+def _train_with_dev(task: TaskConfig, data: DataConfig, download: bool) -> Split | None:
+    """Each keeps its own limit."""
+    parts = {name: split for name in ("train", "dev") if (split := load_split(task, data, name, download))}
+    if not parts:
+        return None
+    examples = [example for split in parts.values() for example in split.examples]
+    repairs = sum((Counter(split.repairs) for split in parts.values()), Counter[str]())
+    del repairs[_HELD_OUT]
+    reasons = ["dev is added", *(f"{name} is {split.unofficial}" for name, split in parts.items() if split.unofficial)]
+    source = " and ".join(split.source for split in parts.values())
+    return Split(examples, source, len(examples), dict(repairs), unofficial=", and ".join(reasons))
+
+
+def _why_changed(split: Split, name: str, task: TaskConfig, data: DataConfig) -> str | None:
+    """Where no fingerprint is known, the task's own files count as official if they have its size."""
+    key = f"{name}_{task.split_name(data.split)}"
+    rows, pinned = (facts.get(key, facts.get(name)) for facts in (task.rows, task.fingerprints))
+    if rows not in (None, split.total):
+        return f"not the official set ({split.total:,} examples for its {rows:,})"
+    if pinned and pinned != content_fingerprint(split.examples):
+        return "not the official set (it has its size, but other texts or answers)"
+    return "not known to be the official set" if rows and not pinned and data.own_files(name) else None
 
 
 def _find_test_file(task: TaskConfig, data: DataConfig, download: bool) -> File:

@@ -1,11 +1,13 @@
-"""Which of a task's runs make its file: the best config's best run, or an ensemble."""
+"""Which of a task's runs make its file: the best config's best run, an ensemble, or the final fit on train and dev."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from clue_ft.results.finished import FinishedRun, SeedGroup, group_seeds
-from clue_ft.results.folder import Provenance
-from clue_ft.utils.files import checksum
+from clue_ft.results.folder import Provenance, RunFolder
+from clue_ft.results.ranking import passed_over, ranked
+from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.files import checksum, digest
 from clue_ft.utils.values import group_by
 
 Predicted = dict[FinishedRun, Provenance]  # the runs that hold one file of the zip, and what each made it from
@@ -21,61 +23,109 @@ class Selection:
     notes: list[str] = field(default_factory=list)
 
 
-def _find_predictions(runs: Sequence[FinishedRun], name: str) -> Predicted:
-    found = {}
-    for run in runs:
-        provenance, file = run.folder.provenance().get(name), run.folder.path / name
-        if provenance is not None and file.is_file():
-            if checksum(file) != provenance.sha256:
-                provenance = replace(provenance, unofficial=f"{file} has been changed since it was predicted")
-            found[run] = provenance
-    return found
-
-
-def choose(runs: Sequence[FinishedRun], name: str, ensemble: bool, every_config: bool = False) -> Selection | None:
+def choose(
+    runs: Sequence[FinishedRun], name: str, select: str = "best", every_config: bool = False
+) -> Selection | None:
     """A config's mean counts all its seeds, also those without test predictions."""
     predicted = _find_predictions(runs, name)
-    configs = [config for config in group_seeds(runs) if any(run in predicted for run in config.runs)]
+    official = {run for run in predicted if not predicted[run].unofficial}
+    everything = group_seeds(runs)
+    order = ranked(everything, first=lambda config: official.intersection(config.runs))
+    configs = [config for config in order if predicted.keys() & config.runs]
     if not configs:
         return None
 
     def run_rank(run: FinishedRun) -> tuple[bool, int, float]:
-        return not predicted[run].unofficial, predicted[run].rows, run.score or 0.0
-
-    def best_run(config: SeedGroup) -> FinishedRun:
-        return max((run for run in config.runs if run in predicted), key=run_rank)
-
-    config = max(configs, key=lambda config: (not predicted[best_run(config)].unofficial, *config.rank))
-    leader = best_run(config)
+        return run in official, predicted[run].rows, run.score or 0.0
 
     def data_of(run: FinishedRun) -> tuple[str, str, bool]:
-        return run.data_key, predicted[run].fingerprint, not predicted[run].unofficial
+        return run.data_key, predicted[run].fingerprint, run in official
 
+    finals = [config for config in configs if _is_final(config)]
+    is_final = bool(finals) and (select == "final" or configs[0] in finals)
+    config, notes = _final_fit(finals, everything) if is_final else (configs[0], [])
+    leader = max((run for run in config.runs if run in predicted), key=run_rank)
     alike = [run for run in predicted if data_of(run) == data_of(leader)]
-    selection = Selection(name, predicted[leader], [leader], config, max(alike, key=run_rank))
-    if ensemble:
-        usable = group_seeds(alike)
-        # A grid holds poor configs too, so each model is represented by its best.
-        by_model = group_by(usable, _model).values()
-        chosen = usable if every_config else [max(of_model, key=lambda config: config.rank) for of_model in by_model]
-        selection.members = [run for config in chosen for run in config.seeds]
-        left_out = {
-            "on other data": len(predicted) - len(alike),
-            "of a model's weaker configs": sum(len(other.runs) for other in usable if other not in chosen),
-        }
-        selection.notes += [f"left out {count} {why}" for why, count in left_out.items() if count]
-    rivals = [c for c in configs if c.best.dev_key == leader.dev_key and len(c.seeds) > 1 and c.mean is not None]
-    if len(config.seeds) == 1 and rivals:
-        rival = max(rivals, key=lambda other: other.rank)
-        selection.notes.append(
-            f"the best config has one seed, and may be lucky. That of {rival.best.folder.path} "
-            f"has {rival.mean:.2f} over {len(rival.seeds)} seeds."
-        )
+    selection = Selection(name, predicted[leader], [leader], config, max(alike, key=run_rank), notes)
+    if is_final and select != "best":  # no score can tell its seeds apart
+        selection.members = SeedGroup([run for run in config.runs if run in alike]).seeds
+    elif select in ("ensemble", "weighted"):
+        _add_members(selection, alike, len(predicted), every_config or select == "weighted")
+    elif select == "final":
+        notes.append("no run has data.train_on_dev=true, so the best run is packed")
+    if not is_final:
+        notes += [f"passed over {phrase}" for phrase in passed_over(config, everything)]
+        notes += _luck(config, configs)
     if leader.caveats:
-        selection.notes.append("; ".join(leader.caveats))
+        notes.append("; ".join(leader.caveats))
     return selection
+
+
+def _find_predictions(runs: Sequence[FinishedRun], name: str) -> Predicted:
+    """Of a cross-validation, every fold must have predicted the same examples."""
+    found = {}
+    for run in runs:
+        made = [provenance for part in run.parts if (provenance := _provenance(part.folder, name))]
+        if len(made) == len(run.parts) and len({provenance.fingerprint for provenance in made}) == 1:
+            found[run] = max(made, key=lambda provenance: bool(provenance.unofficial))
+    return found
+
+
+def _provenance(folder: RunFolder, name: str) -> Provenance | None:
+    provenance, file = folder.provenance().get(name), folder.path / name
+    if provenance is None or not file.is_file():
+        return None
+    changed = checksum(file) != provenance.sha256
+    return replace(provenance, unofficial=f"{file} has been changed since it was predicted") if changed else provenance
+
+
+def _add_members(selection: Selection, alike: list[FinishedRun], candidates: int, every_config: bool) -> None:
+    """A grid holds poor configs too, so by default each model is represented by its best."""
+    usable = group_seeds(alike)
+    chosen = usable if every_config else [ranked(of_model)[0] for of_model in group_by(usable, _model).values()]
+    selection.members = [run for config in chosen for run in config.seeds]
+    left_out = {
+        "on other data": candidates - len(alike),
+        "of a model's weaker configs": sum(len(other.runs) for other in usable if other not in chosen),
+    }
+    selection.notes += [f"left out {count} {why}" for why, count in left_out.items() if count]
 
 
 def _model(config: SeedGroup) -> tuple[object, ...]:
     run = config.best
     return run.checkpoint, run.result["num_layers"], run.result["head"]
+
+
+def _is_final(config: SeedGroup) -> bool:
+    return config.best.config["data.train_on_dev"]
+
+
+def _final_fit(finals: list[SeedGroup], configs: Sequence[SeedGroup]) -> tuple[SeedGroup, list[str]]:
+    """It has no score, so it is judged by the runs of the same recipe that kept dev apart."""
+
+    def recipe(config: SeedGroup) -> str:
+        run = config.best
+        settings = {key: value for key, value in run.settings.items() if key not in ("data.train_on_dev", "data.folds")}
+        return digest([run.origin, settings, run.config["data.limit_train"]])
+
+    by_recipe = {recipe(config): config for config in reversed(finals)}
+    for twin in ranked(config for config in configs if config.mean is not None):
+        if final := by_recipe.get(recipe(twin)):
+            return final, [f"a final fit. Without dev in train, its recipe scores {twin.mean:.2f}"]
+    if len(finals) > 1:
+        raise UserError(
+            f"{finals[0].task} has {len(finals)} configs that trained on dev, and no dev score to choose by. "
+            f"Name the runs of one: {some(config.best.folder.path for config in finals)}."
+        )
+    return finals[0], []
+
+
+def _luck(config: SeedGroup, configs: Sequence[SeedGroup]) -> list[str]:
+    rivals = [c for c in configs if c.best.dev_key == config.best.dev_key and len(c.seeds) > 1 and c.mean is not None]
+    if len(config.seeds) > 1 or not rivals:
+        return []
+    rival = ranked(rivals)[0]
+    return [
+        f"the best config has one seed, and may be lucky. That of {rival.best.folder.path} "
+        f"has {rival.mean:.2f} over {len(rival.seeds)} seeds."
+    ]

@@ -41,7 +41,8 @@ def audit(config: Config) -> str:
 def _verified(config: Config, name: str, split: Split) -> str:
     if not config.task.source.archive:
         return split.source
-    return f"{split.source} {'is the official test set' if name == 'test' else 'has the official size'}"
+    is_pinned = name == "test" or config.task.fingerprints.keys() & {name, f"{name}_{config.data.split}"}
+    return f"{split.source} {f'is the official {name} set' if is_pinned else 'has the official size'}"
 
 
 def _counts(split: Split, trained_on: set[Hashable] | None) -> dict[str, Any]:

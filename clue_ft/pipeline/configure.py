@@ -112,7 +112,7 @@ def _settle_task(config: Config) -> None:
     if task.reader == AUTO:
         if not config.data.train_file:
             raise UserError(f"task={task.name} needs your labelled examples: set data.train_file.")
-        task, name = infer_task(task, Path(config.data.train_file), name, config.data.encoding)
+        task, name = infer_task(task, list(map(Path, config.data.own_files("train"))), name, config.data.encoding)
         overrides = catalog.load_head_settings(name) | overrides
     # In a built-in head's file, null leaves the value to the task. For a user's head it is an argument like any other.
     nullable = {TARGET, *(key.removeprefix("head.") for key in heads_by_key())}
@@ -136,10 +136,17 @@ def _settle_paths(config: Config) -> None:
         section, _, name = key.rpartition(".")
         owner = getattr(config, section) if section else config
         value = getattr(owner, name)
-        if value is None or value == BUNDLED:
-            continue
-        path = Path(value).expanduser()
-        if key == "output_dir" or key == "submit.output":
-            setattr(owner, name, str(path))  # printed often, and never read back
-        elif key != "model.path" or path.exists():
-            setattr(owner, name, str(path.absolute()))
+        if isinstance(value, list):
+            paths = [_settled(key, str(item)) for item in value]
+            if len(set(paths)) < len(paths) or not paths:
+                raise UserError(f"{key}={show_value(value)} must name one or more files, each once.")
+            setattr(owner, name, paths)
+        elif value is not None and value != BUNDLED:
+            setattr(owner, name, _settled(key, str(value)))
+
+
+def _settled(key: str, value: str) -> str:
+    path = Path(value).expanduser()
+    if key in ("output_dir", "submit.output"):
+        return str(path)  # printed often, and never read back
+    return value if key.startswith("model.") and not path.exists() else str(path.absolute())  # a hub id stays

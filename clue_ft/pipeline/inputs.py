@@ -1,13 +1,14 @@
 """What a run reads: its splits, its checkpoint, its teachers and its plug-ins, each with a hash of its content."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from clue_ft.backbones import checkpoint as checkpoints
 from clue_ft.config import catalog
-from clue_ft.config.schema import Config, ModelConfig
+from clue_ft.config.schema import Config, DataConfig, ModelConfig, TaskConfig
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import SPLITS, Split, load_split
 from clue_ft.pipeline.plugins import NO_OBJECTS, load_plugins, plugins_fingerprint
@@ -18,6 +19,8 @@ from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 from clue_ft.utils.plugins import Plugins
+
+SplitLoader = Callable[[TaskConfig, DataConfig, str], Split | None]
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +38,18 @@ class Inputs(NamedTuple):
         return next(iter(self.splits.values())).examples[0]
 
 
-def load_inputs(config: Config, objects: Plugins = NO_OBJECTS) -> Inputs:
+def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader = load_split) -> Inputs:
     """Plug-ins and data come first, so that a fault in them does not wait for a model's download."""
     plugins = load_plugins(config, objects)
     names = ["train"] if config.head["name"] == "mlm" else SPLITS  # pretraining sees no other text
-    splits = {name: split for name in names if (split := _load(config, name))}
+    splits = {name: split for name in names if (split := _load(config, name, load))}
     if not splits:
         raise UserError("All splits are skipped, so there is nothing to do.")
     teachers = find_teachers(config, Path(config.train.teacher), splits.get("train")) if config.train.teacher else []
     checkpoint = locate_model(config.model)
     _settle_onepass(config, checkpoint)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
-    fingerprints["model"] = checkpoints.fingerprint(checkpoint)
+    fingerprints["model"] = checkpoints.fingerprint(checkpoint, checkpoints.locate_tokenizer(config.model, checkpoint))
     if teachers:
         fingerprints["teacher"] = digest(
             [(checkpoints.fingerprint(t.weights()), FinishedRun(t).settings) for t in teachers]
@@ -82,8 +85,8 @@ def _settle_onepass(config: Config, checkpoint: Path) -> None:
         config.head = {key: value for key, value in settings if value is not None} | config.head | {"name": "choice"}
 
 
-def _load(config: Config, name: str) -> Split | None:
-    split = load_split(config.task, config.data, name)
+def _load(config: Config, name: str, load: SplitLoader) -> Split | None:
+    split = load(config.task, config.data, name)
     if split:
         repairs = "".join(f"; {what}: {count:,}" for what, count in split.repairs.items())
         log.info("%s %s: %s examples%s", config.task.name, name, f"{len(split.examples):,}", repairs)

@@ -16,6 +16,7 @@ from clue_ft.answers.registry import answer_type_of
 from clue_ft.backbones.linear import matmul_library
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config, TaskConfig
+from clue_ft.data.leaks import Leak
 from clue_ft.data.splits import Split, sample
 from clue_ft.pipeline.build import head_name
 from clue_ft.pipeline.inputs import Inputs
@@ -35,12 +36,13 @@ def build_result(
     evaluations: dict[str, Evaluation],
     progress: TrainerProgress,
     predictor: Predictor,
+    leak: Leak | None,
 ) -> dict[str, Any]:
     task, distributed, dev = config.task, predictor.distributed, evaluations.get("dev")
     splits, answer_type = inputs.splits, answer_type_of(task)
     majority = majority_score(answer_type, splits["dev"].examples) if dev else None
     unknown_share = _unknown_share(next(iter(splits.values())), predictor.head.tokenizer)
-    result = {
+    result: dict[str, Any] = {
         "format": FORMAT,
         "task": task.name,
         "model": config.model.name,
@@ -59,6 +61,7 @@ def build_result(
         "decoder": None,
         "test_version": config.data.test_version,
         "data": {name: _describe(split) for name, split in splits.items()},
+        "dev_in_train": leak and leak._asdict(),
         "unknown_token_share": unknown_share,
         "steps": progress.step,
         "best_step": progress.best_step,
@@ -79,6 +82,8 @@ def build_result(
         "teacher_fingerprint": inputs.fingerprints.get("teacher"),
         "plugins": {key: plugin.fingerprint for key, plugin in inputs.plugins.items()},
     }
+    if leak and leak.warning:
+        result["warnings"].insert(0, leak.warning)
     if dev and splits["dev"].examples[0].decoded_with is not None:
         result["decoder"] = "argmax" if dev.scores.groups is None else "optimal assignment"
     return result
@@ -91,7 +96,7 @@ def _describe(split: Split) -> dict[str, Any]:
         "fingerprint": split.fingerprint,
         "unofficial": split.unofficial,
         "repairs": split.repairs,
-    }
+    } | ({"fold_of": split.fold_of} if split.fold_of else {})
 
 
 def _baselines(task: TaskConfig, splits: dict[str, Split], metric: Metric) -> dict[str, float]:

@@ -3,17 +3,16 @@
 import logging
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.answers.scores import Scores
-from clue_ft.backbones.checkpoint import code_fingerprint
 from clue_ft.backbones.linear import matmul_library
 from clue_ft.config.schema import Config
-from clue_ft.config.serialization import read_flat, to_yaml
+from clue_ft.config.serialization import to_yaml
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import Split
 from clue_ft.methods.registry import assemble_methods
@@ -21,13 +20,17 @@ from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.components import build_components, build_metrics, build_users_methods
 from clue_ft.pipeline.gpus import check_device
 from clue_ft.pipeline.inputs import Inputs, load_inputs
+from clue_ft.pipeline.leaks import TrainingRecord
+from clue_ft.pipeline.placement import choose_folder
 from clue_ft.pipeline.plugins import NO_OBJECTS
 from clue_ft.pipeline.result import build_result
 from clue_ft.pipeline.teachers import teacher_scores
+from clue_ft.results.dependents import note_dependencies
 from clue_ft.results.folder import RunFolder
-from clue_ft.results.naming import presentation_settings, run_name
+from clue_ft.results.naming import run_name
 from clue_ft.results.predictions import save_predictions, save_test_predictions
 from clue_ft.results.resampled import save_resampled
+from clue_ft.results.status import StatusFile
 from clue_ft.training.batching import BatchSampler
 from clue_ft.training.checkpoints import Checkpoints
 from clue_ft.training.distributed import Distributed
@@ -40,9 +43,7 @@ from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Components, Pruner, Trainer
 from clue_ft.utils import files
 from clue_ft.utils.errors import Pruned, UserError
-from clue_ft.utils.files import digest
 from clue_ft.utils.plugins import Plugins
-from clue_ft.utils.values import flatten
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
     with distributed.reporting_lost_processes(), keeping_random_state(), ExitStack() as held:
         if len(set(distributed.gather(run_name(config, inputs.fingerprints)))) > 1:
             raise UserError("The processes differ in their settings, data, model or code. Give every node the same.")
-        folder = distributed.on_main(lambda: _choose_folder(config, inputs))
+        folder = distributed.on_main(lambda: choose_folder(config, inputs))
         if distributed.on_main(lambda: folder.finished):
             log.info("%s is finished already.", folder.path)
             return folder.path
@@ -71,9 +72,10 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
             answer_type_of(config.task).decode(predictor([inputs.example], "trial"))
         distributed.on_main(lambda: held.enter_context(folder.locked()))
         if not distributed.on_main(lambda: folder.finished):  # another command may have got there meanwhile
+            status, tracker = StatusFile(folder, distributed.is_main), Tracker(config, folder, distributed.is_main)
             try:
-                with Tracker(config, folder, distributed.is_main) as tracker, keeping_freed_memory(distributed.device):
-                    _execute(config, inputs, parts, predictor, folder, tracker, pruner)
+                with status, tracker, keeping_freed_memory(distributed.device):
+                    _execute(config, inputs, parts, predictor, folder, status, tracker, pruner)
             except Pruned:
                 distributed.on_main(lambda: files.remove(folder.checkpoints))
                 raise
@@ -98,36 +100,23 @@ def prepare(config: Config, inputs: Inputs) -> Parts:
     return Parts(examples, metrics, build_components(config, inputs.plugins, methods))
 
 
-def _choose_folder(config: Config, inputs: Inputs) -> RunFolder:
-    """The name leaves out how the data was presented, and any code of the checkpoint, as released names do.
-
-    So where the usual name is taken by a run that differs in those, they are hashed as well.
-    """
-    wanted = presentation_settings(flatten(asdict(config)))
-    usual, exact = (
-        RunFolder(Path(config.output_dir) / run_name(config, inputs.fingerprints | extra))
-        for extra in ({}, {"presentation": digest([wanted, inputs.model_code])})
-    )
-    if exact.config_file.is_file() or not usual.config_file.is_file():
-        return exact if exact.config_file.is_file() else usual
-    saved = read_flat(usual.config_file)
-    ran_code = bool(saved.get("model.trust_remote_code") and code_fingerprint(inputs.checkpoint))
-    code = (usual.result().get("model_code") if usual.finished else None) or inputs.model_code
-    same_code = ran_code == bool(inputs.model_code) and code == inputs.model_code
-    return usual if same_code and presentation_settings(saved) == wanted else exact
-
-
 def _execute(
     config: Config,
     inputs: Inputs,
     parts: Parts,
     predictor: Predictor,
     folder: RunFolder,
+    status: StatusFile,
     tracker: Tracker,
     pruner: Pruner | None,
 ) -> None:
     distributed, task, splits, started = predictor.distributed, config.task, inputs.splits, time.perf_counter()
     distributed.on_main(lambda: files.write_text(folder.config_file, to_yaml(config)))
+    distributed.on_main(lambda: note_dependencies(config))
+
+    record = TrainingRecord(config, inputs)
+    if record.leak and record.leak.warning:
+        log.warning("%s", record.leak.warning)
 
     def evaluator(name: str) -> Evaluator:
         return Evaluator(splits[name].examples, predictor, answer_type_of(task), parts.metrics, name)
@@ -135,8 +124,10 @@ def _execute(
     dev = evaluator("dev") if "dev" in splits else None
     sampler, components = _training_set(config, inputs, parts, predictor, folder)
     trainer = Trainer(config, predictor, sampler, components, folder, dev, tracker, pruner)
+    status.start(trainer.total)
     progress = trainer.fit()
     distributed.on_main(lambda: predictor.model.save(folder.model))
+    distributed.on_main(lambda: record.save(folder.model))
 
     evaluations = {"dev": trainer.best_evaluation or dev.evaluate()} if dev else {}
     if "test_public" in splits:
@@ -151,7 +142,7 @@ def _execute(
         if test_scores:
             name = task.test_set(config.data.test_version).submission
             save_test_predictions(folder, name, task, splits["test"], test_scores)
-        result = build_result(config, inputs, parts.metrics, evaluations, progress, predictor)
+        result = build_result(config, inputs, parts.metrics, evaluations, progress, predictor, record.leak)
         result["seconds"] = round(time.perf_counter() - started, 1)
         files.write_json(folder.result_file, result)
         files.remove(folder.checkpoints)

@@ -17,6 +17,7 @@ from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.pipeline.launch import launch
 from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.results.folder import RunFolder
 from clue_ft.utils.environment import is_main_process
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import cannot_write, digest
@@ -26,6 +27,7 @@ Start = Callable[[Config], Path]
 
 # How a machine trains, as opposed to what it learns. A first stage takes these from the run that it serves.
 _OF_THE_MACHINE = ("precision", "unpad", "compile", "activation_checkpointing", "max_tokens", "processes")
+STAGE_KEYS = tuple(f"train.{key}" for key in ("tapt", "tapt_lr", "transfer", *_OF_THE_MACHINE))
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +38,23 @@ def after_stages(config: Config, start: Start = launch, objects: Plugins = NO_OB
         _head_for(config, config.train.transfer)
     if config.train.tapt or config.train.transfer:
         _check_last_stage(config, objects)
+    return through_stages(config, lambda stage, name: _finish(stage, name, start))
+
+
+def through_stages(config: Config, finish: Callable[[Config, str], Path | None]) -> Config:
+    """`finish` is given each stage and its name, and returns its folder, or None to go on without its weights."""
+
+    def after(stage: Config, name: str) -> Config:
+        stage.model.name = config.model.name
+        model = replace(config.model, name=f"{config.model.name}+{name}")
+        if folder := finish(stage, name):
+            model = replace(model, path=str(folder.absolute()), revision=None, tokenizer=None)
+        return replace(config, model=model)
+
     if config.train.tapt:
-        config = _after(_pretraining(config), "tapt", config, start)
+        config = after(_pretraining(config), "tapt")
     if config.train.transfer:
-        config = _after(_other_task(config, config.train.transfer), config.train.transfer, config, start)
+        config = after(_other_task(config, config.train.transfer), config.train.transfer)
     return config
 
 
@@ -103,18 +118,21 @@ def _machine(config: Config) -> dict[str, Any]:
     return {key: getattr(config.train, key) for key in _OF_THE_MACHINE}
 
 
-def _after(stage: Config, name: str, config: Config, start: Start) -> Config:
+def _finish(stage: Config, name: str, start: Start) -> Path:
     log.info("First stage: %s.", name)
-    stage.model.name = config.model.name
     # Jobs that run side by side need the same stage. One trains it, and the others wait here and then find it finished.
     key = digest([stage.task.name, stage.head["name"], stage.data.split, stage.model.name])
-    lock = Path(config.output_dir) / ".sweep" / f"stage-{key}.lock"
+    lock = Path(stage.output_dir) / ".sweep" / f"stage-{key}.lock"
     try:
         lock.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise cannot_write(lock, error) from error
     with FileLock(lock) if is_main_process() else nullcontext():
-        folder = start(stage).absolute()
-    return replace(
-        config, model=replace(config.model, name=f"{config.model.name}+{name}", path=str(folder), revision=None)
-    )
+        folder = RunFolder(start(stage))
+        if folder.model.is_dir():
+            return folder.path
+        log.warning("Training %s again, since its weights were removed and are needed now.", folder.path)
+        if is_main_process():
+            with folder.locked():
+                folder.result_file.unlink()
+        return start(stage)

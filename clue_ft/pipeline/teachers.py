@@ -31,7 +31,8 @@ def find_teachers(config: Config, place: Path, train: Split | None) -> list[RunF
         for run in teachers
         if run.split == config.data.split and (len(runs) == 1 or not run.config["train.teacher"])
     ]
-    if len(runs) > 1 and train and not config.task.source.archive:  # all of a user's tasks may be called custom
+    # All of a user's tasks may be called custom, and a teacher of another fold has trained on this one's dev.
+    if len(runs) > 1 and train and (config.data.folds or not config.task.source.archive):
         teachers = [run for run in teachers if run.fingerprint("train") == train.fingerprint]
     if not teachers or config.head["name"] == "mlm":
         raise UserError(

@@ -52,6 +52,7 @@ def open_for_inference(folder: RunFolder, trust: Trust, objects: Plugins = NO_OB
     config.model = replace(
         config.model,
         path=str(folder.weights()),
+        tokenizer=None,
         trust_remote_code=config.model.trust_remote_code and trust.granted,
         words=bool(config.model.words),  # a run from before the key read characters
     )

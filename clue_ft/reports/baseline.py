@@ -12,6 +12,7 @@ from clue_ft.reports import significance
 from clue_ft.reports.significance import LEVEL, Arm, Effect
 from clue_ft.reports.table import Cell, Gap, Row, Study, Table, by_model, cell_of, notes_on
 from clue_ft.results.finished import SeedGroup, differing_settings
+from clue_ft.results.ranking import can_compare, ranked
 from clue_ft.results.resampled import Resampler
 from clue_ft.utils.errors import MissingData, UserError, some, unknown
 from clue_ft.utils.values import group_by, show_value
@@ -33,19 +34,21 @@ def baseline_table(study: Study, baseline: str, data_dir: str | None) -> Table:
     baselines = _baselines(rows, baseline)
     names = sorted(rows, key=lambda name: (name.model, name != baselines[name], name.variant))
     shown = {name: _choose(rows[name], rows[baselines[name]]) for name in names}
-    cells = {
-        name: {task: cell_of(config, len(rows[name][task])) for task, config in shown[name].items()} for name in names
-    }
+    cells = {name: {task: cell_of(config, rows[name][task]) for task, config in shown[name].items()} for name in names}
     columns, doubts = list(study.tasks), dict[str, None]()
     compared = {name: (shown[name], shown[baselines[name]]) for name in names if name != baselines[name]}
     effects = {name: dict[str, Effect]() for name in compared}
     for task in study.tasks:
+        column = {name: shown[name][task] for name in names if task in shown[name]}
+        best = ranked(column.values())[0]
+        for name, config in column.items():
+            cells[name][task].apart = not can_compare(config, best)
         resample = Resampler(data_dir)  # one task's at a time, since its samples may be large
         for name, (own, theirs) in compared.items():
             if task not in own:
                 continue
             if task not in theirs or _dev_sets(own[task]) != _dev_sets(theirs[task]):
-                doubts[f"On {task}, {name.variant} has no baseline with the same dev set and metric."] = None
+                doubts[f"On {task}, {name.variant} has no baseline whose score it can be compared with."] = None
                 continue
             cells[name][task].gap = Gap(cells[name][task].mean - cells[baselines[name]][task].mean)
             try:
@@ -139,6 +142,7 @@ def _effect(treated: SeedGroup, baseline: SeedGroup, resample: Resampler) -> Eff
 def _mean_cell(configs: Sequence[SeedGroup], cells: Sequence[Cell]) -> Cell:
     """It has a spread only if every task has the same seeds."""
     mean = Cell(fmean(cell.mean for cell in cells), marked=any(cell.marked for cell in cells))
+    mean.apart = any(cell.apart for cell in cells)
     first, *others = by_task = [_seeds(config) for config in configs]
     if all(other.keys() == first.keys() for other in others):
         means = [fmean(scores[seed] for scores in by_task) for seed in first]

@@ -5,7 +5,9 @@ import math
 import textwrap
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import matplotlib
@@ -13,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
 from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from clue_ft.utils.files import atomic
 from clue_ft.utils.values import show_value
@@ -53,22 +56,44 @@ class Chart(NamedTuple):
 
     def save(self, file: Path, legend: Sequence[str]) -> None:
         """As PDF or PNG, by the file's ending. `legend` names the colours in order."""
-        installed = {font.name for font in fontManager.ttflist}
-        fonts: Any = {"font.family": ["DejaVu Sans", *(name for name in _CHINESE_FONTS if name in installed)]}
-        with matplotlib.rc_context(_STYLE | fonts), atomic(file) as scratch:
+        with _style_for_files():
             labels = [textwrap.fill(label, 60) for label in legend]
             figure = self._figure(extra_height=0.17 * sum(label.count("\n") + 1 for label in labels))
             handles = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in COLOURS[: len(labels)]]
             figure.legend(handles, labels, loc="outside lower left", frameon=False)
-            figure.savefig(scratch, format=file.suffix[1:], dpi=300)
+            _save(figure, file)
 
     def _figure(self, extra_height: float = 0) -> Figure:
         figure = Figure(figsize=(3.9, 2.4 + extra_height), layout="constrained")
-        axes = figure.subplots()
-        axes.set(xlabel=self.x_label, ylabel=self.y_label)
+        self.fill(figure.subplots())
+        return figure
+
+    def fill(self, axes: Axes) -> None:
+        axes.set(xlabel=self.x_label, ylabel=self.y_label, axisbelow=True)
         axes.grid(axis="y", color="#dfe3e8")
         self.draw(axes)
-        return figure
+
+
+def save_panels(file: Path, panels: Sequence[Chart]) -> None:
+    columns, rows = min(len(panels), 3), math.ceil(len(panels) / 3)
+    with _style_for_files():
+        figure = Figure(figsize=(3.2 * columns, 2.4 * rows), layout="constrained")
+        for place, chart in enumerate(panels, 1):
+            chart.fill(figure.add_subplot(rows, columns, place))
+        _save(figure, file)
+
+
+def trend_chart(x_label: str, y_label: str, values: dict[int, list[float]]) -> Chart:
+    """A line through each x's mean, and a faint dot for each of its values."""
+
+    def draw(axes: Axes) -> None:
+        axes.plot(list(values), [fmean(ys) for ys in values.values()], color=COLOURS[0], marker="o", markersize=3)
+        for x, ys in values.items():
+            axes.scatter([x] * len(ys), ys, s=8, color=COLOURS[0], alpha=0.35)
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+    return Chart(x_label, y_label, draw)
 
 
 def line_chart(x_label: str, y_label: str, series: Sequence[Series]) -> Chart | None:
@@ -101,6 +126,17 @@ def scatter_chart(x_label: str, y_label: str, series: Sequence[Series]) -> Chart
         axes.scatter([names.index(show_value(x)) for x in xs], ys, c=colours, alpha=0.8)
 
     return Chart(x_label, y_label, draw)
+
+
+def _style_for_files() -> AbstractContextManager[None]:
+    installed = {font.name for font in fontManager.ttflist}
+    fonts: Any = {"font.family": ["DejaVu Sans", *(name for name in _CHINESE_FONTS if name in installed)]}
+    return matplotlib.rc_context(_STYLE | fonts)
+
+
+def _save(figure: Figure, file: Path) -> None:
+    with atomic(file) as scratch:
+        figure.savefig(scratch, format=file.suffix[1:].lower(), dpi=300)
 
 
 def _colour(series: Series) -> str:

@@ -15,7 +15,7 @@ Pair = tuple[SeedGroup, SeedGroup]
 
 def find_pair(study: Study, paths: Sequence[Path]) -> Pair:
     """Each path is a run, or a folder of one config's runs. The config's other seeds count too."""
-    owners = {run.folder.path.resolve(): config for config in study.models for run in config.runs}
+    owners = {part.folder.path.resolve(): c for c in study.models for run in c.runs for part in run.parts}
     pair = []
     for path in paths:
         configs = {owners.get(folder.path.resolve()) for folder in find_runs([path])}
@@ -25,6 +25,8 @@ def find_pair(study: Study, paths: Sequence[Path]) -> Pair:
     first, second = pair
     if first is second:
         raise UserError("Both runs of --compare are of one config, and differ in their seed at most. Name another.")
+    if first.best.leak != second.best.leak:
+        raise UserError("One run of --compare has trained on more of dev than the other, so its score is inflated.")
     if first.best.dev_key != second.best.dev_key:
         raise UserError("The runs of --compare were scored on different dev sets, so their answers cannot be paired.")
     return first, second

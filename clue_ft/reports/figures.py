@@ -39,7 +39,7 @@ def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
 def _curves(configs: Sequence[SeedGroup]) -> list[Chart]:
     metric, losses, scores = configs[0].best.result["metric"], [], []
     for colour, config in enumerate(configs):
-        for run in config.seeds[:_SEEDS_DRAWN]:
+        for run in [part for seed in config.seeds for part in seed.parts][:_SEEDS_DRAWN]:
             try:
                 entries = run.folder.log()
             except UserError as error:

@@ -25,8 +25,9 @@ def _as_float(table: Table) -> str:
     def line(texts: list[str]) -> str:
         return " & ".join(texts) + r" \\"
 
-    best = {name: max(row.cells[name].mean for row in table.rows if name in row.cells) for name in table.columns}
-    body = []
+    rivals = {name: [row.cells[name] for row in table.rows if name in row.cells] for name in table.columns}
+    best = {name: max((c.mean for c in cells if not c.apart), default=0) for name, cells in rivals.items()}
+    body: list[str] = []
     for row in table.rows:
         cells = {name: row.cells.get(name) for name in table.columns}
         scores = [_score(cell, best[name]) if cell else "" for name, cell in cells.items()]
@@ -63,7 +64,7 @@ def _score(cell: Cell, best: float) -> str:
     p = cell.gap.p if cell.gap else None
     marks = next((mark for level, mark in _MARKS.items() if p is not None and p < level), "") + "*" * cell.marked
     parts = [
-        rf"\mathbf{{{mean}}}" if mean == f"{best:.2f}" else mean,
+        rf"\mathbf{{{mean}}}" if mean == f"{best:.2f}" and not cell.apart else mean,
         "" if cell.sd is None else rf" \pm {cell.sd:.2f}",
         f"^{{{marks}}}" * bool(marks),
     ]

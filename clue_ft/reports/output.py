@@ -9,18 +9,18 @@ from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_text
 
 _PAGES = (".html", ".htm")
-_TABLES = {".md": as_markdown, ".tex": as_latex, ".csv": as_csv, ".txt": as_terminal}
+TABLES = {".md": as_markdown, ".tex": as_latex, ".csv": as_csv, ".txt": as_terminal}
 
 
 def check_ending(file: Path) -> None:
-    if file.suffix.lower() not in (*_PAGES, *_TABLES):
-        raise UserError(f"Cannot tell a format from {file}. End its name with .html, {', '.join(_TABLES)}.")
+    if file.suffix.lower() not in (*_PAGES, *TABLES):
+        raise UserError(f"Cannot tell a format from {file}. End its name with .html, {', '.join(TABLES)}.")
 
 
 def write_report(file: Path, study: Study, table: Table, data_dir: str | None, comparison: str | None = None) -> None:
     check_ending(file)
-    if file.suffix.lower() in _TABLES:
-        write_text(file, _TABLES[file.suffix.lower()](table))
+    if file.suffix.lower() in TABLES:
+        write_text(file, TABLES[file.suffix.lower()](table))
         return
     from clue_ft.reports.page import as_page  # which imports matplotlib
 

@@ -15,7 +15,7 @@ from clue_ft.reports.comparison import Pair, describe_difference
 from clue_ft.reports.figures import Figures
 from clue_ft.reports.formats import differences, show_cell
 from clue_ft.reports.table import Cell, Row, Study, Table, configs_table
-from clue_ft.results.dev import dev_examples, slices_of
+from clue_ft.results.dev import dev_examples, label_names, slices_of
 from clue_ft.results.finished import FinishedRun, SeedGroup
 from clue_ft.utils.errors import MissingData, some
 from clue_ft.utils.values import group_by
@@ -38,6 +38,7 @@ class Section:
     missing: str | None = None  # why the parts below could not be made
     gap: str | None = None
     slices: dict[str, Table] = field(default_factory=dict)
+    names: dict[str, str] = field(default_factory=dict)  # of the labels
     confusion: Confusion | None = None
     errors: list[ExampleResult] = field(default_factory=list)
 
@@ -77,6 +78,7 @@ def _section(study: Study, task: str, data_dir: str | None) -> Section:
         pair: Pair = leading[0], leading[1]
         section.gap = describe_difference(study, pair, examples)
     section.slices = _slices(study, leading, examples)
+    section.names = label_names(best, data_dir)
     section.confusion = confusion(best, examples)
     wrong = (result for result in error_analysis(best, examples) if result.mark < 1)
     # A number has no confidence, so the furthest off come first.

@@ -1,7 +1,10 @@
 """What is printed when a run ends."""
 
+from collections.abc import Iterator
+
 from tabulate import tabulate
 
+from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import FinishedRun, differing_settings, group_seeds
 from clue_ft.results.folder import RunFolder
 
@@ -9,7 +12,7 @@ from clue_ft.results.folder import RunFolder
 def summarize(folder: RunFolder) -> str:
     run = FinishedRun(folder)
     result = run.result
-    rows = [("dev", _listed(result["dev"]) or "skipped")]
+    rows = [("dev", _listed(result["dev"]) or ("trained on" if run.config["data.train_on_dev"] else "skipped"))]
     if public := result.get("test_public"):
         rows.append(
             (
@@ -79,12 +82,16 @@ def compare(folders: list[RunFolder]) -> str:
     table = tabulate(
         rows, headers, floatfmt=".2f", missingval="-", disable_numparse=[0, 1, 2, len(headers) - 3, len(headers) - 1]
     )
-    spreads = [
-        f"{group.mean:.2f} ± {group.sd:.2f} over {len(group.seeds)} seeds: {group.task} {group.model} {settings}"
-        for group, settings in swept.items()
-        if group.sd is not None
-    ]
-    return "\n".join(["", table, *map(str.rstrip, spreads)])
+    return "\n".join(["", table, *_pooled(runs)])
+
+
+def _pooled(runs: list[FinishedRun]) -> Iterator[str]:
+    configs = group_seeds(merge_folds(runs))
+    for config, settings in zip(configs, differing_settings(configs), strict=True):
+        folds = len(config.best.parts)
+        spread = "" if config.sd is None else f" ± {config.sd:.2f} over {len(config.seeds)} seeds"
+        if how := spread + f", out of fold on {folds} folds" * (folds > 1):
+            yield f"{config.mean:.2f}{how}: {config.task} {config.model} {settings}".rstrip()
 
 
 def _listed(scores: dict[str, float]) -> str:

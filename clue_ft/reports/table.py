@@ -1,14 +1,16 @@
 """Models by tasks, and configs by task, as numbers that any format can show."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
 from typing import NamedTuple
 
 from clue_ft.config import catalog
 from clue_ft.config.schema import Board
+from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import FinishedRun, SeedGroup, differing_settings, group_seeds
+from clue_ft.results.ranking import can_compare, passed_over, ranked
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import group_by
@@ -35,6 +37,7 @@ class Cell:
     marked: bool = False  # from limited or unofficial data
     tried: int = 1  # configs, of which this is the best
     gap: Gap | None = None
+    apart: bool = False  # from the best of its column, with which it cannot be compared
 
 
 @dataclass
@@ -56,12 +59,13 @@ class Table:
 class Study:
     """The scored runs as configs, each task's from best to worst."""
 
-    def __init__(self, runs: Sequence[FinishedRun], board: Board) -> None:
+    def __init__(self, runs: Sequence[FinishedRun], board: Board, data_dir: str | None = None) -> None:
+        runs = merge_folds(runs, data_dir)
         self.runs, self.board = [run for run in runs if not (board.untrained and run.result["steps"])], board
         self.trained_left_out = len(runs) - len(self.runs)
         if not (runs := self.runs):
             raise UserError(f"{board.name} takes untrained runs only, and there are none. Run with train.epochs=0.")
-        configs = sorted(group_seeds(run for run in runs if run.score is not None), key=_rank, reverse=True)
+        configs = _ranked(group_seeds(run for run in runs if run.score is not None))
         if not configs:
             raise UserError(f"None of the {len(runs)} runs has a dev score, so there is nothing to report.")
         by_task = group_by(configs, lambda config: config.task)
@@ -79,8 +83,8 @@ def models_table(study: Study) -> Table:
     shown: list[SeedGroup] = []
     for (model, variant), configs in sorted(by_model(study).items()):
         by_task = group_by(configs, lambda config: config.task)
-        best = {task: ranked[0] for task, ranked in by_task.items()}
-        cells = {task: cell_of(config, len(by_task[task])) for task, config in best.items()}
+        best = {task: of_task[0] for task, of_task in by_task.items()}
+        cells = {task: cell_of(config, by_task[task]) for task, config in best.items()}
         rows.append(Row([model, variant, "dev"], _with_composite(cells, board)))
         if public := {task: cell for task, c in best.items() if (cell := _public_cell(c))}:
             rows.append(Row([model, variant, "test_public"], _with_composite(public, board)))
@@ -107,7 +111,12 @@ def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str
         notes.append("FewCLUE's numbered splits count as seeds.")
     if any(cell.tried > 1 for row in table.rows for cell in row.cells.values()):
         notes.append("A best of N is the best of N configs by this same dev score, which flatters it.")
-    notes += _caveats(shown)
+    if folded := dict.fromkeys(config.task for config in shown if config.best.config["data.folds"]):
+        notes.append(f"Cross-validations have one score for each seed, out of fold: {', '.join(folded)}.")
+    notes += caveat_notes(shown)
+    for task, (best, *others) in study.tasks.items():
+        phrases = passed_over(best, others) if any(config.task == task for config in shown) else []
+        notes += [f"Not compared with the best of {task}: {phrase}." for phrase in phrases]
     repeats = [run.folder.path.name for config in shown for run in config.runs if run not in config.seeds]
     if repeats:
         notes.append(f"Runs that repeat another but for the model's name or the test set count once: {some(repeats)}.")
@@ -151,7 +160,7 @@ def by_model(study: Study) -> dict[tuple[str, str], list[SeedGroup]]:
 
     def pooled(configs: list[SeedGroup]) -> list[SeedGroup]:
         alike = group_by(configs, recipe).values()
-        return sorted((SeedGroup([run for c in group for run in c.runs]) for group in alike), key=_rank, reverse=True)
+        return _ranked(SeedGroup([run for c in group for run in c.runs]) for group in alike)
 
     return {name: pooled(configs) for name, configs in group_by(study.models, row).items()}
 
@@ -165,12 +174,20 @@ def _baselines(study: Study) -> list[Row]:
     return [Row([f"{name} baseline", "", "dev"], by_task) for name, by_task in cells.items()]
 
 
-def _rank(config: SeedGroup) -> tuple[bool, bool, int, float]:
-    return not config.best.caveats, *config.rank
+def _ranked(configs: Iterable[SeedGroup]) -> list[SeedGroup]:
+    """A cell stands beside published scores, so the official training set comes first too."""
+    return [
+        config for of_task in group_by(configs, lambda c: c.task).values() for config in ranked(of_task, _is_official)
+    ]
 
 
-def cell_of(config: SeedGroup, tried: int = 1) -> Cell:
+def _is_official(config: SeedGroup) -> bool:
+    return not config.best.caveats
+
+
+def cell_of(config: SeedGroup, chosen_from: Sequence[SeedGroup] = ()) -> Cell:
     assert config.mean is not None
+    tried = max(1, sum(can_compare(config, other) for other in chosen_from))
     return Cell(config.mean, config.sd, len(config.seeds), marked=bool(config.best.caveats), tried=tried)
 
 
@@ -207,7 +224,7 @@ def _model_labels(configs: Sequence[SeedGroup]) -> Iterator[str]:
         yield f"{name} ({layers} layer{'s' * (layers > 1)})" if layers else name
 
 
-def _caveats(configs: Sequence[SeedGroup]) -> list[str]:
+def caveat_notes(configs: Sequence[SeedGroup]) -> list[str]:
     reasons = dict.fromkeys(f"{config.task} {caveat}" for config in configs for caveat in config.best.caveats)
     reasons |= {f"{c.task} test_public: {c.best.public_caveat}": None for c in configs if c.best.public_caveat}
     if not reasons:

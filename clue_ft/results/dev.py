@@ -10,11 +10,17 @@ from clue_ft.data.splits import load_split
 from clue_ft.results.finished import FinishedRun
 from clue_ft.utils.errors import MissingData, UserError
 
+_NAME_FIELDS = ("label_desc", "label_des")  # TNEWS's and IFLYTEK's
+
 
 def dev_examples(run: FinishedRun, data_dir: str | None = None) -> list[Example]:
     """From the first place that has the very examples that the run was scored on. Nothing is downloaded."""
     if run.score is None:
         raise MissingData(f"{run.folder.path} skipped dev.")
+    return [example for part in run.parts for example in _find_dev(part, data_dir)]
+
+
+def _find_dev(run: FinishedRun, data_dir: str | None) -> list[Example]:
     config = run.folder.config()
     task = replace(config.task, slices=slices_of(run))
     for folder in dict.fromkeys([data_dir or config.data.dir, config.data.dir, None]):
@@ -26,6 +32,20 @@ def dev_examples(run: FinishedRun, data_dir: str | None = None) -> list[Example]
     raise MissingData(
         f"The dev set of {run.folder.path.name}, {run.splits['dev']['source']}, is gone or changed. {cure}."
     )
+
+
+def label_names(run: FinishedRun, data_dir: str | None = None) -> dict[str, str]:
+    """What the data calls each label, such as `news_world` for TNEWS's 113. Empty if it does not say."""
+    config = run.folder.config()
+    if not config.task.labels or config.task.reader != "texts":
+        return {}
+    task = replace(config.task, slices={field: field for field in _NAME_FIELDS})
+    for folder in dict.fromkeys([data_dir or config.data.dir, config.data.dir, None]):
+        with suppress(UserError):
+            split = load_split(task, replace(config.data, dir=folder, limit_dev=None), "dev", download=False)
+            examples = split.examples if split else []
+            return {e.gold: name for e in examples for name in getattr(e, "slices", ()) if name}
+    return {}
 
 
 def slices_of(run: FinishedRun) -> dict[str, str]:
@@ -41,4 +61,4 @@ def dev_answers(run: FinishedRun) -> list[Answer]:
 
 
 def dev_scores(run: FinishedRun) -> Scores:
-    return Scores.load(run.folder.scores_file("dev"), run.size("dev"))
+    return Scores.concatenate([Scores.load(part.folder.scores_file("dev"), part.size("dev")) for part in run.parts])

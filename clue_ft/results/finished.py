@@ -50,6 +50,13 @@ class FinishedRun:
         self.checkpoint: str = self.result["model_fingerprint"]
         self.variant: str | None = self.result.get("variant")
         self.plugins: dict[str, str] = self.result.get("plugins", {})  # the fingerprint of each one's code, by its key
+        overlap = self.result.get("dev_in_train")
+        self.leak: float = overlap["share"] if overlap and overlap["leaked"] else 0.0  # the share of dev, if too high
+
+    @property
+    def parts(self) -> Sequence["FinishedRun"]:
+        """The runs whose folders hold its scores: itself, or the folds of a cross-validation."""
+        return [self]
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -91,15 +98,21 @@ class FinishedRun:
 
     @cached_property
     def dev_key(self) -> str:
-        """Runs with the same one have scores that can be compared."""
+        """Runs with the same one have scores that can be compared: of one dev set, by one metric, equally honest."""
         metric = self.config["task.metric"]
         definition = {key: value for key, value in self.settings.items() if key.startswith(f"metrics.{metric}.")}
-        return digest([self.task, metric, definition, self.fingerprint("dev")])
+        return digest([self.task, metric, definition, self.fingerprint("dev"), self.leak])
 
     @cached_property
     def data_key(self) -> str:
         """Runs with the same one learnt and were scored on the same examples."""
         return digest([self.dev_key, self.config["task.labels"], self.fingerprint("train")])
+
+    @property
+    def origin(self) -> object:
+        """The checkpoint, but alike for runs that each first pretrained it on their own training text."""
+        tapt = self.config["train.tapt"]
+        return [self.model, tapt, self.config["train.tapt_lr"]] if tapt else self.checkpoint
 
     @property
     def public_score(self) -> float | None:
@@ -120,9 +133,10 @@ class FinishedRun:
 
     @property
     def caveats(self) -> list[str]:
-        """Why the dev score is not the task's own metric, from the official train and dev sets in full."""
+        """Why the dev score is not the task's own metric, honestly won on the official train and dev sets in full."""
         splits = {name: split for name, split in self.splits.items() if name in ("train", "dev")}
         reasons = [f"{name}: {split['unofficial']}" for name, split in splits.items() if split["unofficial"]]
+        reasons += [f"dev: {self.leak:.0%} of it was trained on"] * bool(self.leak)
         return reasons + [f"metric: {self.result['metric']}"] * (not self.has_usual_metric)
 
     def fingerprint(self, split: str) -> str | None:
@@ -143,11 +157,6 @@ class SeedGroup:
         scores = [run.score for run in self.seeds if run.score is not None]
         self.mean = fmean(scores) if scores else None
         self.sd = stdev(scores) if len(scores) > 1 else None
-
-    @property
-    def rank(self) -> tuple[bool, int, float]:
-        """A score on a small sample of dev is mostly luck, so it never beats one on more of dev."""
-        return self.best.has_usual_metric, self.best.size("dev"), self.mean or 0.0
 
 
 def read_runs(roots: Iterable[Path]) -> list[FinishedRun]:

@@ -2,16 +2,18 @@
 
 import json
 import os
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from clue_ft.config.schema import Config
-from clue_ft.config.serialization import from_yaml
+from clue_ft.config.serialization import from_yaml, read_flat
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import PARTIAL, cannot_write, checksum, remove, write_json
+from clue_ft.utils.values import group_by
 
 FORMAT = 1
 
@@ -32,6 +34,8 @@ class RunFolder:
         self.config_file = path / "config.yaml"
         self.result_file = path / "result.json"
         self.metrics_file = path / "metrics.jsonl"
+        self.status_file = path / "status.json"
+        self._lock_file = path / ".lock"
         self.provenance_file = path / "provenance.json"
         self.dev_predictions = self.predictions_file("dev")
         self.resampled_file = path / "scores" / "dev_resampled.npy"
@@ -63,10 +67,14 @@ class RunFolder:
     def weights(self) -> Path:
         if not self.model.is_dir():
             raise UserError(
-                f"{self.path} no longer has its model/ folder, which sweep.keep_weights may have removed. "
+                f"{self.path} no longer has its model/ folder, which sweep.keep_weights or `clean` may have removed. "
                 "To get it back, delete the run's folder and run its command again."
             )
         return self.model
+
+    def discard(self, part: Path) -> None:
+        """Removes `model/` or `checkpoints/`, so that it is never seen half deleted."""
+        remove(part.rename(self.path / f".{part.name}-{uuid.uuid4().hex[:8]}{PARTIAL}"))
 
     def log(self) -> list[dict[str, Any]]:
         try:
@@ -95,12 +103,22 @@ class RunFolder:
         entries = self.provenance() | {name: Provenance(checksum(self.path / name), fingerprint, rows, unofficial)}
         write_json(self.provenance_file, {name: asdict(entry) for name, entry in entries.items()})
 
+    def is_locked(self) -> bool:
+        """Whether a command is writing here. Unknown, and so false, without the right to write."""
+        from filelock import FileLock, Timeout
+
+        try:
+            with FileLock(self._lock_file, timeout=0) if self._lock_file.is_file() else nullcontext():
+                return False
+        except OSError as error:
+            return isinstance(error, Timeout)
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other commands out. The system drops the lock when its process ends, however it ends."""
         from filelock import FileLock, Timeout  # slow to import, and readers need no lock
 
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self._lock_file, timeout=0.5)  # `is_locked` holds it for a moment
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             lock.acquire()
@@ -127,22 +145,41 @@ def check_format(number: object, file: Path) -> None:
 
 def find_runs(roots: Iterable[Path]) -> list[RunFolder]:
     """Every finished run at or below the roots, once each."""
-    runs: dict[Path, RunFolder] = {}
+    runs: list[RunFolder] = []
     for root in roots:
-        if not root.is_dir():
-            raise UserError(f"{root} is not a folder. Name a run folder, or a folder above some.")
-        found = False
-        for folder, children, files in os.walk(root, followlinks=True):
-            children[:] = sorted(child for child in children if not child.startswith("."))
-            if {"result.json", "config.yaml"} <= set(files):
-                runs.setdefault(Path(folder).resolve(), RunFolder(Path(folder)))
-                children.clear()
-                found = True
-        if not found:
+        if not (finished := [folder for folder in find_folders([root]) if folder.finished]):
             raise UserError(
                 f"There is no finished run in {root}. An unfinished one resumes when its command is run again."
             )
-    return list(runs.values())
+        runs += finished
+    return _distinct(runs)
+
+
+def find_folders(roots: Iterable[Path]) -> list[RunFolder]:
+    """The same, with the unfinished runs."""
+    found = []
+    for root in roots:
+        if not root.is_dir():
+            raise UserError(f"{root} is not a folder. Name a run folder, or a folder above some.")
+        for folder, children, files in os.walk(root, followlinks=True):
+            children[:] = sorted(child for child in children if not child.startswith("."))
+            if "config.yaml" in files and ("result.json" in files or _is_unfinished_run(Path(folder), files)):
+                found.append(RunFolder(Path(folder)))
+                children.clear()
+    return _distinct(found)
+
+
+def _is_unfinished_run(folder: Path, files: list[str]) -> bool:
+    """Other programs' folders also hold a config.yaml, a log and checkpoints, and `clean` must leave those alone."""
+    if not {"metrics.jsonl", "status.json", ".lock"} & set(files):
+        return False
+    with suppress(UserError):
+        return {"task.reader", "model.path"} <= read_flat(folder / "config.yaml").keys()
+    return False
+
+
+def _distinct(folders: Iterable[RunFolder]) -> list[RunFolder]:
+    return [alike[0] for alike in group_by(folders, lambda folder: folder.path.resolve()).values()]
 
 
 def _read_object(file: Path) -> dict[str, Any]:

@@ -14,7 +14,8 @@ DEFAULTS = flatten(asdict(Config()))
 # These say where things are, how fast they go and what is reported. What they point to is hashed by its content.
 _NOT_IN_NAME = re.compile(
     r"output_dir|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
-    r"|model\.(name|path|revision|type|trust_remote_code)|data\.(dir|\w+_file|limit_\w+|encoding|columns\..*)"
+    r"|model\.(name|path|revision|tokenizer|type|trust_remote_code)"
+    r"|data\.(dir|\w+_file|limit_\w+|encoding|columns\..*)"
     r"|train\.(max_tokens|processes|log_every|save_every|activation_checkpointing|cuda_graphs)"
     r"|train\.(teacher|transfer|tapt|tapt_lr)"
 )
@@ -39,7 +40,7 @@ def presentation_settings(flat: dict[str, Any]) -> dict[str, Any]:
 def run_name(config: Config, fingerprints: dict[str, str]) -> str:
     variant = f"-{config.variant[:30]}" if config.variant else ""
     readable = safe_name(f"{config.task.name}-{config.model.name[:50]}{variant}-seed{config.seed}")
-    return f"{readable}-{digest([chosen_settings(flatten(asdict(config))), fingerprints])[:10]}"
+    return f"{readable}-{digest([chosen_settings(flatten(vars(config))), fingerprints])[:10]}"
 
 
 def safe_name(text: str) -> str:

@@ -55,11 +55,13 @@ class Resampler:
     def _compute(self, run: FinishedRun) -> np.ndarray:
         if not run.has_builtin_metric:
             try:
-                return np.load(run.folder.resampled_file, allow_pickle=False)
+                saved = [np.load(part.folder.resampled_file, allow_pickle=False) for part in run.parts]
             except (OSError, ValueError, EOFError):
                 raise MissingData(
                     f"{run.folder.path.name} saved no bootstrap samples of its own metric, {run.result['metric']}."
                 ) from None
+            count, sizes = min(map(len, saved)), [part.size("dev") for part in run.parts]
+            return np.average([values[:count] for values in saved], axis=0, weights=sizes)
         if run.dev_key not in self._devs:
             examples = dev_examples(run, self._data_dir)
             weights = np.fromiter(resamples(examples, SAMPLES), (np.float32, len(examples)), SAMPLES)

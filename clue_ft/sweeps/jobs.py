@@ -16,9 +16,9 @@ from clue_ft.pipeline.launch import launch
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.reports.summary import compare, summarize
 from clue_ft.results.folder import RunFolder
-from clue_ft.sweeps.sweep import Done, Failed, sweep
+from clue_ft.sweeps.grid import has_every_fold
+from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
-from clue_ft.utils.errors import UserError
 
 
 def show_config(overrides: list[str]) -> str:
@@ -45,8 +45,7 @@ def run_all(overrides: list[str], multirun: bool) -> None:
     folders = [RunFolder(folder) for folder in dict.fromkeys(job.folder for job in done)]
     if is_main_process() and len(folders) > 1:
         print(compare(folders))
-    if failures := [f"  {' '.join(job.overrides)}: {job.cause}" for job in outcomes if isinstance(job, Failed)]:
-        raise UserError(f"{len(failures)} of {len(outcomes)} jobs failed:\n" + "\n".join(failures))
+    raise_failures(outcomes)
     if is_main_process():
         submit_if_asked(done[0].config, folders)
 
@@ -54,7 +53,7 @@ def run_all(overrides: list[str], multirun: bool) -> None:
 def _asks_for_a_sweep(composed: DictConfig) -> bool:
     """Hydra uses a launcher only in a sweep, and a job that was meant for Slurm must not train on the login node."""
     launched = composed.hydra.runtime.choices["hydra/launcher"] != "basic"
-    return launched or composed.hydra.mode == RunMode.MULTIRUN or bool(composed.sweep.grid)
+    return launched or composed.hydra.mode == RunMode.MULTIRUN or bool(composed.sweep.grid) or has_every_fold(composed)
 
 
 def submit_if_asked(config: Config, folders: list[RunFolder]) -> None:

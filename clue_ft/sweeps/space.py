@@ -18,7 +18,7 @@ from clue_ft.utils.values import flatten, show_value
 Space = dict[str, BaseDistribution]
 
 _PREFIX = "tune.space."
-_FIXED = ("task", "seed", "experiment", "data.dev_file", "data.limit_dev")
+_FIXED = ("task", "seed", "experiment", "task.metric", "data.dev_file", "data.limit_dev", "data.folds", "data.fold")
 _FORMS = "Write interval(0, 0.2), tag(log, interval(1e-5, 1e-4)), range(2, 6) or choice(16, 32)."
 
 

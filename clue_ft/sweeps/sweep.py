@@ -6,16 +6,14 @@ import threading
 import time
 import traceback
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from clue_ft.config.overrides import as_overrides, parse
 from clue_ft.config.schema import Config
 from clue_ft.pipeline.configure import to_config
 from clue_ft.pipeline.gpus import claim, free_gpus
@@ -23,12 +21,13 @@ from clue_ft.pipeline.launch import launch, supervise
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.reports.summary import summarize
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.status import record_job
+from clue_ft.sweeps.grid import compose_sweep, products
 from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import adopt_launcher, is_main_process, world_size
-from clue_ft.utils.errors import UserError, first_line
-from clue_ft.utils.files import digest
-from clue_ft.utils.values import flatten, group_by, show_value
+from clue_ft.utils.errors import UserError, cause_of, first_line
+from clue_ft.utils.files import cannot_write, digest
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ class Failed(NamedTuple):
 def sweep(overrides: list[str]) -> list[Done | Failed]:
     """Needs a Hydra session. `hydra.main` would take over the command line and the reporting of errors."""
     hydra: Any = GlobalHydra.instance().hydra
-    whole = hydra.compose_config("config", overrides, RunMode.MULTIRUN)
+    whole = compose_sweep(overrides)
     choices = whole.hydra.runtime.choices
     launcher, gpus, extra = choices["hydra/launcher"], [], ["hydra.mode=MULTIRUN"]
     if launcher != "basic" and world_size() > 1:
@@ -63,9 +62,11 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
     outcomes: list[Done | Failed] = []
     with WeightKeeper(Path(whole.hydra.sweep.dir)) as keeper:
         job = _Job(launcher, os.getpid(), group, gpus, keeper)
-        for part in _parts(whole, overrides):
+        for part in products(whole, overrides):
             try:
                 batches = hydra.multirun("config", job, [*part, *extra], False)
+            except OSError as error:  # in Hydra's record of the sweep, since a job catches its own
+                raise cannot_write(Path(error.filename or whole.hydra.sweep.dir), error) from error
             except RuntimeError as error:
                 # A launcher gives up on all its results when a node fails or a job is cancelled.
                 if launcher == "basic":
@@ -77,25 +78,9 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
     return outcomes
 
 
-def _parts(whole: DictConfig, overrides: list[str]) -> list[list[str]]:
-    """Hydra sweeps one product of values, so tasks with a grid of their own need a sweep of their own."""
-    grids: Any = OmegaConf.to_container(whole.sweep.grid)
-    if not grids:
-        return [overrides]
-    chosen = whole.hydra.runtime.choices["task"]
-    params = [f"{key}={value}" for key, value in (whole.hydra.sweeper.params or {}).items()]
-    words = [f"task={chosen or ','.join(grids)}", *params, *overrides]
-    *_, named = (override for override in parse(words) if override.key_or_group == "task")
-    tasks = list(named.sweep_string_iterator()) if named.is_sweep_override() else [str(named.value())]
-    keys = [override.key_or_group for override in parse(overrides)]
-    others = [word for word, key in zip(overrides, keys, strict=True) if key != "task"]
-
-    def grid(task: str) -> tuple[str, ...]:
-        values = flatten(grids.get(task) or {})
-        lists = {key: value if isinstance(value, list) else [value] for key, value in values.items() if key not in keys}
-        return tuple(as_overrides([f"{key}={','.join(map(show_value, swept))}" for key, swept in lists.items()]))
-
-    return [[f"task={','.join(alike)}", *swept, *others] for swept, alike in group_by(tasks, grid).items()]
+def raise_failures(outcomes: list[Done | Failed]) -> None:
+    if failures := [f"  {' '.join(job.overrides)}: {job.cause}" for job in outcomes if isinstance(job, Failed)]:
+        raise UserError(f"{len(failures)} of {len(outcomes)} jobs failed:\n" + "\n".join(failures))
 
 
 @dataclass
@@ -109,24 +94,28 @@ class _Job:
     keeper: WeightKeeper
 
     def __call__(self, composed: DictConfig) -> Done | Failed:
+        words = list(HydraConfig.get().overrides.task)
+        record = partial(record_job, Path(HydraConfig.get().sweep.dir).parent, words)
         try:
             if self.launcher != "basic":
                 adopt_launcher()
                 set_up_console(quiet=not is_main_process())
+            record(None)
             config = to_config(composed)
             config.tracker.group = config.tracker.group or self.group
             folder = self._launch(after_stages(config, self._launch))
             if is_main_process():
                 print(summarize(RunFolder(folder)), flush=True)
-                self.keeper.add(RunFolder(folder), config.sweep.keep_weights)
+                if (composed.train.transfer, Config.seed) != (config.task.name, config.seed):  # a likely first stage
+                    self.keeper.add(RunFolder(folder), config.sweep.keep_weights)
             return Done(config, folder)
         except Exception as error:
             expected = isinstance(error, UserError)
             if world_size() > 1:  # the other processes may be in the middle of this job, and cannot skip with us
                 raise SystemExit(f"error: {error}") if expected else error from None
-            cause = str(error) if expected else f"{type(error).__name__}: {first_line(error)}"
+            record(cause := cause_of(error))
             log.warning("%s", cause if expected else f"{cause}\n{traceback.format_exc()}")
-            return Failed(list(HydraConfig.get().overrides.task), cause)
+            return Failed(words, cause)
 
     def _launch(self, config: Config) -> Path:
         if self.launcher != "joblib":

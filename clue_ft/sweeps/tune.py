@@ -16,18 +16,22 @@ from tabulate import tabulate
 
 from clue_ft.config.overrides import as_overrides, hydra_session, parse
 from clue_ft.config.schema import Config, TuneConfig
+from clue_ft.data.leaks import content_hashes, measure_leak
+from clue_ft.data.splits import load_split
 from clue_ft.pipeline.configure import to_config
 from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.pipeline.launch import launch
 from clue_ft.pipeline.plugins import load_plugins
 from clue_ft.pipeline.stages import after_stages
+from clue_ft.results.finished import SeedGroup, sound_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import chosen_settings, safe_name
+from clue_ft.results.ranking import passed_over, ranked
 from clue_ft.sweeps.space import as_words, build_space, corners, describe, suggest
 from clue_ft.sweeps.storage import open_study, running
 from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.environment import adopt_launcher, world_size
-from clue_ft.utils.errors import Interrupted, Pruned, UserError
+from clue_ft.utils.errors import Interrupted, Pruned, UserError, some
 from clue_ft.utils.files import digest
 from clue_ft.utils.plugins import name_of
 from clue_ft.utils.values import flatten
@@ -66,6 +70,7 @@ class _Search:
         self._keep = composed.sweep.keep_weights
         # A value that cannot work is reported now, and not when some trial draws it.
         configs = [self._configure(as_words(point)) for point in corners(self._space)]
+        _check_comparable(configs)
         self._base, self._sources = (
             configs[0],
             {name: code for each in configs for name, code in _sources(each).items()},
@@ -94,7 +99,7 @@ class _Search:
         """Hashes the data, the checkpoint and the plug-ins, so that scores from different ones never meet."""
         config, fingerprints = self._base, load_inputs(self._base).fingerprints
         if "dev" not in fingerprints:
-            raise UserError("tune chooses by the dev score, so data.limit_dev cannot be 0.")
+            raise UserError("tune chooses by the dev score, which data.limit_dev=0 and data.train_on_dev lack.")
         fingerprints.pop("test", None)
         return digest([chosen_settings(flatten(asdict(config))), fingerprints | self._sources, describe(self._space)])
 
@@ -149,13 +154,42 @@ class _Search:
         table = tabulate(rows, ("trial", "state", "dev", "seconds", "settings"), floatfmt=("", "", ".2f", ".0f"))
         if not any(trial.state == TrialState.COMPLETE for trial in trials):
             return f"\n{table}\nNo trial of {study.study_name} has finished yet. Other workers are running them."
-        best, search_path = study.best_trial, ["--config-dir", str(self._config_dir)] if self._config_dir else []
+        best, notes = _best_trial(study)
+        search_path = ["--config-dir", str(self._config_dir)] if self._config_dir else []
         return (
-            f"\n{table}\n\nStudy {study.study_name}: the best is trial {best.number}, with dev {best.value:.2f}, "
-            f"in {best.user_attrs['folder']}\n"
+            f"\n{table}\n\n{notes}Study {study.study_name}: the best is trial {best.number}, "
+            f"with dev {best.value:.2f}, in {best.user_attrs['folder']}\n"
             "The best of many flatters itself. Add seed=1,2,3 to its command for a fair score:\n"
             + shlex.join(["clue-ft", *search_path, *self._words, *as_words(best.params)])
         )
+
+
+def _check_comparable(configs: list[Config]) -> None:
+    """The sampler and the pruner compare all trials, so each needs the same dev set, and no more of it in train."""
+
+    def contest(config: Config) -> object:
+        train, dev = (load_split(config.task, config.data, name) for name in ("train", "dev"))
+        hashes = content_hashes(train.examples if train else [])
+        return dev and (dev.fingerprint, measure_leak(config.task, train, dev, hashes).leaked)
+
+    distinct = {digest(asdict(config.data) | {"max_length": None}): config for config in configs}
+    if len(distinct) > 1 and len(set(map(contest, distinct.values()))) > 1:
+        keys = [key for key in vars(configs[0].data) if len({str(getattr(c.data, key)) for c in configs}) > 1]
+        raise UserError(
+            f"tune cannot search over {some(f'data.{key}' for key in keys)}, since trials must be comparable: "
+            "these values change the dev set, or put it into train."
+        )
+
+
+def _best_trial(study: optuna.Study) -> tuple[FrozenTrial, str]:
+    """With notes on those that could not compete, such as for a first stage that trained on dev."""
+    finished = study.get_trials(states=[TrialState.COMPLETE])
+    trials = {Path(trial.user_attrs["folder"]): trial for trial in reversed(finished)}
+    folders = [RunFolder(path) for path in sorted(trials, key=lambda path: trials[path].number)]
+    if not all(folder.finished for folder in folders):  # another machine has them
+        return study.best_trial, ""
+    best, *others = ranked(SeedGroup([run]) for run in sound_runs(folders))
+    return trials[best.best.folder.path], "".join(f"Passed over {text}.\n" for text in passed_over(best, others))
 
 
 def _sources(config: Config) -> dict[str, str]:

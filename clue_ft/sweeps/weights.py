@@ -3,13 +3,15 @@
 import json
 import logging
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from clue_ft.results.dependents import needed_runs
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
-from clue_ft.utils.files import PARTIAL, cannot_write, remove, write_json
+from clue_ft.utils.files import cannot_write, remove, write_json
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +26,8 @@ class WeightKeeper:
         return self
 
     def __exit__(self, *_: object) -> None:
-        remove(self._folder)
+        with suppress(OSError):  # the error that ended the sweep matters more
+            remove(self._folder)
 
     def add(self, folder: RunFolder, keep: int | None) -> None:
         """Runs compete with those of the same task and dev set. One without a dev score cannot be ranked, and stays."""
@@ -45,6 +48,6 @@ class WeightKeeper:
 
 
 def _remove_weights(folder: RunFolder) -> None:
-    if folder.model.is_dir():
-        remove(folder.model.rename(folder.path / f".model{PARTIAL}"))  # so that it is never seen half deleted
+    if folder.model.is_dir() and not needed_runs([folder]):
+        folder.discard(folder.model)
         log.info("Removed the weights of %s, as sweep.keep_weights asks.", folder.path.name)

@@ -15,6 +15,15 @@ from clue_ft.utils.errors import UserError, first_line
 Schedule = Callable[[int], float]  # the updates done -> the share for the next one
 
 
+def total_updates(settings: TrainConfig, per_epoch: int) -> int:
+    by_epochs = math.ceil(settings.epochs * per_epoch)
+    return settings.max_steps if settings.max_steps is not None and by_epochs else by_epochs
+
+
+def evaluation_interval(settings: TrainConfig, per_epoch: int, total: int) -> int:
+    return settings.eval_every or min(per_epoch, math.ceil(total / settings.min_evaluations))
+
+
 def make_schedule(settings: TrainConfig, total: int, custom: Callable[[int, int], Any] | None = None) -> Schedule:
     warmup = round(settings.warmup * total)
     if custom is not None:

@@ -21,7 +21,7 @@ from clue_ft.training.hooks import Hooks
 from clue_ft.training.optimizer import Optimizer, OptimizerFactory, default_groups
 from clue_ft.training.precision import has_precision
 from clue_ft.training.predictor import Diverged, Evaluation, Evaluator, Predictor
-from clue_ft.training.schedule import make_schedule
+from clue_ft.training.schedule import evaluation_interval, make_schedule, total_updates
 from clue_ft.training.seeds import seed_everything, seed_from
 from clue_ft.training.state_dicts import Tensors
 from clue_ft.training.tracking import Tracker
@@ -67,9 +67,7 @@ class Trainer:
         self.config, self.settings, self.sampler, self.folder = config, config.train, sampler, folder
         self.model, self.distributed, self.stop = predictor.model, predictor.distributed, predictor.stop
         self.dev, self.tracker, self.pruner = dev, tracker, pruner
-        self.total = math.ceil(self.settings.epochs * sampler.per_epoch)
-        if self.settings.max_steps is not None and self.total:
-            self.total = self.settings.max_steps
+        self.total = total_updates(self.settings, sampler.per_epoch)
         self.schedule = make_schedule(self.settings, self.total, components.schedule)
 
         module, self._has_user_code = self.model.module, components.has_user_code
@@ -173,8 +171,7 @@ class Trainer:
             seed_from(self.config.seed, self.progress.step, moment)
 
     def _evaluate_if_due(self) -> None:
-        progress, settings = self.progress, self.settings
-        every = settings.eval_every or min(self.sampler.per_epoch, math.ceil(self.total / settings.min_evaluations))
+        progress, every = self.progress, evaluation_interval(self.settings, self.sampler.per_epoch, self.total)
         due = progress.step > 0 and (progress.step % every == 0 or progress.step == self.total)
         if self.dev is None or not due or progress.evaluated_step == progress.step:
             return

@@ -65,6 +65,10 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
+def cause_of(error: Exception) -> str:
+    return str(error) if isinstance(error, UserError) else f"{type(error).__name__}: {first_line(error)}"
+
+
 def some(items: Iterable[object], shown: int = 3) -> str:
     """'a, b, c and 7 more'."""
     texts = [str(item) for item in items]

@@ -41,7 +41,7 @@ def cannot_write(path: Path, error: OSError) -> UserError:
 
 
 def remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

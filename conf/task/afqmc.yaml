@@ -14,6 +14,7 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 34334, dev: 4316}
+  fingerprints: {train: "03bb1a8e6eb30409", dev: "a0c4a5288fc89d0e"}
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

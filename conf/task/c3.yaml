@@ -13,6 +13,7 @@ task:
   train: [d-train.json, m-train.json]
   dev: [d-dev.json, m-dev.json]
   rows: {train: 11869, dev: 3816}
+  fingerprints: {train: "6081d5b96817bb84", dev: "bc2d9ef19914829a"}
   tests:
     - versions: ["1.1"]
       file: test1.1.json

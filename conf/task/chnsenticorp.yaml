@@ -14,6 +14,8 @@ task:
   dev: [dev.tsv]
   test_public: [test.tsv]
   rows: {train: 9600, dev: 1200, test_public: 1200}
+  fingerprints: {train: "3cf553d82a40917a", dev: "fd63c76ea9da368d", test_public: "7332f926de4cb338"}
+  dev_in_train: 338
   tests:
     - versions: ["1.0", "1.1"]
       file: test.tsv

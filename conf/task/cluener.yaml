@@ -13,6 +13,7 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 10748, dev: 1343}
+  fingerprints: {train: "c56171d0aaea6813", dev: "148f9c9ceccf00c8"}
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

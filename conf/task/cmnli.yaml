@@ -14,6 +14,8 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 391783, dev: 12241}
+  fingerprints: {dev: "ef3e79c9ff1d2f25"}
+  grouped_by: text
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

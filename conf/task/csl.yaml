@@ -14,6 +14,8 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 20000, dev: 3000}
+  fingerprints: {train: "14b690dab7437922", dev: "91a8ca6f65dfb4a0"}
+  grouped_by: pair
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

@@ -14,6 +14,7 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 12133, dev: 2599}
+  fingerprints: {dev: "66956f62aebfab4e"}
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

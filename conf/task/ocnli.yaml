@@ -14,6 +14,8 @@ task:
   train: [train.50k.json]
   dev: [dev.json]
   rows: {train: 50437, dev: 2950}
+  fingerprints: {train: "37ed93b6ff5bbe55", dev: "2ceee5f9a23fb008"}
+  grouped_by: text
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

@@ -14,6 +14,8 @@ task:
   dev: [sts-b-dev.txt]
   test_public: [sts-b-test.txt]
   rows: {train: 5231, dev: 1458, test_public: 1361}
+  fingerprints: {train: "1c26d2a4dcdbfccf", dev: "c7976c0707f84c1e", test_public: "e521ba1d6585e557"}
+  dev_in_train: 13
   tests:
     - versions: ["1.0", "1.1"]
       file: sts-b-test.txt

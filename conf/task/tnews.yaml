@@ -14,6 +14,8 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 53360, dev: 10000}
+  fingerprints: {train: "2515e7036992b440", dev: "7c4fe29ff26e4ed2"}
+  dev_in_train: 1099
   tests:
     - versions: ["1.1"]
       file: test.json

@@ -14,6 +14,8 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 1244, dev: 304}
+  fingerprints: {train: "758ec3a32a29ceb9", dev: "4511fb21e1d99d0a"}
+  grouped_by: text
   tests:
     - versions: ["1.1"]
       file: test.json

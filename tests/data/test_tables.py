@@ -27,7 +27,7 @@ ROWS = [('他说"好"，很好; 真的', "好评"), ("第一行\n第二行\t完"
 def own(file, head="auto", **columns):
     """The task that a file is found to be, its head, and its examples."""
     blank = with_columns(TaskConfig(name="custom", reader="auto", metric="auto"), Columns(**columns))
-    task, head = infer_task(blank, file, head)
+    task, head = infer_task(blank, [file], head)
     return task, head, read_split(task, [file], labelled=True).examples
 
 

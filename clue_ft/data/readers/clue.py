@@ -105,8 +105,8 @@ def read_one_blank(file: Readable, reader: ReaderContext) -> Iterator[Example]:
 def read_blanks(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     """ChID: passages with tagged blanks. The answers to NAME.json are in NAME_answer.json."""
     answers = _blank_answers(cast(File, file)) if reader.labelled else None
-    for group, record in enumerate(reader.records(file)):
-        options = _options(record.field("candidates"))
+    for record in reader.records(file):
+        options, group = _options(record.field("candidates")), next(reader.groups)
         for passage in record.field("content").items():
             parts = BLANK_TAG.split(passage.text())
             if len(parts) == 1:

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 from clue_ft.config.schema import TaskConfig
 from clue_ft.data.examples import Id
@@ -27,6 +28,7 @@ class ReaderContext:
     encoding: str | None = None  # detected if None
     repairs: Counter[str] = field(default_factory=Counter)
     rows: int = 0
+    groups: Iterator[int] = field(default_factory=count)  # numbers for examples that are decoded together
     keys: set[str] = field(default_factory=set)
     last_records: list[Node] = field(default_factory=list)
 

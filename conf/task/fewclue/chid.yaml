@@ -16,6 +16,20 @@ task:
   test_public: [test_public.json]
   splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
   rows: {train: 42, dev: 42, train_all: 202, dev_all: 202, test_public: 2002}
+  fingerprints:
+    train_0: "156c08eb1c035585"
+    train_1: "d23644d9101ec4af"
+    train_2: "532a825f6bfee87d"
+    train_3: "f8e579a18574edc0"
+    train_4: "a3f0c22ffc46db84"
+    train_all: "89db3dad0b10c0dd"
+    dev_0: "022255a0649b2f4b"
+    dev_1: "14d84c9ea6e0c6d4"
+    dev_2: "63b6ac44c89a0234"
+    dev_3: "a3c53ec3f0576aa8"
+    dev_4: "246ef929577dd1c9"
+    dev_all: "01199a98d59b8419"
+    test_public: "29a53b912aed371b"
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

@@ -16,6 +16,21 @@ task:
   test_public: [test_public.json]
   splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
   rows: {train: 32, dev: 32, train_all: 160, dev_all: 159, test_public: 976}
+  fingerprints:
+    train_0: "13171cb6ee6a51aa"
+    train_1: "9289607e3b8ca84b"
+    train_2: "acd405d9aa46a101"
+    train_3: "311040b837b40e25"
+    train_4: "2e4568d452db6825"
+    train_all: "e262de59020de61c"
+    dev_0: "035b5725ddf8b2e9"
+    dev_1: "e77c8a5529076064"
+    dev_2: "41aa87543c7cff2a"
+    dev_3: "4ec1027c33d75262"
+    dev_4: "fc9da90b8b8ecc38"
+    dev_all: "00ef8d9d8cc13b76"
+    test_public: "aced969928a1215c"
+  grouped_by: text
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

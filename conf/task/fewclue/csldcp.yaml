@@ -16,6 +16,20 @@ task:
   test_public: [test_public.json]
   splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
   rows: {train: 536, dev: 536, train_all: 2036, dev_all: 2068, test_public: 1784}
+  fingerprints:
+    train_0: "edf5b7da3792a3e8"
+    train_1: "6b57d5b0a6865de3"
+    train_2: "80d7e69cced10cc2"
+    train_3: "5f63b80225dc8206"
+    train_4: "3100a03f8b38b4bf"
+    train_all: "b788cc1a57e75a48"
+    dev_0: "07ebb59003e20054"
+    dev_1: "e50ff5f74068c828"
+    dev_2: "53b6e3c9b9c35a2a"
+    dev_3: "da6d9842f53c877f"
+    dev_4: "c3a2cdd06a76edf1"
+    dev_all: "3d62617f14953a89"
+    test_public: "2519962238f03811"
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

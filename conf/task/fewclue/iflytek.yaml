@@ -16,6 +16,20 @@ task:
   test_public: [test_public.json]
   splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
   rows: {train: 928, dev: 690, train_all: 3024, dev_all: 1373, test_public: 1749}
+  fingerprints:
+    train_0: "a3b1191ae279f374"
+    train_1: "5e0fa3667eabcf9d"
+    train_2: "ac6a20b5ff1ef571"
+    train_3: "860816b77eb88724"
+    train_4: "611c874850c7f9a5"
+    train_all: "af4cc65840082d06"
+    dev_0: "1c1c77c31b6f7da5"
+    dev_1: "afadcf932dcd5498"
+    dev_2: "5fcb507d36b6bd12"
+    dev_3: "e540b6eb37c11225"
+    dev_4: "8c2a226b56cb6f63"
+    dev_all: "1b7e75fa14e1afcf"
+    test_public: "b951b9a0579f3397"
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

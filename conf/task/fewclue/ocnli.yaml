@@ -16,6 +16,21 @@ task:
   test_public: [test_public.json]
   splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
   rows: {train: 32, dev: 32, train_all: 160, dev_all: 160, test_public: 2520}
+  fingerprints:
+    train_0: "579003e7a80f8276"
+    train_1: "316b68e7a47af41d"
+    train_2: "ef711c86104b0a2b"
+    train_3: "55b40ad5adb6adc6"
+    train_4: "1423348c59f5916e"
+    train_all: "1f3290670faa5dad"
+    dev_0: "e15b9005cc2ee3f7"
+    dev_1: "01981a06d787661e"
+    dev_2: "2c46094dc36e4dad"
+    dev_3: "4bd10f37ffd9486c"
+    dev_4: "b5f6cacf407f8975"
+    dev_all: "00f7fb6f396819eb"
+    test_public: "4a6a2c85a3930768"
+  grouped_by: text
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

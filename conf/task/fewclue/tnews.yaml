@@ -16,6 +16,20 @@ task:
   test_public: [test_public.json]
   splits: {"0": "0", "1": "1", "2": "2", "3": "3", "4": "4", all: few_all}
   rows: {train: 240, dev: 240, train_all: 1185, dev_all: 1098, test_public: 2010}
+  fingerprints:
+    train_0: "57edd303a0993f35"
+    train_1: "dc7aa9e29cf8031a"
+    train_2: "9ff6652ad26c63c0"
+    train_3: "74ec925d4ef91e7f"
+    train_4: "84721cb53fda38a5"
+    train_all: "e31207dd12cc3358"
+    dev_0: "681d143a06209b66"
+    dev_1: "35a635e2e31df24e"
+    dev_2: "c8c66387c87c1a44"
+    dev_3: "535cd013d0412cfc"
+    dev_4: "ec7af9c3caa55872"
+    dev_all: "e73ec210d275d270"
+    test_public: "79821d3e3d6e400a"
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

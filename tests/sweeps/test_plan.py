@@ -1,0 +1,74 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from clue_ft.config.overrides import as_overrides
+from clue_ft.results.folder import find_runs
+from clue_ft.sweeps.plan import plan
+from clue_ft.training.trainer import Trainer
+from tests.corpus import write
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "task=tnews,c3 seed=1,2 train.lr=1e-3,1",
+        "task=cmrc data.folds=2 train.epochs=0,1.5",
+        "task=afqmc,csl train.lr=1e-3,2e-3 per_task.csl.train.lr=5e-3",
+        "task=tnews seed=1,2 train.max_steps=${seed}",
+        "task=tnews +sweep.grid.tnews.train.batch_size=[4,100] variant=甲,1",
+    ],
+)
+def test_the_plan_has_the_runs_that_the_command_then_makes(cli, tiny, command, monkeypatch):
+    words = [*tiny, *command.split()]
+    jobs = plan(as_overrides(words))
+    assert {job.state for job in jobs} == {"new"}
+    assert not Path("outputs").exists()
+    fit, tokens = Trainer.fit, {}
+    monkeypatch.setattr(Trainer, "fit", lambda self: tokens.setdefault(self.folder.path, fit(self)))
+    assert cli(*words).status == 0
+    assert sorted(job.folder.path for job in jobs) == [run.path for run in find_runs([Path("outputs")])]
+    for job in jobs:
+        assert job.cost.tokens == pytest.approx(tokens[job.folder.path].tokens, rel=0.4)
+        assert job.cost.disk == pytest.approx((job.folder.model / "model.safetensors").stat().st_size, rel=0.5)
+    assert f"{len(jobs)} jobs: {len(jobs)} finished." in cli("plan", *words).out
+
+
+def test_a_first_stage_is_listed_once_and_the_rest_wait_for_it(cli, tiny):
+    words = ["task=afqmc", *tiny, "train.transfer=wsc", "per_task.wsc.train.max_steps=1"]
+    out = cli("plan", *words, "seed=1,2").out
+    assert "3 jobs: 1 new, 2 waiting." in out
+    assert re.search(r"To do: [\d,]+ tokens, .* MB of weights", out)
+    assert cli(*words, "seed=1").status == 0
+    assert "3 jobs: 2 finished, 1 new." in cli("plan", *words, "seed=1,2").out
+
+
+def test_a_job_that_would_fail_is_named_beside_the_others(cli, refusal, tiny):
+    finished = cli("plan", "task=tnews", *tiny, "train.warmup=0.1,7")
+    assert (finished.status, "2 jobs: 1 new, 1 invalid." in finished.out) == (1, True)
+    assert "train.warmup=7.0 is out of range" in finished.err
+    assert "Did you mean train.lr" in refusal("plan", "task=tnews", "train.learning_rate=1")
+    assert "train.lr" in refusal("plan", "task=tnews", *tiny, "train.lr=1e-3,fast")
+
+
+def test_a_first_stage_keeps_its_weights_or_is_trained_again(cli, tiny, train):
+    recipe = [*tiny, "train.transfer=wsc", "data.max_length=128"]
+    recipe += [f"per_task.wsc.train.{key}" for key in ("epochs=1", "batch_size=8", "lr=3e-3", "log_every=1")]
+    finished = cli("task=wsc,afqmc", *recipe, "seed=1,42", "sweep.keep_weights=0")
+    assert (finished.status, "again" in finished.err) == (0, False)
+    assert [model.parent.name[:15] for model in Path("outputs").glob("*/model")] == ["wsc-bert-seed42"]
+    assert cli("task=wsc", *recipe, "train.transfer=null", "sweep.keep_weights=0", "-m").status == 0
+    assert len(list(Path("outputs").glob("*/model"))) == 1
+
+    train("wsc", *recipe, "output_dir=cleaned")
+    assert cli("clean", "cleaned", "--yes").status == 0
+    finished = cli("task=afqmc", *recipe, "output_dir=cleaned")
+    assert (finished.status, "again, since its weights were removed" in finished.err) == (0, True)
+
+
+def test_a_sweep_says_when_it_cannot_write(refusal, tiny):
+    write(Path("taken"), "")
+    assert refusal("task=tnews", *tiny, "seed=1,2", "output_dir=taken/runs").startswith("Cannot write")
+    Path("outputs/.sweep/multirun.yaml").mkdir(parents=True)
+    assert refusal("task=tnews", *tiny, "seed=1,2").startswith("Cannot write")
