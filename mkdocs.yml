@@ -39,6 +39,7 @@ nav:
   - Guides:
       - extending.md
       - examples.md
+      - paper.md
       - methods.md
       - own-data.md
       - python.md

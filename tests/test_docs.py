@@ -40,7 +40,7 @@ def commands(script):
     return map(shlex.split, subprocess.check_output(["bash", "-ec", program], env=environment, text=True).splitlines())
 
 
-@pytest.mark.parametrize("name", ["tutorial", "extending", "python"])
+@pytest.mark.parametrize("name", ["tutorial", "extending", "python", pytest.param("paper", marks=pytest.mark.slow)])
 def test_the_page_runs_from_top_to_bottom(name, cli, module, checkpoint, data_dir, monkeypatch):
     monkeypatch.setenv("CLUE_DATA_DIR", str(data_dir))
     for hub_id in map(Path, ["google-bert/bert-base-chinese", "hfl/chinese-roberta-wwm-ext"]):
@@ -53,7 +53,7 @@ def test_the_page_runs_from_top_to_bottom(name, cli, module, checkpoint, data_di
         for words in commands(code) if runs and language == "sh" else ():
             finished = cli(*words)
             assert finished.status == 0, (words, finished.err)
-    assert len(clue_ft.runs(".")) == {"tutorial": 5, "extending": 17, "python": 1}[name]
+    assert len(clue_ft.runs(".")) == {"tutorial": 5, "extending": 17, "python": 1, "paper": 18}[name]
 
 
 def with_first_values(words):
@@ -77,7 +77,7 @@ def test_every_command_has_known_flags_and_keys(page):
         name, parser = words.pop(0) if words[0] in COMMANDS else "train", argparse.ArgumentParser()
         importlib.import_module(f"clue_ft.cli.{name}").configure(parser)
         arguments = parser.parse_intermixed_args(words)
-        if name in ("train", "tune"):
+        if name in ("train", "tune", "plan", "checkpoints"):
             show_config(list(with_first_values(as_overrides(arguments.overrides, arguments.config_dir))))
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException
 from omegaconf import DictConfig
 
 from clue_ft.config.schema import Config
@@ -65,6 +66,8 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
         for part in products(whole, overrides):
             try:
                 batches = hydra.multirun("config", job, [*part, *extra], False)
+            except HydraException:  # a missing config is an OSError too
+                raise
             except OSError as error:  # in Hydra's record of the sweep, since a job catches its own
                 raise cannot_write(Path(error.filename or whole.hydra.sweep.dir), error) from error
             except RuntimeError as error:

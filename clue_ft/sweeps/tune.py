@@ -99,7 +99,7 @@ class _Search:
         """Hashes the data, the checkpoint and the plug-ins, so that scores from different ones never meet."""
         config, fingerprints = self._base, load_inputs(self._base).fingerprints
         if "dev" not in fingerprints:
-            raise UserError("tune chooses by the dev score, which data.limit_dev=0 and data.train_on_dev lack.")
+            raise UserError("tune chooses by the dev score, so data.limit_dev cannot be 0, nor data.train_on_dev true.")
         fingerprints.pop("test", None)
         return digest([chosen_settings(flatten(asdict(config))), fingerprints | self._sources, describe(self._space)])
 

@@ -84,7 +84,7 @@ def test_too_few_seeds_a_best_of_many_and_other_dev_sets_are_said(cli, plant, te
         "With one seed",
         "Two seeds",
         "(2, best of 2)",
-        "easy has no baseline with the same dev",
+        "easy has no baseline whose score",
         "not tested",
     ):
         assert words in out

@@ -197,9 +197,15 @@ def test_a_charts_text_stays_text():
 def test_a_thousand_runs_within_five_seconds(start):
     for number in range(1000):
         variant(STORED, f"study/{number}", lr=(number // 5 + 1) * 1e-6, seed=number % 5, score=number / 10)
-    started = time.perf_counter()
-    assert "99.70 ± 0.16 (5)" in finish(start("clue_ft", "report", "study"))
-    assert time.perf_counter() - started < 5
+        write(Path(f"study/{number}/model/model.safetensors"), "weights")
+    for words, answer in {
+        "report": "99.70 ± 0.16 (5)",
+        "status": "1,000 finished",
+        "clean --yes": "1,000 folders",
+    }.items():
+        started = time.perf_counter()
+        assert answer in finish(start("clue_ft", *words.split(), "study"))
+        assert time.perf_counter() - started < 5
 
 
 def test_a_lost_log_costs_only_its_curve(cli):
@@ -252,6 +258,16 @@ def test_a_run_that_differs_only_in_its_models_name_is_named(cli):
     variant(STORED, "study/first")
     variant(STORED, "study/second", model="other")
     assert "but for the model's name or the test set count once: first." in cli("report", "study", "--configs").out
+
+
+def test_the_page_has_the_datas_names_for_the_labels(train, cli):
+    names = {"100": "news_story", "101": "<b>culture"}
+    rows = [
+        {"sentence": f"我{row}", "label": label, "label_desc": names[label]} for row, label in enumerate([*names] * 3)
+    ]
+    train("tnews", f"data.dev_file={write(Path('dev.json'), lines(rows))}", "train.epochs=0")
+    assert cli("report", "outputs", "--output", "page.html").status == 0
+    assert all(f"{label} {name}" in Page("page.html").text for label, name in names.items())
 
 
 def test_the_page_shows_the_majority_and_the_runs_warnings(cli):
