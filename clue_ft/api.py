@@ -14,6 +14,7 @@ from clue_ft.data.splits import read_split
 from clue_ft.leaderboard import submit as packing
 from clue_ft.pipeline.arguments import configure_from
 from clue_ft.pipeline.launch import launch
+from clue_ft.pipeline.presentation import as_dicts
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.pipeline.trust import Trust
 from clue_ft.reports.analysis import error_analysis
@@ -58,24 +59,50 @@ class Run:
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, score={None if self.score is None else round(self.score, 2)})"
 
-    def predict(self, inputs: Iterable[Any] | os.PathLike[str]) -> list[Any]:
+    def predict(
+        self, inputs: Iterable[Any] | os.PathLike[str], probabilities: bool = False, top_k: int | None = None
+    ) -> list[Any]:
         """Predict an answer for each input. The model is loaded at the first call.
 
         Args:
-            inputs: Texts, pairs of texts or records; a DataFrame; or a `Path` to a file in the task's format.
+            inputs: Texts, pairs of texts or records; a DataFrame or a `datasets.Dataset`; or a `Path` to a file.
+            probabilities: Return a dict for each input, with its `id`, `label`, `probability` and `probabilities`.
+            top_k: The same, with only the likeliest labels in `probabilities`.
         """
         task = self._predictor.config.task
         if isinstance(inputs, os.PathLike):
             examples = read_split(task, [_path(inputs)], labelled=False).examples
         elif isinstance(inputs, str) and os.path.isfile(inputs):  # noqa: PTH113 (Path raises on a long text)
             raise UserError(f"{inputs!r} could be a file or a text. Pass Path({inputs!r}) or [{inputs!r}].")
-        elif hasattr(inputs, "columns") and hasattr(inputs, "to_dict"):  # a DataFrame iterates over its columns' names
-            examples = read_values(task, inputs.to_dict("records"))
         else:
-            examples = read_values(task, [inputs] if isinstance(inputs, str | Mapping) else inputs)
-        answer_type = self._predictor.answer_type
-        answers = answer_type.decode(self._predictor(examples)) if examples else []
-        return [answer_type.to_user(example, answer) for example, answer in zip(examples, answers, strict=True)]
+            examples = read_values(task, inputs)
+        if not examples:
+            return []
+        answer_type, scores = self._predictor.answer_type, self._predictor(examples)
+        if probabilities or top_k:
+            return list(as_dicts(answer_type, examples, scores, top_k))
+        return list(map(answer_type.to_user, examples, answer_type.decode(scores)))
+
+    def export(
+        self,
+        output: PathLike,
+        format: Literal["transformers", "onnx"] = "transformers",
+        int8: bool = False,
+        data_dir: PathLike | None = None,
+    ) -> Path:
+        """Write a folder that works without clue_ft, check it on dev, and return its path, as `clue-ft export` does.
+
+        Args:
+            output: The folder. It must be new, empty, or an earlier export.
+            format: For `transformers`, or for ONNX Runtime.
+            int8: Quantize an ONNX model.
+            data_dir: Where the dev set is, if it has moved.
+        """
+        from clue_ft.export.export import Options, export  # which imports torch
+
+        options = Options(format, int8, data_dir=None if data_dir is None else os.fspath(data_dir))
+        print(export(self._run, _path(output), options, Trust(self._trust_code, "trust_code=True"), self._objects))
+        return _path(output)
 
     def dev(self, data_dir: PathLike | None = None) -> "pd.DataFrame":
         """Return a row for each dev example, for error analysis.
@@ -99,7 +126,15 @@ class Run:
         return RunPredictor(self._run.folder, Trust(self._trust_code, "trust_code=True"), self._objects)
 
 
-def finetune(task: str, model: PathLike | Mapping[str, Any] | None = None, **overrides: Any) -> Run:
+def finetune(
+    task: str,
+    model: PathLike | Mapping[str, Any] | None = None,
+    *,
+    train_data: Any = None,
+    dev_data: Any = None,
+    test_data: Any = None,
+    **overrides: Any,
+) -> Run:
     """Train, score dev and predict test, as `clue-ft task=...` does.
 
     A finished run is returned at once, and an unfinished one is resumed. It seeds torch's global generator.
@@ -107,6 +142,10 @@ def finetune(task: str, model: PathLike | Mapping[str, Any] | None = None, **ove
     Args:
         task: A task's name, such as `"tnews"`, or `"custom"` for your own data.
         model: A model's name such as `"bert-base"`, a hub id with its owner, a folder, or a `Run`.
+        train_data: A DataFrame, a `datasets.Dataset` or a list of records, in place of `data.train_file`. A copy is
+            kept in `.data/` in `output_dir`.
+        dev_data: The same for dev.
+        test_data: The same for test.
         **overrides: Config keys. `train.lr` is written `train__lr=2e-5`, `train={"lr": 2e-5}` or
             `**{"train.lr": 2e-5}`. `loss`, `optimizer`, `schedule`, `head` and `head__module` also take your own
             function or class, and `metrics` and `methods` a dict of them by name.
@@ -114,7 +153,8 @@ def finetune(task: str, model: PathLike | Mapping[str, Any] | None = None, **ove
     adopt_launcher()
     if not logging.getLogger("clue_ft").hasHandlers():  # a program that has set up logging keeps its own
         show_messages(quiet=not is_main_process())
-    config, objects = configure_from(task, model, overrides)
+    data = {"train": train_data, "dev": dev_data, "test": test_data, "test_public": None}
+    config, objects = configure_from(task, model, overrides, data)
     try:
         folder = launch(after_stages(config, objects=objects), objects=objects)
     except Interrupted as stop:  # by now the run has saved its state

@@ -15,6 +15,8 @@ from clue_ft.data.io.records import Node
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import show_value
 
+Decoding = dict[str, float]  # settings that are chosen on dev and saved with the run, such as a threshold
+
 
 class AnswerType(ABC):
     """All that depends on what a task's answers are, from the scores on. Each is bound to its task."""
@@ -40,6 +42,12 @@ class AnswerType(ABC):
     def confidences(self, scores: Scores) -> np.ndarray:
         """The probability of each decoded answer."""
         return np.exp(self._chosen(scores, self.log_probabilities(scores)))
+
+    def fit_decoding(self, scores: Scores, examples: Sequence[Example], metric: Metric) -> Decoding:
+        return {}
+
+    def with_decoding(self, scores: Scores, decoding: Decoding) -> Scores:
+        return scores
 
     def ensemble(self, members: Sequence[Scores], weights: Sequence[float] | None = None) -> Scores:
         """Average the members' probabilities, equally by default. The result's logits are their logarithms."""

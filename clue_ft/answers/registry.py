@@ -3,6 +3,7 @@
 from clue_ft.answers.base import AnswerType
 from clue_ft.answers.blank import BlankAnswer
 from clue_ft.answers.label import LabelAnswer
+from clue_ft.answers.labels import LabelsAnswer
 from clue_ft.answers.mentions import MentionsAnswer
 from clue_ft.answers.number import NumberAnswer
 from clue_ft.answers.option import OptionAnswer
@@ -12,6 +13,7 @@ from clue_ft.utils.errors import unknown
 
 ANSWER_TYPES: dict[str, type[AnswerType]] = {
     "label": LabelAnswer,
+    "labels": LabelsAnswer,
     "option": OptionAnswer,
     "blank": BlankAnswer,
     "text": TextAnswer,

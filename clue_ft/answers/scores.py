@@ -34,6 +34,8 @@ class Scores:
     """For tagging: the code point of each row of `logits`."""
     lengths: np.ndarray | None = None
     """[N], for tagging: the number of rows of each text."""
+    thresholds: np.ndarray | None = None
+    """[N], for multi-label: the probability from which a label is given. By default 0.5."""
 
     @staticmethod
     def load(path: Path, examples: int) -> "Scores":

@@ -75,4 +75,4 @@ class Backbone(ABC):
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)
-        self.tokenizer.save(folder)
+        self.tokenizer.save(folder, keeps_masks=self.model.get_output_embeddings() is not None)

@@ -35,6 +35,10 @@ def locate(model: ModelConfig, weights: bool = True) -> Path:
             raise UserError(f"model.path={model.path} is not a folder, and not a hub id either.")
         return _download(model, weights)
     if not (folder / "config.json").is_file():
+        for other in folder.glob("*_config.json"):
+            if b'"hidden_size"' in other.read_bytes():  # as Google's releases have it, with no model type inside
+                kind = other.name.partition("_")[0]
+                raise UserError(f"Rename {other} to config.json. If it has no model_type, also set model.type={kind}.")
         raise UserError(f"{folder} has no config.json. model.path takes a checkpoint's folder, a run or a hub id.")
     if weights and not has_weights(folder):
         raise UserError(f"{folder} has no weights. It needs model.safetensors or pytorch_model.bin.")

@@ -50,6 +50,11 @@ class Template:
                 self._specials.append([])
                 self._special_segments.append([])
         self.size = sum(map(len, self._specials))
+        self.layout = {
+            "specials": self._specials,
+            "special_segments": self._special_segments,
+            "segments": self._text_segments,
+        }
 
     def fill(self, *parts: list[int]) -> TokenSequence:
         """Put the special tokens round the token ids of one text or two."""
@@ -123,11 +128,14 @@ class Tokenizer:
     def id_of(self, token: str) -> int | None:
         return self._backend.token_to_id(token)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, keeps_masks: bool = False, **settings: Any) -> None:
+        """`keeps_masks` is for a masked LM, whose users type [MASK]. To any other model that is plain text."""
         self.hf_tokenizer.save_pretrained(folder)
         if self.reads_words:  # the one stock class that segments; BERT's would read a whole clause as one word
+            settings["tokenizer_class"] = "RoFormerTokenizer"
+        if settings := settings | ({"split_special_tokens": False} if keeps_masks else {}):
             file = folder / "tokenizer_config.json"
-            write_json(file, json.loads(file.read_text(encoding="utf-8")) | {"tokenizer_class": "RoFormerTokenizer"})
+            write_json(file, json.loads(file.read_text(encoding="utf-8")) | settings)
 
     def _special(self, token_id: int | None, fallback: str) -> list[int]:
         return self.ids([fallback])[0] if token_id is None else [token_id]

@@ -11,7 +11,9 @@ from clue_ft.utils.environment import is_main_process
 from clue_ft.utils.errors import Interrupted, UserError, unknown
 
 COMMANDS = {
+    "preview": "show how a file of your own would be read",
     "predict": "predict with a finished run",
+    "export": "write a model that works without clue_ft",
     "score": "score a prediction file against dev",
     "submit": "pack runs into a checked zip",
     "check": "list all that is wrong with a zip",

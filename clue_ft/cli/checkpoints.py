@@ -12,6 +12,7 @@ from clue_ft.cli.options import add_config_dir, path
 from clue_ft.config.overrides import as_overrides, hydra_session
 from clue_ft.reports.formats import as_terminal
 from clue_ft.reports.output import TABLES
+from clue_ft.results.protection import check_output
 from clue_ft.sweeps.pretraining import over_checkpoints, runs_by_step
 from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
@@ -37,9 +38,10 @@ def main(arguments: argparse.Namespace) -> int:
     with hydra_session():
         outcomes = sweep(over_checkpoints(arguments.folder, as_overrides(arguments.overrides, arguments.config_dir)))
     if is_main_process() and (done := [job for job in outcomes if isinstance(job, Done)]):
-        scores = ScoresByStep(runs_by_step(arguments.folder, done))
+        scores = ScoresByStep(steps := runs_by_step(arguments.folder, done))
         print(f"\n{as_terminal(scores.table())}", end="")
         if output := arguments.output:
+            check_output(output, steps)
             write_text(output, TABLES[output.suffix.lower()](scores.table()))
             print(f"Wrote {output}")
         scores.plot(plot := arguments.plot or Path(done[0].config.output_dir) / "checkpoints.png")

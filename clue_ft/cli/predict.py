@@ -4,7 +4,10 @@ import argparse
 import sys
 
 from clue_ft.cli.options import add_data_dir, add_encoding, path
+from clue_ft.data.io.text import Dialect
+from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_text
 
@@ -22,6 +25,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="where to write (with --input: stdout); .csv, .tsv, .xlsx or .parquet for a table",
     )
     parser.add_argument("--probabilities", action="store_true", help="give them also for a file in CLUE's format")
+    parser.add_argument("--top-k", type=int, metavar="K", help="give only the K likeliest labels' probabilities")
+    parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="whether --input has one (guessed)")
+    parser.add_argument("--delimiter", metavar="TEXT", help="between the cells of --input, such as tab (guessed)")
     parser.add_argument("--trust-code", action="store_true", help="let the run import the Python code that it names")
     add_encoding(parser, "--input")
     add_data_dir(parser, default="the run's own")
@@ -29,16 +35,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     folder = RunFolder.open(arguments.run)
-    if arguments.input and arguments.output and arguments.input.resolve() == arguments.output.resolve():
-        raise UserError(f"--output would overwrite the input, {arguments.input}. Choose another file.")
-    if arguments.probabilities and not arguments.input:
+    if arguments.output:
+        check_output(arguments.output, [FinishedRun(folder)], filter(None, [arguments.input]))
+    if arguments.top_k is not None and arguments.top_k < 1:
+        raise UserError("--top-k takes a number of labels, from 1.")
+    if (arguments.probabilities or arguments.top_k) and not arguments.input:
         raise UserError("--probabilities needs --input. Those of the test set are in the run's scores/ folder.")
     from clue_ft.pipeline.predict import RunPredictor, predict_file, predict_test
     from clue_ft.pipeline.trust import Trust
 
     predictor, written = RunPredictor(folder, Trust(arguments.trust_code, "--trust-code")), arguments.output
     if arguments.input:
-        text = predict_file(predictor, arguments.input, arguments.output, arguments.probabilities, arguments.encoding)
+        dialect = Dialect(arguments.encoding, arguments.header, arguments.delimiter)
+        text = predict_file(predictor, arguments.input, written, arguments.probabilities, arguments.top_k, dialect)
     else:
         file = predict_test(predictor, arguments.data_dir, arguments.test_version, arguments.diagnostics)
         text, written = file.read_text(encoding="utf-8"), written or file

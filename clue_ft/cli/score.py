@@ -10,6 +10,7 @@ from clue_ft.cli.options import add_data_dir, add_encoding, path
 from clue_ft.config.catalog import load_task
 from clue_ft.config.schema import AUTO, DataConfig, TaskConfig
 from clue_ft.data.infer_task import infer_task, with_columns
+from clue_ft.data.io.text import Dialect
 from clue_ft.data.splits import load_split
 from clue_ft.leaderboard.gold import answers_for
 from clue_ft.results.folder import RunFolder
@@ -61,4 +62,4 @@ def _task(arguments: argparse.Namespace, run: RunFolder) -> TaskConfig:
         return task
     if not arguments.gold:
         raise UserError(f"Name the labelled file with --gold, or leave {arguments.predictions} in its run's folder.")
-    return infer_task(task, [path(arguments.gold)], AUTO, arguments.encoding)[0]
+    return infer_task(task, [path(arguments.gold)], AUTO, Dialect(arguments.encoding))[0]

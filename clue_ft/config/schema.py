@@ -24,7 +24,14 @@ PATH_KEYS = (
     "train.teacher",
     "submit.output",
 )
-LIST_KEYS = ("task.labels", "head.words", "data.columns.options", "data.train_file", "train.class_weights")
+LIST_KEYS = (
+    "task.labels",
+    "head.words",
+    "data.columns.options",
+    "data.columns.labels",
+    "data.train_file",
+    "train.class_weights",
+)
 AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
 
 
@@ -93,16 +100,26 @@ class TaskConfig:
     """For each role, such as `text` or `label`, the names that it may have in a file."""
     slices: dict[str, str] = field(default_factory=dict)
     """Fields that the HTML report splits dev by, such as OCNLI's genre."""
+    layout: str | None = None
+    """For a file with an example a line and no delimiter: `fasttext`, `text_label`, `label_text`, `words` or
+    `word_tag`. By default it is guessed."""
+    unused_columns: dict[str, str] = field(default_factory=dict)
+    """The training file's columns that have no role, with what each holds."""
     labels: list[str] = field(default_factory=list)
     """The classes, in the order of the logits."""
     answer: str = "label"
-    """The answer type: `label`, `option`, `blank`, `text`, `number` or `mentions`."""
+    """The answer type: `label`, `labels`, `option`, `blank`, `text`, `number` or `mentions`."""
     answer_key: str = "label"
     """The field that holds the answer in a submission's row."""
     text_ids: bool = False
     """Whether a submission writes its ids in quotes."""
     typed_as: str | None = None
-    """How your file writes its answers: labels as `json`; options by `letter`, `number` or `text`."""
+    """How your file writes its answers: labels as `json` or `multi_hot`; options by `letter`, `number` or `text`;
+    mentions with an `inclusive` or `exclusive` end."""
+    separator: str | None = None
+    """What joins several labels in one cell. By default it is guessed."""
+    unanswerable: bool | None = None
+    """Whether a question may have no answer, as in SQuAD 2.0. By default, if your training file has such questions."""
     metric: str = "accuracy"
     """The dev metric that selects checkpoints and runs: a built-in one, one of `metrics`, or an `evaluate` metric.
     Higher is better."""
@@ -175,6 +192,8 @@ class Columns:
     """The column of a pair's second text."""
     label: str | None = None
     """The column of the gold answer."""
+    labels: list[str] | None = None
+    """For multi-label: a column of 0 and 1 for each label."""
     context: str | None = None
     """The column of a question's passage."""
     question: str | None = None
@@ -200,6 +219,10 @@ class DataConfig:
     encoding: str | None = None
     """The text encoding of the `data.*_file` files, such as `gbk` or `big5hkscs`; without any, of the files in
     `data.dir`. By default it is detected."""
+    header: bool | None = None
+    """Whether those files' tables have a header row. By default it is guessed."""
+    delimiter: str | None = None
+    """What parts their cells, such as `tab` or `_!_`. By default it is guessed."""
     columns: Columns = field(default_factory=Columns)
     split: str | None = None
     """Which of FewCLUE's training sets: `0` (the default) to `4`, or `all`."""

@@ -20,8 +20,11 @@ class Mention(NamedTuple):
 
 
 WORD = "word"  # the one label of a segmentation
+NO_AGREEMENT = "-"  # the NLI sets' label where the labellers had no majority
+NO_ANSWER = ""  # to a question that its context does not answer
 Mentions = tuple[Mention, ...]  # in the order of the text
-Answer = str | int | float | Mentions  # a label or a piece of text, an option's index, a number, or a tagging
+# A label or a piece of text, an option's index, a number, a tagging, or several labels.
+Answer = str | int | float | Mentions | tuple[str, ...]
 
 _AROUND_AN_ANSWER = 60  # characters of a context, in an excerpt
 
@@ -88,7 +91,7 @@ class Example(ABC):
 
 @dataclass(frozen=True, slots=True)
 class TextExample(Example):
-    """One text, or a pair of texts, with a class or a number as its `label`."""
+    """One text, or a pair of texts, with a class, several classes or a number as its `label`."""
 
     text: str
     """The text, or the first of a pair."""
@@ -96,14 +99,18 @@ class TextExample(Example):
     """The second text of a pair."""
     keep: tuple[Span, ...] = ()
     """Parts of `text` that must survive truncation, such as WSC's noun and pronoun."""
-    label: str | float | None = None
-    """One of `task.labels`, or a number for regression. None in a test set."""
+    label: str | float | tuple[str, ...] | None = None
+    """One of `task.labels`, a sorted tuple of them for multi-label, or a number for regression. None in a test set."""
     slices: tuple[str | None, ...] = ()
     """Its value for each of `task.slices`."""
 
     @property
     def texts(self) -> tuple[str, ...]:
         return (self.text,) if self.pair is None else (self.text, self.pair)
+
+    @property
+    def classes(self) -> Sequence[Hashable]:
+        return self.label if isinstance(self.label, tuple) else [self.label] * isinstance(self.label, str)
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +140,7 @@ class SpanExample(Example):
     question: str
     context: str
     answers: tuple[str, ...] = ()
+    """The accepted answers. An unanswerable question has one, the empty text."""
     span: Span | None = None
     """Where in `context` the answer to train on lies. The end is exclusive."""
 

@@ -8,6 +8,7 @@ from clue_ft.utils.values import group_by
 
 _SMALLEST_CLASS = 3  # a rarer one stays in train whole
 _BANDS = 5
+_LARGE_GROUP = 20
 
 
 def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
@@ -18,7 +19,10 @@ def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], 
     for stratum in _strata(units, examples):
         if len(stratum) >= _SMALLEST_CLASS:
             count = min(max(1, round(share * len(stratum))), len(stratum) - 1)
-            held.update(position for unit in sorted(stratum, key=lambda _: draw())[:count] for position in unit)
+            # One text that is repeated very often would be most of dev, and leave little of its class in train.
+            most = max(_LARGE_GROUP, 2 * share * sum(map(len, stratum)))
+            shuffled = sorted(stratum, key=lambda _: draw())
+            held.update(row for unit in sorted(shuffled, key=lambda unit: len(unit) > most)[:count] for row in unit)
     return [e for at, e in enumerate(examples) if at not in held], [e for at, e in enumerate(examples) if at in held]
 
 

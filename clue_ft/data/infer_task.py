@@ -1,37 +1,49 @@
-"""What kind of task a user's training file is, written into the config as a task's YAML would have it."""
+"""The task that a user's training files hold, written into the config as a task's YAML would have it."""
 
 import logging
-import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from clue_ft.config.schema import AUTO, Columns, TaskConfig
-from clue_ft.data.examples import WORD, Mention
-from clue_ft.data.io.columns import Fields, plain
+from clue_ft.data.examples import NO_ANSWER, WORD, Example, Mention
+from clue_ft.data.guess.answers import guess_kind, listed
+from clue_ft.data.guess.columns import Fields
+from clue_ft.data.guess.content import Nature, spread
+from clue_ft.data.guess.labels import find_classes, find_label_sets
+from clue_ft.data.guess.layout import token_layout
+from clue_ft.data.io.layouts import LINE_LAYOUTS
 from clue_ft.data.io.records import Node, as_number
+from clue_ft.data.io.text import GUESSED, Dialect
 from clue_ft.data.readers.clue import is_nested, option_style
-from clue_ft.data.readers.context import NO_AGREEMENT, ReaderContext
-from clue_ft.data.readers.tagged import conllu_column, holds_tags, line_layout
+from clue_ft.data.readers.context import ReaderContext
+from clue_ft.data.readers.tagged import conllu_column, mention_parts
 from clue_ft.data.splits import read_split
-from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.errors import UserError, some, unknown
 
 log = logging.getLogger(__name__)
 
 # The head for each kind of file, with its reader, answer and metric.
-_KINDS = {
+KINDS = {
     "classification": ("texts", "label", "accuracy"),
+    "multilabel": ("texts", "labels", "micro_f1"),
     "regression": ("texts", "number", "pearson"),
     "span": ("squad", "text", "em"),
     "choice": ("choices", "option", "accuracy"),
     "tagging": ("tagged", "mentions", "f1"),
 }
-_SCORE_NAMES = ("score", "similarity", "分数", "得分", "相似度")
-_NLI_LABELS = {"entailment", "neutral", "contradiction"}
-_MANY_VALUES = 20
+_READ_BESIDE = {"span": ("is_impossible", "answer_start")}  # columns that have no role of their own
+
+
+class _Reading(NamedTuple):
+    file: Path
+    kind: str
+    records: list[Node]
+    fields: Fields | None  # where the records are flat
+    layout: str | None
 
 
 def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
@@ -39,81 +51,66 @@ def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
     return replace(task, fields=task.fields | given)
 
 
-class _Reading(NamedTuple):
-    kind: str
-    records: list[Node]
-    fields: Fields | None  # where the records are flat
-
-
 def infer_task(
-    task: TaskConfig, files: Sequence[Path], head: str, encoding: str | None = None
+    task: TaskConfig, files: Sequence[Path], head: str, dialect: Dialect = GUESSED
 ) -> tuple[TaskConfig, str]:
-    """The task that the files hold, and the head for it. A head other than `auto` says which kind it is."""
-    asked = None if head == AUTO else head if head in _KINDS else "choice" if head == "onepass" else "classification"
-    readings = [_read(task, file, asked, encoding) for file in files]
+    """The task, and the head for it. A head other than `auto` says which kind it is."""
+    asked = None if head == AUTO else head if head in KINDS else "choice" if head == "onepass" else "classification"
+    if task.layout not in (None, *LINE_LAYOUTS):
+        raise unknown("task.layout", str(task.layout), LINE_LAYOUTS)
+    readings = [_read(task, file, asked, dialect) for file in files]
     kinds = {reading.kind for reading in readings}
-    if len(kinds) > 1:
-        found = ", ".join(f"{file.name} holds {reading.kind}" for file, reading in zip(files, readings, strict=True))
+    if len(kinds) > 1 and kinds != {"classification", "multilabel"}:
+        found = ", ".join(f"{reading.file.name} holds {reading.kind}" for reading in readings)
         raise UserError(f"The training files are not of one kind: {found}. If they are, set `head` to that kind.")
-    kind, records, fields = readings[0]
-    reader, answer, metric = _KINDS[kind]
-    task = replace(task, reader=reader, answer=answer, metric=metric if task.metric == AUTO else task.metric)
-    if flat := {file: own.fields for file, own in zip(files, readings, strict=True) if own.fields}:
+    kind, first, source = max(kinds), readings[0], " and ".join(map(str, files))
+    reader, answer, metric = KINDS[kind]
+    metric = metric if task.metric == AUTO else task.metric
+    task = replace(task, reader=reader, answer=answer, metric=metric, layout=first.layout)
+    if flat := {reading.file: reading.fields for reading in readings if reading.fields}:
         task.fields = _shared_columns(kind, flat)
-    if fields and reader == "texts" and "pair" not in task.fields:
-        for name in fields.unused_texts([name for names in task.fields.values() for name in names]):
-            log.warning("The column %r is not used. If it is a second text, set data.columns.pair=%s.", name, name)
-    answers = (record.field(*task.fields["label"]) for reading in readings for record in reading.records)
+        task.unused_columns = {name: why for file in flat for name, why in _unused(task, kind, file, flat[file])}
+    records = [record for reading in readings for record in reading.records if isinstance(record.value, dict)]
+    answers = [node for record in records if (node := record.get(*task.fields.get("label", [])))]
     if kind == "classification":
-        _find_classes(task, list(answers))
+        checker = ReaderContext(task, labelled=True)  # many missing labels are a better cause than too few classes
+        checker.check_skipped(len([*checker.each(records, lambda record: record.field(*task.fields["label"]))]))
+        find_classes(task, answers, source)
+    elif kind == "multilabel":
+        find_label_sets(task, answers, source)
     elif kind == "regression":
-        task.heads = task.heads | {kind: _scaling([answer.number() for answer in answers])}
+        numbers = (as_number(value) for node in answers for value in listed(node.value))
+        task.heads = task.heads | {kind: _scaling([number for number in numbers if number is not None] or [0])}
     elif kind == "choice":
-        task.typed_as = option_style(records, fields, None) if fields else "text"
-    elif kind == "tagging":
-        _find_tags(task, files, encoding)
-    columns = "".join(f", {role} {' '.join(map(repr, names))}" for role, names in task.fields.items())
+        task.typed_as = option_style(first.records, first.fields, None) if first.fields else "text"
+    elif kind == "span":
+        _find_unanswerable(task, read_split(task, files, labelled=True, dialect=dialect).examples, first)
+    else:
+        _find_ends(task, records if first.fields and not first.layout else [], source)
+        _find_tags(task, read_split(task, files, labelled=True, dialect=dialect).examples, source)
+    columns = "".join(f", {role} {some(map(repr, names), 10)}" for role, names in task.fields.items())
     labels = f"; labels {some(task.labels, 10)}" if task.labels else ""
-    log.info("%s: %s%s%s", some(file.name for file in files), kind, columns, labels)
+    unused = f"; not used: {some(map(repr, task.unused_columns), 10)}" if task.unused_columns else ""
+    log.info("%s: %s%s%s%s", some(file.name for file in files), kind, columns, labels, unused)
     return task, kind if head == AUTO else head
 
 
-def _read(task: TaskConfig, file: Path, asked: str | None, encoding: str | None) -> _Reading:
-    layout = line_layout(file, encoding)
-    if layout == "conllu" and "label" in task.fields and not conllu_column(task):
+def _read(task: TaskConfig, file: Path, asked: str | None, dialect: Dialect) -> _Reading:
+    tokens = None if asked not in (None, "tagging") and file.suffix == ".csv" else token_layout(file, dialect.encoding)
+    if tokens == "conllu" and "label" in task.fields and not conllu_column(task):
         raise UserError(f"For {file}, data.columns.label is one of upos, xpos and {WORD}.")
-    records = [] if layout else ReaderContext(task, labelled=True, encoding=encoding).records(file)
-    is_flat = bool(records) and isinstance(records[0].value, dict) and not is_nested(records[0])
-    fields = Fields(records, task, can_be_set=True, as_typed=True) if is_flat else None
-    if fields:
-        fields.check_named()
-        return _Reading(asked or _kind(records, fields), records, fields)
-    kind = "tagging" if not records else "choice" if isinstance(records[0].value, list) else "span"
-    return _Reading(kind, records, None)
-
-
-def _kind(records: list[Node], fields: Fields) -> str:
-    if fields.options() and not fields.named("text"):
-        return "choice"
-    if not fields.find("label"):
-        fields.texts(is_pair=False)  # of two faults, a user looks for the text's first
-    names = fields.need("label")
-    answers = [record.field(*names) for record in records]
-    if not fields.named("text") and fields.find("question") and fields.find("context"):
-        contexts = (record.field(*fields.find("context")).text() for record in records)
-        inside = [not isinstance(a.value, str) or a.label() in text for a, text in zip(answers, contexts, strict=True)]
-        if plain(names[0]) in ("answer", "answers", "答案") or (all(inside) and len({a.shown() for a in answers}) > 2):
-            return "span"
-    if all(map(holds_tags, answers[:20])):
-        return "tagging"
-    numbers = [number for answer in answers if (number := as_number(answer.value)) is not None]
-    values = set(numbers)
-    if len(values) > 2 and len(numbers) >= 0.8 * len(answers):  # a stray N/A is then reported with its line
-        are_fractions = any(not value.is_integer() for value in values)
-        are_scattered = len(values) > max(_MANY_VALUES, len(answers) / 2)
-        if are_fractions or are_scattered or plain(names[0]) in _SCORE_NAMES:
-            return "regression"
-    return "classification"
+    if tokens:
+        return _Reading(file, "tagging", [], None, None)
+    reader = ReaderContext(task, labelled=True, dialect=dialect)
+    records = reader.records(file)
+    reader.check_skipped(len(records))
+    if not records:
+        raise UserError(f"{file} holds no examples.")
+    if not isinstance(records[0].value, dict) or is_nested(records[0]):
+        return _Reading(file, "choice" if isinstance(records[0].value, list) else "span", records, None, None)
+    fields = Fields(records, task, can_be_set=True, as_typed=True)
+    fields.check_named()
+    return _Reading(file, asked or guess_kind(records, fields), records, fields, reader.layout)
 
 
 def _shared_columns(kind: str, by_file: dict[Path, Fields]) -> dict[str, list[str]]:
@@ -121,8 +118,8 @@ def _shared_columns(kind: str, by_file: dict[Path, Fields]) -> dict[str, list[st
     (first, shared), *others = ((file, _columns(kind, fields)) for file, fields in by_file.items())
     for file, columns in others:
         differing = (shared.keys() ^ columns.keys()) - {"id"}
-        if shared.get("options") != columns.get("options"):  # these names are a list of columns, and not alternatives
-            differing.add("options")
+        # These are lists of columns, where the other roles' names are alternatives.
+        differing |= {role for role in ("options", "labels") if shared.get(role) != columns.get(role)}
         if differing:
             raise UserError(f"{first} and {file} differ in their {some(sorted(differing))} column. Give both the same.")
         shared = {role: list(dict.fromkeys(names + columns[role])) for role, names in shared.items() if role in columns}
@@ -138,61 +135,67 @@ def _columns(kind: str, fields: Fields) -> dict[str, list[str]]:
     elif kind == "tagging" and fields.find("tokens"):
         found = {}
     else:
-        is_pair = kind != "tagging" and bool(fields.find("pair"))
-        found = dict(zip(("text", "pair"), fields.texts(is_pair), strict=True))
-    found |= {"label": fields.need("label"), "id": fields.find("id")}
-    return {role: names for role, names in found.items() if names}
+        found = dict(zip(("text", "pair"), fields.texts(kind != "tagging" and fields.has_pair()), strict=True))
+    flags = fields.flags() if kind == "multilabel" else []
+    found |= {"labels": flags} if flags else {"label": fields.need("label")}
+    if found.get("text", []) == found.get("label"):
+        fields.lack("text")
+    return {role: names for role, names in (found | {"id": fields.find("id")}).items() if names}
 
 
-def _find_classes(task: TaskConfig, answers: list[Node]) -> None:
-    counts = Counter(answer.label() for answer in answers)
-    if counts.keys() - {NO_AGREEMENT} == _NLI_LABELS:
-        del counts[NO_AGREEMENT]
-    for label in [label for label in counts if label.endswith(".0") and label[:-2] in counts]:
-        counts[label[:-2]] += counts.pop(label)
-    tag = next((answer for answer in answers if re.match(r"(\[.*')?[BI]-\w", answer.label())), None)
-    if tag and any(label.startswith(("I-", "[")) for label in counts) and not task.labels:
-        raise tag.error(
-            f"{tag.shown()} looks like a tagging. Save it as BIO: a token and its tag a line, "
-            "and an empty line after each sentence."
-        )
-    task.labels = task.labels or sorted(counts, key=_numbers_first)
-    task.typed_as = None if any(isinstance(answer.value, str) for answer in answers) else "json"
-    file = " and ".join(map(str, {id(answer.document): answer.document for answer in answers}.values()))
-    if "" in counts:
-        raise next(answer for answer in answers if not answer.label()).error("the label is empty.")
-    if len(task.labels) < 2:
-        raise UserError(f"{file} has only the label {task.labels[0]!r}, so there is nothing to tell apart.")
-    if len(counts) > max(_MANY_VALUES, 0.9 * len(answers)):
-        raise UserError(
-            f"{file} has {len(counts):,} labels in {len(answers):,} rows ({some(label[:20] for label in counts)}). "
-            "Is data.columns.label the right column?"
-        )
-    if rare := [label for label, count in counts.items() if count == 1]:
-        log.warning("These labels of %s occur once, and may be typing errors: %s.", file, some(rare, 10))
-    spellings = Counter(label.casefold() for label in counts)
-    if alike := [label for label in counts if spellings[label.casefold()] > 1]:
-        log.warning("These labels of %s differ only in case, and count as different: %s.", file, some(alike, 10))
-
-
-def _numbers_first(label: str) -> tuple[bool, float, str]:
-    number = as_number(label)
-    return number is None, number or 0, label
+def _unused(task: TaskConfig, kind: str, file: Path, fields: Fields) -> Iterator[tuple[str, str]]:
+    """Each column without a role, and what it holds. One that looks as if it should have a role gets a warning."""
+    used = {*(name for names in task.fields.values() for name in names), *_READ_BESIDE.get(kind, ())}
+    used.update(fields.find("tokens") if kind == "tagging" else ())
+    unused = {name: nature for name, nature in fields.natures.items() if name not in used}
+    for name, nature in unused.items():
+        if fields.could_be_pair(name) and task.reader == "texts" and "pair" not in task.fields:
+            cure = f"If it is a second text, set data.columns.pair={name}."
+            log.warning("%s: the column %r is not used. %s", file, name, cure)
+        yield name, f"it holds {nature.value}"
+    flags = [name for name, nature in fields.natures.items() if nature is Nature.FLAG]
+    if kind == "classification" and len(flags) > 2 and task.fields["label"][0] in flags:
+        cure = f"If each is a label, set data.columns.labels=[{','.join(flags)}]."
+        log.warning("%s: of its columns of 0 and 1, only %r is used. %s", file, task.fields["label"][0], cure)
 
 
 def _scaling(values: list[float]) -> dict[str, Any]:
     """A new head's outputs start near 0 and move slowly, so prices or years are learnt in standard units."""
-    center, spread = fmean(values), pstdev(values)
-    return {} if abs(center) <= 5 and 0.1 <= spread <= 3 else {"center": center, "scale": spread or 1.0}
+    center, sd = fmean(values), pstdev(values)
+    return {} if abs(center) <= 5 and 0.1 <= sd <= 3 else {"center": center, "scale": sd or 1.0}
 
 
-def _find_tags(task: TaskConfig, files: Sequence[Path], encoding: str | None) -> None:
-    split = read_split(task, files, labelled=True, encoding=encoding)
-    examples = split.examples
+def _find_unanswerable(task: TaskConfig, examples: Sequence[Example], reading: _Reading) -> None:
+    count = sum(example.gold == (NO_ANSWER,) for example in examples)
+    if count and task.unanswerable is None:
+        task.unanswerable = True
+        if reading.fields and "is_impossible" not in reading.fields.names:
+            cure = "If they only lack an answer so far, set task.unanswerable=false."
+            log.warning("%s: %d questions without an answer are read as unanswerable. %s", reading.file, count, cure)
+
+
+def _find_ends(task: TaskConfig, records: Sequence[Node], source: str) -> None:
+    """Whether bare places include their end. An empty mention says yes, and one that ends with its text says no."""
+    places = []
+    for record in spread(records):
+        with suppress(UserError, KeyError):
+            text, items = record.field(*task.fields["text"]).text(), record.field(*task.fields["label"]).items()
+            places += [(text, start, end) for start, end, _, said in map(mention_parts, items) if said is None]
+    if not places or task.typed_as or any(end == len(text) for text, _, end in places):
+        return
+    if any(start == end for _, start, end in places):
+        task.typed_as = "inclusive"
+        return
+    text, start, end = places[0]
+    cure = f"If it is {text[start : end + 1]!r}, set task.typed_as=inclusive."
+    log.warning("%s: ends are read as exclusive, so the first mention is %r. %s", source, text[start:end], cure)
+
+
+def _find_tags(task: TaskConfig, examples: Sequence[Example], source: str) -> None:
     mentions: list[Mention] = [mention for example in examples for mention in example.gold]
     task.labels = task.labels or sorted({mention.label for mention in mentions})
     if not task.labels:
-        raise UserError(f"{split.source} marks nothing in its texts, so there is nothing to learn.")
+        raise UserError(f"{source} marks nothing in its texts, so there is nothing to learn.")
     covered = sum(len("".join(mention.text.split())) for mention in mentions)
     if covered == sum(len("".join(example.texts[0].split())) for example in examples):
         task.heads = task.heads | {"tagging": {"outside": False}}

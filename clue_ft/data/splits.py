@@ -1,6 +1,7 @@
 """Loading a split: find its files, read them, tell whether they are the official ones, and take the sample."""
 
 import hashlib
+import logging
 import random
 import zipfile
 from collections import Counter
@@ -11,13 +12,13 @@ from itertools import groupby
 from pathlib import Path
 
 from clue_ft.config.schema import DataConfig, TaskConfig, TestSet
-from clue_ft.data.examples import Example, sampling_units
+from clue_ft.data.examples import NO_AGREEMENT, Example, sampling_units
 from clue_ft.data.folds import assign_folds
 from clue_ft.data.holdout import hold_out
 from clue_ft.data.io.records import Node
-from clue_ft.data.io.text import File
+from clue_ft.data.io.text import GUESSED, Dialect, File
 from clue_ft.data.readers.clue import READERS
-from clue_ft.data.readers.context import NO_AGREEMENT, Readable, ReaderContext
+from clue_ft.data.readers.context import Readable, ReaderContext
 from clue_ft.data.sources.locate import data_folder, find_file
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum
@@ -25,6 +26,9 @@ from clue_ft.utils.files import checksum
 SPLITS = ("train", "dev", "test_public", "test")
 LIMITED = "limited to"  # how the reason begins for a sample of an official set. Run folders hold it.
 _HELD_OUT = "held out for dev"
+_ROUNDING_FADES = 100  # examples
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -36,6 +40,7 @@ class Split:
     left_out: frozenset[int] = frozenset()  # positions of the rows that have no gold label
     unofficial: str | None = None  # why this is not the official split in full
     records: list[Node] = field(default_factory=list)  # as they were read, where that was asked for
+    skipped: list[str] = field(default_factory=list)  # the fault of each unusable row
     is_tasks_own: bool = False  # whether it is the official split, or a sample of that
     fold_of: str | None = None  # the fingerprint of the set that was cut into folds
 
@@ -59,7 +64,7 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     files = _find_files(task, data, read_as, download)
     if not files:
         return None
-    split = read_split(task, files, labelled=name != "test", encoding=_encoding(data, read_as))
+    split = read_split(task, files, labelled=name != "test", dialect=dialect_of(data, read_as))
     if is_part:
         split = _fold(split, name, task, data) if data.folds else _part(split, name, data.holdout)
     elif name == "test" and task.source.archive:
@@ -75,12 +80,13 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
 
 
 def read_split(
-    task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False, encoding: str | None = None
+    task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False, dialect: Dialect = GUESSED
 ) -> Split:
     if task.reader not in READERS:
         raise unknown("task.reader", task.reader, READERS)
-    reader, source = ReaderContext(task, labelled, encoding), " and ".join(map(str, files))
+    reader, source = ReaderContext(task, labelled, dialect), " and ".join(map(str, files))
     rows = [example for file in files for example in READERS[task.reader](file, reader)]
+    reader.check_skipped(len(rows))
     undecided = [example.gold == NO_AGREEMENT and NO_AGREEMENT not in task.labels for example in rows]
     examples = [example for example, skipped in zip(rows, undecided, strict=True) if not skipped]
     left_out = frozenset(position for position, skipped in enumerate(undecided) if skipped)
@@ -88,8 +94,9 @@ def read_split(
         reader.repairs[f"rows labelled {NO_AGREEMENT!r} left out"] = len(left_out)
     if not examples:
         raise UserError(f"{source} holds no usable examples.")
+    records = reader.last_records * keep_records
     return Split(
-        examples, source, len(examples), dict(reader.repairs), left_out, records=reader.last_records * keep_records
+        examples, source, len(examples), dict(reader.repairs), left_out, records=records, skipped=reader.skipped
     )
 
 
@@ -123,10 +130,10 @@ def _find_files(task: TaskConfig, data: DataConfig, name: str, download: bool) -
     return [find_file(task, data_folder(data.dir), file, download) for file in task.files(name, data.split)]
 
 
-def _encoding(data: DataConfig, name: str) -> str | None:
-    """`data.encoding` is meant for the user's own files, and not for the official ones that are read beside them."""
+def dialect_of(data: DataConfig, name: str) -> Dialect:
+    """It is meant for the user's own files, and not for the official ones that are read beside them."""
     own = [split for split in SPLITS if getattr(data, f"{split}_file")]
-    return data.encoding if name in own or not own else None
+    return Dialect(data.encoding, data.header, data.delimiter) if name in own or not own else GUESSED
 
 
 def _part(whole: Split, name: str, share: float) -> Split:
@@ -136,7 +143,10 @@ def _part(whole: Split, name: str, share: float) -> Split:
             f"{whole.source} has too few examples to hold some out. Set data.dev_file, or data.limit_dev=0 for no dev."
         )
     if name == "train":
-        return Split(train, whole.source, len(train), whole.repairs | {_HELD_OUT: len(dev)})
+        if whole.total >= _ROUNDING_FADES and not 0.5 <= len(dev) / (share * whole.total) <= 2:
+            cause = "repeated texts stay on one side, and rare classes in train"
+            log.warning("Dev gets %d of %d examples, and not data.holdout=%s: %s.", len(dev), whole.total, share, cause)
+        return replace(whole, examples=train, total=len(train), repairs=whole.repairs | {_HELD_OUT: len(dev)})
     return Split(dev, f"a held-out part of {whole.source}", len(dev))
 
 
@@ -149,7 +159,8 @@ def _fold(whole: Split, name: str, task: TaskConfig, data: DataConfig) -> Split:
     examples = [example for example, fold in zip(whole.examples, folds, strict=True) if (fold == data.fold) == is_dev]
     part = f"{'' if is_dev else 'all but '}fold {data.fold} of {data.folds}"
     split = Split(examples, f"{part} of {whole.source}", len(examples), fold_of=whole.fingerprint)
-    split.repairs = {} if is_dev else whole.repairs
+    if not is_dev:
+        split.repairs, split.skipped = whole.repairs, whole.skipped
     split.unofficial = f"{data.folds}-fold cross-validation on train" if task.dev else None
     return split
 
@@ -164,7 +175,8 @@ def _train_with_dev(task: TaskConfig, data: DataConfig, download: bool) -> Split
     del repairs[_HELD_OUT]
     reasons = ["dev is added", *(f"{name} is {split.unofficial}" for name, split in parts.items() if split.unofficial)]
     source = " and ".join(split.source for split in parts.values())
-    return Split(examples, source, len(examples), dict(repairs), unofficial=", and ".join(reasons))
+    skipped = [fault for split in parts.values() for fault in split.skipped]
+    return Split(examples, source, len(examples), dict(repairs), unofficial=", and ".join(reasons), skipped=skipped)
 
 
 def _why_changed(split: Split, name: str, task: TaskConfig, data: DataConfig) -> str | None:

@@ -20,7 +20,7 @@ class ClassificationHead(PooledHead):
     example_types = (TextExample,)
 
     def supports(self, example: Example) -> bool:
-        return super().supports(example) and bool(self.labels)
+        return super().supports(example) and bool(self.labels) and not isinstance(example.gold, tuple)
 
     @property
     def output_names(self) -> list[str]:

@@ -5,6 +5,7 @@ from clue_ft.heads.choice import ChoiceHead
 from clue_ft.heads.classification import ClassificationHead
 from clue_ft.heads.cloze import ClozeHead
 from clue_ft.heads.mlm import MlmHead
+from clue_ft.heads.multilabel import MultiLabelHead
 from clue_ft.heads.onepass import OnePassHead
 from clue_ft.heads.prompt import PromptHead
 from clue_ft.heads.regression import RegressionHead
@@ -16,6 +17,7 @@ HEADS: dict[str, type[Head]] = {
     "classification": ClassificationHead,
     "cloze": ClozeHead,
     "mlm": MlmHead,
+    "multilabel": MultiLabelHead,
     "onepass": OnePassHead,
     "prompt": PromptHead,
     "regression": RegressionHead,

@@ -51,4 +51,4 @@ class RegressionHead(ClassificationHead):
         return Scores(ids_of(examples), numbers, np.array([]))
 
     def _target(self, example: TextExample) -> float:
-        return 0.0 if example.label is None else (float(example.label) - self.center) / self.scale
+        return 0.0 if example.label is None else (float(example.gold) - self.center) / self.scale

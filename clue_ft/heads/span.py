@@ -33,6 +33,7 @@ class SpanHead(OutputLayerHead):
     window_step: int = 128
     max_question_length: int = 64
     max_answer_length: int = 50
+    unanswerable: bool = False
 
     auto_class = AutoModelForQuestionAnswering
     example_types = (SpanExample,)
@@ -94,6 +95,9 @@ class SpanHead(OutputLayerHead):
             spans = found[window.example]
             for span, logit in self._best_spans(window, output, examples[window.example].context):
                 spans[span] = max(logit, spans.get(span, -np.inf))
+            if self.unanswerable:  # a window without the answer says so too, so the one that says it least counts
+                nothing = float(output[self.backbone.pooling_position(window.rows[0])].sum())
+                spans[0, 0] = min(nothing, spans.get((0, 0), np.inf))
         logits = np.full((len(examples), _KEPT_ANSWERS), -np.inf, dtype=np.float32)
         offsets = np.zeros((len(examples), _KEPT_ANSWERS, 2), dtype=np.int32)
         for index, spans in found.items():
@@ -121,7 +125,7 @@ class SpanHead(OutputLayerHead):
             if covered and begin <= covered[0] and covered[-1] < begin + room:
                 target, held = (first + covered[0] - begin, first + covered[-1] - begin), True
             yield Window([row], target, index, first, context.offsets[begin : begin + room])
-        if answer and not held:
+        if start < end and not held:
             self.counts["answers that fit no window"] += 1
 
     def _best_spans(self, window: Window, output: np.ndarray, context: str) -> Iterator[tuple[Span, float]]:

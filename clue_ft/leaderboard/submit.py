@@ -19,6 +19,7 @@ from clue_ft.leaderboard.weighting import FOLDS
 from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import sound_runs
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError, unknown
 from clue_ft.utils.files import atomic, checksum, write_json
 from clue_ft.utils.values import group_by
@@ -39,7 +40,8 @@ def submit(
     """Writes the zip, if it passes the check, and returns the account to show."""
     if select not in SELECTIONS:
         raise unknown("selection", select, SELECTIONS)
-    by_task = group_by(merge_folds(sound_runs(folders, RunFolder.provenance), data_dir), lambda run: run.task)
+    check_output(output, runs := sound_runs(folders, RunFolder.provenance))
+    by_task = group_by(merge_folds(runs, data_dir), lambda run: run.task)
     entries, refusals = [], []
     for name, slot in slots(board).items():
         task = slot.task

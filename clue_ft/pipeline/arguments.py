@@ -13,6 +13,7 @@ from clue_ft.config.components import NAMED, SINGLE, is_component_key
 from clue_ft.config.overrides import quoted
 from clue_ft.config.schema import LIST_KEYS, Config
 from clue_ft.config.serialization import as_literal
+from clue_ft.data.in_memory import save_values
 from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.plugins import as_plain, describe_object, is_plain
 from clue_ft.utils.errors import UserError, unexpected
@@ -21,14 +22,17 @@ from clue_ft.utils.plugins import TARGET, Plugins, from_object, import_plugin
 _COMPONENT = re.compile(rf"{'|'.join(SINGLE)}|head|head\.module|({'|'.join(NAMED)})\.[^.]+")
 
 
-def configure_from(task: str, model: Any, overrides: Mapping[str, Any]) -> tuple[Config, Plugins]:
+def configure_from(
+    task: str, model: Any, overrides: Mapping[str, Any], data: Mapping[str, Any]
+) -> tuple[Config, Plugins]:
+    """`data` has each split's examples, or None."""
     settings: dict[str, Any] = {"task": task}
     if isinstance(model, Mapping) or _is_a_name(model):
         settings["model"] = model
     elif model is not None:
         settings["model.path"] = model
     words, sections, objects = [], [], {}
-    for key, value in _leaves(settings | dict(overrides)):
+    for key, value in _with_data_as_files(dict(_leaves(settings | dict(overrides))), data).items():
         owner = key.removesuffix(f".{TARGET}")
         if owner != key and isinstance(value, str) and value.startswith("__main__."):  # workers have another __main__
             value = import_plugin(owner, value, {}).target
@@ -44,6 +48,21 @@ def configure_from(task: str, model: Any, overrides: Mapping[str, Any]) -> tuple
         elif key not in NAMED:
             words.append(f"{key}={_as_word(key, value)}")
     return configure(*words, settings=sections), objects
+
+
+def _with_data_as_files(settings: dict[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
+    """A table is also taken where a file's name was meant."""
+    folder = Path(settings.get("output_dir", Config.output_dir)).expanduser() / ".data"
+    for split, values in data.items():
+        key = f"data.{split}_file"
+        if values is not None and settings.get(key) is not None:
+            raise UserError(f"Both {split}_data and {key} are given. Keep one.")
+        if values is None and (hasattr(settings.get(key), "columns") or hasattr(settings.get(key), "features")):
+            values = settings[key]
+        if values is not None:
+            is_file = isinstance(values, str | os.PathLike)
+            settings[key] = values if is_file else save_values(f"{split}_data", values, folder)
+    return settings
 
 
 def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

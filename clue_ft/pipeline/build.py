@@ -39,6 +39,16 @@ def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugi
     return head
 
 
+def load_task_model(config: Config, checkpoint: Path, example: Example, plugins: Plugins, trained: bool) -> TaskModel:
+    """`trained` says that the checkpoint is this config's own result, and so must hold all of the head's weights."""
+    head = load_head(config, checkpoint, example, plugins)
+    seed_everything(config.seed)
+    layers = [head_name(config), config.head.get("pooling"), config.head.get("module", {}).get(TARGET)]
+    model = TaskModel(head, identity=digest([layers, config.task.labels]))
+    model.load_added_weights(checkpoint, required=trained)
+    return model
+
+
 @torch.inference_mode(False)  # a caller may be in it, and the backbone checks its gradients
 def load_predictor(
     config: Config,
@@ -48,12 +58,7 @@ def load_predictor(
     plugins: Plugins = NO_OBJECTS,
     trained: bool = False,
 ) -> Predictor:
-    """`trained` says that the checkpoint is this config's own result, and so must hold all of the head's weights."""
-    head = load_head(config, checkpoint, example, plugins)
-    seed_everything(config.seed)
-    layers = [head_name(config), config.head.get("pooling"), config.head.get("module", {}).get(TARGET)]
-    model = TaskModel(head, identity=digest([layers, config.task.labels]))
-    model.load_added_weights(checkpoint, required=trained)
+    model = load_task_model(config, checkpoint, example, plugins, trained)
     model.module.to(distributed.device)
     if (distributed.device.type, distributed.precision) != ("cpu", "fp32"):  # which loading has checked
         model.backbone.verify(distributed.accelerator.autocast)

@@ -22,6 +22,7 @@ from clue_ft.config.serialization import as_literal
 from clue_ft.config.validation import validate
 from clue_ft.data.infer_task import infer_task, with_columns
 from clue_ft.data.sources.locate import BUNDLED
+from clue_ft.data.splits import dialect_of
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.plugins import TARGET
 from clue_ft.utils.values import show_value
@@ -112,7 +113,9 @@ def _settle_task(config: Config) -> None:
     if task.reader == AUTO:
         if not config.data.train_file:
             raise UserError(f"task={task.name} needs your labelled examples: set data.train_file.")
-        task, name = infer_task(task, list(map(Path, config.data.own_files("train"))), name, config.data.encoding)
+        task, name = infer_task(
+            task, list(map(Path, config.data.own_files("train"))), name, dialect_of(config.data, "train")
+        )
         overrides = catalog.load_head_settings(name) | overrides
     # In a built-in head's file, null leaves the value to the task. For a user's head it is an argument like any other.
     nullable = {TARGET, *(key.removeprefix("head.") for key in heads_by_key())}
@@ -126,6 +129,7 @@ def _settle_task(config: Config) -> None:
     elif name == "prompt" and task.answer != "label":
         raise UserError(f"head=prompt cannot do {task.name}. Leave `head` to the task.")
     else:
+        of_task = of_task | ({"unanswerable": True} if task.unanswerable and name == "span" else {})
         config.head = {"name": name} | of_task | overrides
     config.task = replace(task, heads={})
 

@@ -20,6 +20,8 @@ from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 from clue_ft.utils.plugins import Plugins
 
+_SKIPPED_SHOWN = 10
+
 SplitLoader = Callable[[TaskConfig, DataConfig, str], Split | None]
 
 log = logging.getLogger(__name__)
@@ -90,4 +92,6 @@ def _load(config: Config, name: str, load: SplitLoader) -> Split | None:
     if split:
         repairs = "".join(f"; {what}: {count:,}" for what, count in split.repairs.items())
         log.info("%s %s: %s examples%s", config.task.name, name, f"{len(split.examples):,}", repairs)
+        for fault in split.skipped[:_SKIPPED_SHOWN]:
+            log.warning("Skipping %s", fault)
     return split

@@ -1,21 +1,24 @@
 """A finished run's predictions for its test split, the diagnostics set, or any file."""
 
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from clue_ft.answers.base import Decoding
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.answers.scores import Scores
 from clue_ft.answers.submission import format_predictions
 from clue_ft.config.catalog import load_diagnostics
 from clue_ft.config.schema import DataConfig, TaskConfig
 from clue_ft.data.examples import Example
+from clue_ft.data.guess.layout import container_of
 from clue_ft.data.io.export import TABLE_ENDINGS, write_table
-from clue_ft.data.io.tables import is_table
-from clue_ft.data.splits import load_split, read_split
+from clue_ft.data.io.text import Dialect
+from clue_ft.data.splits import dialect_of, load_split, read_split
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.plugins import NO_OBJECTS
-from clue_ft.pipeline.presentation import as_lines, as_table
+from clue_ft.pipeline.presentation import as_dicts, as_table
 from clue_ft.pipeline.trust import Trust, open_for_inference
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_test_predictions
@@ -34,10 +37,14 @@ log = logging.getLogger(__name__)
 class RunPredictor:
     """A finished run's model, loaded when it is first used."""
 
-    def __init__(self, folder: RunFolder, trust: Trust, objects: Plugins = NO_OBJECTS) -> None:
-        self.folder, (self.config, self._plugins) = folder, open_for_inference(folder, trust, objects)
+    def __init__(
+        self, folder: RunFolder, trust: Trust, objects: Plugins = NO_OBJECTS, precision: str | None = None
+    ) -> None:
+        """By default in the precision that it trained in."""
+        self.folder, (self.config, self.plugins) = folder, open_for_inference(folder, trust, objects)
         self.answer_type = answer_type_of(self.config.task)
-        self._precision = precision_or_fp32(folder.result()["precision"])
+        self._precision = precision or precision_or_fp32(folder.result()["precision"])
+        self.decoding: Decoding = folder.result().get("decoding", {})
         self._loaded: Predictor | None = None
 
     def __call__(self, examples: Sequence[Example]) -> Scores:
@@ -46,29 +53,33 @@ class RunPredictor:
         if self._loaded is None:
             with keeping_random_state():
                 self._loaded = load_predictor(
-                    self.config, self.folder.model, examples[0], distributed, self._plugins, trained=True
+                    self.config, self.folder.model, examples[0], distributed, self.plugins, trained=True
                 )
         with keeping_freed_memory(distributed.device):
-            return Predictor(self._loaded.model, distributed, self.config.train.max_tokens)(examples, "predict")
+            scores = Predictor(self._loaded.model, distributed, self.config.train.max_tokens)(examples, "predict")
+        return self.answer_type.with_decoding(scores, self.decoding)
 
 
 def predict_file(
-    predictor: RunPredictor, file: Path, output: Path | None, probabilities: bool, encoding: str | None
+    predictor: RunPredictor, file: Path, output: Path | None, probabilities: bool, top_k: int | None, dialect: Dialect
 ) -> str:
     """Writes `output`, if there is one. Returns the text, which is empty for a table."""
     task, answer_type = predictor.config.task, predictor.answer_type
-    split = read_split(task, [file], labelled=False, keep_records=True, encoding=encoding)
+    split = read_split(task, [file], labelled=False, keep_records=True, dialect=dialect)
     for what, count in split.repairs.items():
         log.warning("%s: %s: %d", file, what, count)
     examples, scores = split.examples, predictor(split.examples)
     if output and output.suffix.lower() in TABLE_ENDINGS:
-        write_table(output, *as_table(answer_type, examples, scores, split.records))
+        write_table(output, *as_table(answer_type, examples, scores, split.records, top_k))
         return ""
     if output and output.suffix.lower() in (".xls", ".xlsm", ".ods"):
         log.warning("%s gets JSON lines. For a spreadsheet, end its name with .xlsx.", output)
     # A known task's own kind of file gets the leaderboard's format, which has no room for more.
-    is_plain = task.source.archive and not is_table(file, encoding) and not probabilities
-    text = format_predictions(task, examples, scores) if is_plain else as_lines(answer_type, examples, scores)
+    if task.source.archive and container_of(file, dialect.encoding) == "json" and not (probabilities or top_k):
+        text = format_predictions(task, examples, scores)
+    else:
+        rows = as_dicts(answer_type, examples, scores, top_k)
+        text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
     if output:
         write_text(output, text)
     return text
@@ -83,7 +94,8 @@ def predict_test(predictor: RunPredictor, data_dir: str | None, version: str | N
         test_version=version or config.data.test_version,
         test_file=None if data_dir or version or diagnostics else config.data.test_file,
     )
-    data.encoding = config.data.encoding if data.test_file else None
+    if data.test_file:
+        data.encoding, data.header, data.delimiter = dialect_of(config.data, "test")
     split = load_split(task, data, "test")
     if split is None:
         raise UserError(f"{folder.path} has no test set. Name a file with --input.")

@@ -59,6 +59,7 @@ def build_result(
         "published": _published(config),
         "predicted": dict(Counter(map(str, dev.answers)).most_common()) if dev and majority is not None else None,
         "decoder": None,
+        "decoding": dev.decoding if dev else {},
         "test_version": config.data.test_version,
         "data": {name: _describe(split) for name, split in splits.items()},
         "dev_in_train": leak and leak._asdict(),

@@ -130,8 +130,9 @@ def _execute(
     distributed.on_main(lambda: record.save(folder.model))
 
     evaluations = {"dev": trainer.best_evaluation or dev.evaluate()} if dev else {}
+    decoding = evaluations["dev"].decoding if dev else {}
     if "test_public" in splits:
-        evaluations["test_public"] = evaluator("test_public").evaluate()
+        evaluations["test_public"] = evaluator("test_public").evaluate(decoding)
     test_scores = _predict_test(splits, predictor, evaluations.get("test_public")) if "test" in splits else None
 
     def write() -> None:
@@ -141,7 +142,9 @@ def _execute(
             save_resampled(folder, metric, evaluations["dev"].answers, splits["dev"].examples)
         if test_scores:
             name = task.test_set(config.data.test_version).submission
-            save_test_predictions(folder, name, task, splits["test"], test_scores)
+            save_test_predictions(
+                folder, name, task, splits["test"], answer_type_of(task).with_decoding(test_scores, decoding)
+            )
         result = build_result(config, inputs, parts.metrics, evaluations, progress, predictor, record.leak)
         result["seconds"] = round(time.perf_counter() - started, 1)
         files.write_json(folder.result_file, result)

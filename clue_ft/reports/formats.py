@@ -30,12 +30,14 @@ def as_terminal(table: Table) -> str:
     return tabulated(table, visible, "simple") + "\n\n" + "".join(f"{visible(note)}\n" for note in table.notes)
 
 
-def as_markdown(table: Table) -> str:
-    def escape(text: str) -> str:
-        text = re.sub(r"[\\`*_\[\]|~$]|(?<=\w):(?=//)", r"\\\g<0>", visible(text))
-        return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+def markdown_text(text: str) -> str:
+    text = re.sub(r"[\\`*_\[\]|~$]|(?<=\w):(?=//)", r"\\\g<0>", visible(text))
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
-    return tabulated(table, escape, "pipe") + "\n\n" + "".join(f"- {escape(note)}\n" for note in table.notes)
+
+def as_markdown(table: Table) -> str:
+    notes = "".join(f"- {markdown_text(note)}\n" for note in table.notes)
+    return f"{tabulated(table, markdown_text, 'pipe')}\n\n{notes}"
 
 
 def as_records(table: Table) -> list[dict[str, Any]]:

@@ -32,6 +32,7 @@ def summarize(folder: RunFolder) -> str:
         rows.append(("predicted", ", ".join(counts[:6]) + (", ..." if len(counts) > 6 else "")))
     if result["decoder"]:
         rows.append(("decoder", result["decoder"]))
+    rows += [(name, f"{value:g}") for name, value in result.get("decoding", {}).items()]
     if result["steps"]:
         best = "" if result["best_step"] is None else f", best at {result['best_step']:,}"
         speed = f"{result['tokens_per_second']:,.0f} tokens/s on {result['device']} in {result['precision']}"

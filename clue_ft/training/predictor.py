@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from clue_ft.answers.base import AnswerType, compute_metrics
+from clue_ft.answers.base import AnswerType, Decoding, compute_metrics
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Answer, Example
@@ -102,6 +102,7 @@ class Evaluation(NamedTuple):
     scores: Scores
     answers: list[Answer]
     metrics: dict[str, float]
+    decoding: Decoding
 
 
 class Evaluator:
@@ -119,10 +120,14 @@ class Evaluator:
         self._answer_type, self._metrics = answer_type, metrics
         self._features = encode(predictor.head, examples)
 
-    def evaluate(self) -> Evaluation:
-        scores = self._predictor(self._examples, self._name, self._features)
-        answers = self._answer_type.decode(scores)
-        return Evaluation(scores, answers, compute_metrics(self._metrics, answers, self._examples))
+    def evaluate(self, decoding: Decoding | None = None) -> Evaluation:
+        """Without a `decoding`, one is fitted to this split."""
+        scores, answer_type = self._predictor(self._examples, self._name, self._features), self._answer_type
+        if decoding is None:
+            decoding = answer_type.fit_decoding(scores, self._examples, self._metrics[answer_type.task.metric])
+        scores = answer_type.with_decoding(scores, decoding)
+        answers = answer_type.decode(scores)
+        return Evaluation(scores, answers, compute_metrics(self._metrics, answers, self._examples), decoding)
 
 
 def _checked(outputs: Any, count: int) -> list[np.ndarray]:

@@ -18,7 +18,7 @@ PARTIAL = ".partial"
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`. The file or folder made there replaces `path` if the block succeeds."""
-    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}")
+    scratch = path.parent / f".{path.name}.{uuid.uuid4().hex[:8]}{PARTIAL}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield scratch

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import datasets
 import openpyxl
 import pandas as pd
 import pytest
@@ -127,3 +128,49 @@ def test_refusals(refusal, train, tiny, tmp_path):
     assert "has no test set" in refusal("predict", run.path)
     assert "cannot do tnews" in refusal("task=tnews", "head=regression", *tiny)
     assert "cannot do stsb" in refusal("task=stsb", "head=classification", *tiny)
+
+
+def test_a_frame_a_dataset_and_records_are_one_run_that_is_named_by_its_content(finetune):
+    records = [{"text": tail, "label": "好差"[row % 2]} for row, tail in enumerate(TAILS)]
+    run, frame = finetune("custom", train_data=records), pd.DataFrame(records)
+    dataset = datasets.Dataset.from_list(records).class_encode_column("label")
+    same = [{"train_data": frame}, {"train_data": dataset}, {"data__train_file": frame}]
+    assert {finetune("custom", **given).path for given in same} == {run.path}
+    assert len(run.dev()) == 2
+    frame.loc[0, "text"] = None
+    assert finetune("custom", train_data=frame).result["data"]["train"]["repairs"]["unusable rows skipped"] == 1
+    (row,) = run.predict(["我"], probabilities=True)
+    assert (row["label"], row["probability"]) == (run.predict(["我"])[0], max(row["probabilities"].values()))
+    assert run.predict(dataset, top_k=1)[0]["probabilities"].keys() == {run.predict(dataset)[0]}
+
+
+def test_a_choice_file_to_predict_loses_no_option_and_no_passage(train, cli, refusal):
+    write(Path("a.csv"), "passage,question,A,B,answer\n" + "".join(f"{tail},问,甲,乙,A\n" for tail in TAILS))
+    run = train("custom", "data.train_file=a.csv")
+    (row,) = predicted(cli, run, write(Path("b.csv"), "passage,question,A,B,C\n文,问,甲,乙,丙\n"))
+    assert list(row["probabilities"]) == ["A", "B", "C"]
+    other = write(Path("c.csv"), "短文,question,A,B\n文,问,甲,乙\n")
+    assert "Name the right one 'passage'" in refusal("predict", run.path, "--input", other)
+
+
+def test_predict_answers_every_line_and_overwrites_no_data(train, cli, refusal):
+    file = write(Path("a.csv"), "text,label\n" + "".join(f"{tail},{row % 2}\n" for row, tail in enumerate(TAILS)))
+    write(Path("in.csv"), "text\n很好")
+    run = train("custom", "data.train_file=a.csv", "data.test_file=in.csv")
+    assert len(predicted(cli, run, write(Path("l.txt"), "很好\n很差\n内容,很好\n不错\n"))) == 4
+    assert "--no-header" in cli("predict", run.path, "--input", write(Path("l.txt"), "内容\n很好\n")).err
+    assert cli("predict", run.path, "--input", "l.txt", "--no-header").out.count("\n") == 2
+    predicted(cli, run, "l.txt", "--top-k", "1", "--output", "top.csv")
+    assert list(pd.read_csv("top.csv").columns[-2:]) == ["top1", "p(top1)"]
+    before = file.read_bytes()
+    for command, output in [("predict", "in.csv"), ("predict", run.result_file), ("report", file), ("submit", file)]:
+        assert "would overwrite" in refusal(command, run.path, "--output", output)
+    assert file.read_bytes() == before
+    assert "is a folder" in refusal("predict", run.path, "--output", ".")
+    broken = write(Path("s.jsonl"), '{"text": "好", "note": "\\ud83d"}')
+    assert "surrogate" in refusal("predict", run.path, "--input", broken, "--output", "o.csv")
+
+
+def test_a_config_under_googles_name_is_pointed_out(refusal, tiny, checkpoint):
+    write(Path("google/bert_config.json"), (checkpoint("bert") / "config.json").read_text(encoding="utf-8"))
+    assert "bert_config.json to config.json" in refusal("task=tnews", *tiny, "model.path=./google")

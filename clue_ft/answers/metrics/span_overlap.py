@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clue_ft.answers.metrics.base import MeanMetric
-from clue_ft.data.examples import Example
+from clue_ft.data.examples import NO_ANSWER, Example
 
 # The characters that CLUE's scorer ignores. It keeps … and ‘, and the ASCII , . ? ! ( ) % and ".
 _IGNORED = str.maketrans("", "", "-:_*^/\\~`+=，。：？！“”；’《》·、「」（）－～『』")
@@ -32,6 +32,8 @@ def exact_match(prediction: str, golds: Sequence[str]) -> float:
 
 
 def token_f1(prediction: str, golds: Sequence[str]) -> float:
+    if tuple(golds) == (NO_ANSWER,):
+        return exact_match(prediction, golds)
     return max(_f1(_tokens(prediction), _tokens(gold)) for gold in golds)
 
 

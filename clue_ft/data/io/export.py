@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from clue_ft.data.io.records import as_number
+from clue_ft.data.io.records import SURROGATE, as_number
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import atomic, write_text
 
@@ -21,6 +21,11 @@ def write_table(path: Path, header: Sequence[str], rows: Sequence[Sequence[Any]]
     """A float is a number. All else is written as text."""
     ending = path.suffix.lower()
     grid: list[list[Any]] = [list(header), *([_cell(value) for value in row] for row in rows)]
+    for number, row in enumerate(grid):
+        if any(isinstance(cell, str) and SURROGATE.search(cell) for cell in row):
+            raise UserError(
+                f"Cannot write {path}: row {number} of the input holds half of a surrogate pair. Remove it."
+            )
     if ending == ".xlsx":
         _write_workbook(path, grid)
     elif ending == ".parquet":

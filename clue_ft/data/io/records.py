@@ -2,8 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 from clue_ft.utils.errors import UserError, some
@@ -12,12 +14,17 @@ MAX_RECORD_CHARACTERS = 100_000_000  # a SQuAD-style file is one record
 MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 64
 
+INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]|^[\u200c\u200d]+|[\u200c\u200d]+$")
+
 Steps = tuple[str | int, ...]
+Skip = Callable[[UserError], None]  # takes the fault of a row that is left out
 
 _DECODER = json.JSONDecoder()
 _BETWEEN_RECORDS = re.compile(r"[\s\ufeff\x1a]*")  # joined files leave byte-order marks inside, DOS an end mark
 _BETWEEN_ITEMS = re.compile(r"[\s,:]*")
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
+_RECORD_LINE = re.compile(r'\{"[^\r\n]*(?=[\r\n]*\Z|[\r\n]+\{)')
+_MOST_BROKEN_LINES = 100  # the JSON parser counts lines from the top for each
+SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -29,36 +36,56 @@ class Document:
         return self.name
 
     def line_at(self, offset: int) -> int:
-        line_end = "\n" if "\n" in self.text else "\r"
-        return self.text.count(line_end, 0, offset) + 1
+        return bisect_left(self._line_ends, offset) + 1
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [match.start() for match in re.finditer("\n" if "\n" in self.text else "\r", self.text)]
+
+    @cached_property
+    def _offsets(self) -> Callable[[int], dict[str | int, int]]:
+        return cache(lambda start: dict(_children(self.text, start)))
 
     def error(self, offset: int, cause: str) -> UserError:
         return UserError(f"{self.name}, line {self.line_at(offset)}: {cause}")
 
     def offset_of(self, start: int, path: Steps) -> int:
-        """Walks the text again, which is slow, but only errors need it."""
+        """Walks the text again, which only errors need. A record that was reshaped ends the walk early."""
         for step in path:
-            start = next(offset for key, offset in _children(self.text, start) if key == step)
+            if self.text[start] not in "[{" or step not in self._offsets(start):
+                break
+            start = self._offsets(start)[step]
         return start
 
     def lack(self, name: str, record: dict[str, Any]) -> str:
         present = some((key for key, value in record.items() if value is not None), 8) or "no fields"
         return f"the field {name!r} is missing or null; the record has {present}."
 
-    def records(self) -> list["Node"]:
+    def records(self, skip: Skip | None = None) -> list["Node"]:
         """The values of a JSON-lines file, or the items of a file that is one JSON array."""
-        values = self.values()
+        values = self.values(skip)
         return values[0].items() if len(values) == 1 and isinstance(values[0].value, list) else values
 
-    def values(self) -> list["Node"]:
-        """The top-level values. They are found by parsing, since strings may hold U+2028 and other line breaks."""
-        nodes, offset = [], _skip(_BETWEEN_RECORDS, self.text, 0)
+    def values(self, skip: Skip | None = None) -> list["Node"]:
+        """The top-level values. They are found by parsing, since strings may hold U+2028 and other line breaks.
+
+        `skip` is told of each broken line in a file of JSON lines, which is otherwise an error.
+        """
+        nodes, faults, offset = [], [], _skip(_BETWEEN_RECORDS, self.text, 0)
         while offset < len(self.text):
-            value, end = self._parse(offset)
-            nodes.append(Node(value, self, offset))
+            try:
+                value, end = self._parse(offset)
+                nodes.append(Node(value, self, offset))
+            except UserError as error:
+                faults.append(error)
+                line = _RECORD_LINE.match(self.text, offset)
+                if skip is None or line is None or len(faults) > _MOST_BROKEN_LINES:
+                    raise faults[0] from None
+                skip(error)
+                end = line.end()
             offset = _skip(_BETWEEN_RECORDS, self.text, end)
         if not nodes:
-            raise UserError(f"{self.name} is empty.")
+            raise faults[0] if faults else UserError(f"{self.name} is empty.")
         return nodes
 
     def _parse(self, start: int) -> tuple[Any, int]:
@@ -97,7 +124,10 @@ class Node:
     def get(self, *names: str) -> "Node | None":
         """The first of these fields that is present and not null."""
         fields = self._expect(dict, "an object")
-        return next((self._child(name) for name in names if fields.get(name) is not None), None)
+        for name in names:
+            if fields.get(name) is not None:
+                return self._child(name)
+        return None
 
     def field(self, *names: str) -> "Node":
         node = self.get(*names)
@@ -118,7 +148,7 @@ class Node:
         text: str = self._expect(str, "text")
         if len(text) > MAX_TEXT_CHARACTERS:
             raise self.error(f"{self._name()} is over the limit of {MAX_TEXT_CHARACTERS:,} characters.")
-        if _SURROGATE.search(text):
+        if SURROGATE.search(text):
             raise self.error(f"{self._name()} holds half of a surrogate pair, which is no character. Remove it.")
         return text
 
@@ -138,8 +168,12 @@ class Node:
         return value
 
     def label(self) -> str:
-        """As it was typed."""
-        return json.dumps(self.value) if isinstance(self.value, bool) else self.text().strip()
+        """As it was typed, but for what cannot be seen."""
+        return json.dumps(self.value) if isinstance(self.value, bool) else INVISIBLE.sub("", self.text()).strip()
+
+    def with_value(self, value: Any) -> "Node":
+        """Another value, at the same place in the file."""
+        return Node(value, self.document, self.start, self.path)
 
     def shown(self) -> str:
         text = json.dumps(self.value, ensure_ascii=False, default=str)

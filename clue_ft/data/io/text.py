@@ -1,8 +1,10 @@
 """From a file's bytes to its text, in the encodings that Chinese text is saved in."""
 
+import re
 import zipfile
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 import charset_normalizer
 
@@ -13,6 +15,17 @@ File = Path | zipfile.Path
 MAX_FILE_BYTES = 2**30
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)  # the last: encrypted
 _DETECTED = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp950"]
+
+
+class Dialect(NamedTuple):
+    """What the user has said about how a file is written. Whatever is None is guessed."""
+
+    encoding: str | None = None
+    header: bool | None = None
+    delimiter: str | None = None
+
+
+GUESSED = Dialect()
 
 
 def read_bytes(file: File) -> bytes:
@@ -29,6 +42,11 @@ def read_bytes(file: File) -> bytes:
 
 def read_text(file: File, encoding: str | None = None) -> str:
     return decode(read_bytes(file), str(file), encoding)
+
+
+def lines_of(text: str) -> list[str]:
+    """`str.splitlines` would also break at U+2028 and others, which texts may hold."""
+    return re.split(r"\r\n|\n|\r", text)
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:

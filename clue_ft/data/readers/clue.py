@@ -3,10 +3,12 @@
 import re
 import string
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import cast
 
-from clue_ft.data.examples import BlankExample, ChoiceExample, Example, Span, SpanExample, TextExample
-from clue_ft.data.io.columns import Fields
+from clue_ft.data.examples import NO_ANSWER, BlankExample, ChoiceExample, Example, Span, SpanExample, TextExample
+from clue_ft.data.guess.columns import Fields
 from clue_ft.data.io.records import Document, Node
 from clue_ft.data.io.text import File, read_text
 from clue_ft.data.readers.context import Readable, ReaderContext
@@ -24,13 +26,19 @@ def read_texts(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     records, is_pair = reader.records(file), "pair" in reader.task.fields
     fields = reader.fields(records)
     first, second = fields.texts(is_pair)
-    labels = fields.need("label") if reader.labelled else []
-    for record in records:
+    is_multilabel = reader.labelled and reader.task.answer == "labels"
+    flags = fields.flags() if is_multilabel and "labels" in reader.task.fields else []
+    labels = flags or (fields.need("label") if reader.labelled else [])
+
+    def read(record: Node) -> Example:
         text, pair = reader.text(record, first), reader.text(record, second) if is_pair else None
+        label = reader.labels(record, labels, bool(flags)) if is_multilabel else reader.label(record, labels)
         slices = tuple(
             None if (n := record.get(name)) is None else str(n.value) for name in reader.task.slices.values()
         )
-        yield TextExample(reader.next_id(record), text, pair, label=reader.label(record, labels), slices=slices)
+        return TextExample(reader.next_id(record), text, pair, label=label, slices=slices)
+
+    return reader.each(records, read)
 
 
 def read_keywords(file: Readable, reader: ReaderContext) -> Iterator[Example]:
@@ -66,12 +74,15 @@ def read_squad(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     if records and not is_nested(records[0]):
         yield from _read_questions(records, reader)
         return
+
+    def read(context: str, question: Node) -> Example:
+        key = reader.unique_key(question.field("id", "query_id").text(), question)
+        example = SpanExample(key, question.field("question", "query_text").text(), context)
+        return _with_answers(example, question, ["answers"], reader) if reader.labelled else example
+
     for paragraph in _paragraphs(records):
         context = paragraph.field("context", "context_text").text()
-        for question in paragraph.field("qas").items():
-            key = reader.unique_key(question.field("id", "query_id").text(), question)
-            example = SpanExample(key, question.field("question", "query_text").text(), context)
-            yield _with_answers(example, question, question.field("answers"), reader) if reader.labelled else example
+        yield from reader.each(paragraph.field("qas").items(), partial(read, context))
 
 
 def read_choices(file: Readable, reader: ReaderContext) -> Iterator[Example]:
@@ -153,7 +164,10 @@ def option_names(options: Sequence[str], style: str | None) -> list[str]:
 def option_style(records: list[Node], fields: Fields, usual: str | None) -> str | None:
     """The style that most of a file's answers fit. Counting from 0 or from 1 may both fit, and then `usual` decides."""
     columns, labels = fields.options(), fields.need("label")
-    rows = [(_row_options(record, columns), record.field(*labels).label()) for record in records]
+    rows = []
+    for record in records:
+        with suppress(UserError):  # it is reported when the row is read
+            rows.append((_row_options(record, columns), record.field(*labels).label()))
 
     def fitting(style: str | None) -> int:
         return sum(_as_option_name(answer, style) in option_names(options, style) for options, answer in rows)
@@ -172,24 +186,32 @@ def _read_questions(records: list[Node], reader: ReaderContext) -> Iterator[Exam
     fields = reader.fields(records)
     questions, contexts = fields.need("question"), fields.need("context")
     labels = fields.need("label") if reader.labelled else []
-    for record in records:
+
+    def read(record: Node) -> Example:
         key = reader.unique_key(str(reader.next_id(record)), record)
         example = SpanExample(key, reader.text(record, questions), reader.text(record, contexts))
-        yield _with_answers(example, record, record.field(*labels), reader) if labels else example
+        return _with_answers(example, record, labels, reader) if labels else example
+
+    return reader.each(records, read)
 
 
 def _read_options(records: list[Node], reader: ReaderContext) -> Iterator[Example]:
     fields = reader.fields(records)
-    columns, parts = fields.options(), (fields.find("context"), fields.find("question"))
+    # What the training file had, a file to predict must have too.
+    parts = [fields.need(role) if role in reader.task.fields else fields.find(role) for role in ("context", "question")]
+    columns = fields.options() or fields.need("options")
     if not any(parts):
         fields.need("question")
     style = option_style(records, fields, reader.task.typed_as) if reader.labelled else None
     labels = fields.need("label") if reader.labelled else []
-    for record in records:
+
+    def read(record: Node) -> Example:
         passage, question = ("" if (node := record.get(*names)) is None else _joined(node) for names in parts)
         options = _row_options(record, columns)
         label = _option_index(record.field(*labels), options, style) if labels else None
-        yield ChoiceExample(reader.next_id(record), passage, question, options, label)
+        return ChoiceExample(reader.next_id(record), passage, question, options, label)
+
+    return reader.each(records, read)
 
 
 def _joined(node: Node) -> str:
@@ -217,9 +239,20 @@ def _given_answers(answers: Node, question: Node) -> list[tuple[Node, Node | Non
     ]
 
 
-def _with_answers(example: SpanExample, question: Node, given: Node, reader: ReaderContext) -> SpanExample:
+def _is_unanswerable(question: Node, given: Node | None) -> bool:
+    """By SQuAD 2.0's mark, or for lack of an answer. An empty answer that has a place in the text is only a slip."""
+    if (mark := question.get("is_impossible")) and mark.label().lower() in ("true", "1"):
+        return True
+    answers = _given_answers(given, question) if given else []
+    return all(not text.text().strip() and (start is None or start.integer() < 0) for text, start in answers)
+
+
+def _with_answers(example: SpanExample, question: Node, names: Sequence[str], reader: ReaderContext) -> SpanExample:
+    may_lack = not reader.task.source.archive if reader.task.unanswerable is None else reader.task.unanswerable
+    if may_lack and _is_unanswerable(question, question.get(*names)):
+        return example._replace(answers=(NO_ANSWER,), span=(0, 0))
     answers, span = [], None
-    for node, offset in _given_answers(given, question):
+    for node, offset in _given_answers(question.field(*names), question):
         text = node.text()
         if _PLACEHOLDER_ANSWER.fullmatch(text):
             raise node.error(f"{text} is a placeholder. A test file has no real answers to train on or score against.")

@@ -1,11 +1,13 @@
-"""Which column of a table, or field of a record, holds what."""
+"""Which column of a table, or field of a record, holds what: by the user's word, by its name, or by its content."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from clue_ft.config.schema import TaskConfig
-from clue_ft.data.io.records import Node
+from clue_ft.data.guess.content import ANSWERS, Nature, nature_of, spread
+from clue_ft.data.io.records import INVISIBLE, Node
 from clue_ft.utils.errors import UserError, some
 
 # Each role's obvious names, as `plain` writes them. A name of the first group wins over any of the second.
@@ -33,11 +35,11 @@ _NAMES = {
 }
 _OPTION = re.compile(r"(?:option|choice|ending|选项)([a-z]|\d{1,2})|([a-h])(?:选项)?")
 _RECORDS_SEEN = 1000
-_WHAT = {"label": "the answers", "pair": "the second texts", "options": "the options"}
+_WHAT = {"label": "the answers", "pair": "the second texts", "options": "the options", "labels": "the labels"}
 
 
 def plain(name: str) -> str:
-    return re.sub(r"[\s_*:-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_*:-]+", "", unicodedata.normalize("NFKC", INVISIBLE.sub("", name)).casefold())
 
 
 _KNOWN = {name for groups in _NAMES.values() for group in groups for name in group.split()}
@@ -53,8 +55,14 @@ class Fields:
     def __init__(self, records: Sequence[Node], task: TaskConfig, can_be_set: bool, as_typed: bool = False) -> None:
         """`as_typed` says that the task's names were typed for this very file, so that a number counts its columns."""
         seen = records[:_RECORDS_SEEN]
-        self.names = list(dict.fromkeys(name for record in seen for name in record.fields()))
+        if seen:
+            seen[0].fields()  # which refuses what is no record
+        self.names = list(
+            dict.fromkeys(name for record in seen if isinstance(record.value, dict) for name in record.value)
+        )
+        self._as_typed = as_typed
         self._first, self._wanted, self._can_be_set = seen[:1], task.fields, can_be_set
+        self._records, self._ignored = records, task.unused_columns
         self._is_own = not task.source.archive
         self._by_number = as_typed or not any(map(is_obvious, self.names))
 
@@ -66,33 +74,86 @@ class Fields:
         return [found for name in self._wanted.get(role, []) for found in self._called(name)]
 
     def need(self, role: str) -> list[str]:
-        return self.find(role) or self._lack(role)
+        return self.find(role) or (self._likely_label() if role == "label" else []) or self.lack(role)
+
+    def flags(self) -> list[str]:
+        """A column of 0 and 1 for each label, if that is how the answers are given."""
+        if "labels" in self._wanted:
+            return [
+                name for own in self._wanted["labels"] for name in self._called(own) or self._no_column(own, "labels")
+            ]
+        found = [] if self.find("label") else self._holding(ANSWERS, "label")
+        are_flags = all(self.natures[name] is Nature.FLAG and not name.isdecimal() for name in found)
+        return found if len(found) > 1 and are_flags else []
+
+    def has_pair(self) -> bool:
+        return bool(self.find("pair")) or (
+            not self._text_by_name([]) and len(self._holding([Nature.TEXT], "text")) == 2
+        )
 
     def texts(self, is_pair: bool) -> tuple[list[str], list[str]]:
         """The names of the text and of its pair. Half of a pair never passes for a single text."""
-        second = self.need("pair") if is_pair else []
-        first = self.named("text")
-        if not first and (is_pair or not self._obvious("pair", "pair")):
-            first = self._obvious("first", "text")
-        return first or self._obvious("text", "text") or self._left_over(second) or self._lack("text"), second
+        second = self.find("pair") if is_pair else []
+        first = self._text_by_name(second)
+        if self._is_own and not first and (is_pair or not self._obvious("pair", "pair")):
+            are_all_texts = is_pair and len(self.names) == 2
+            likely = [
+                name
+                for name in (self.names if are_all_texts else self._holding([Nature.TEXT], "text"))
+                if name not in second
+            ]
+            if len(likely) == 1 + (is_pair and not second):
+                first, second = likely[:1], second or likely[1:]
+        second = second or (self.lack("pair") if is_pair else [])
+        return first or self.lack("text"), second
 
-    def unused_texts(self, used: Iterable[str]) -> list[str]:
-        """Columns that sound as if they could be the other half of a pair."""
+    def could_be_pair(self, name: str) -> bool:
         halves = {"answer", "答案", "回答", *" ".join(_NAMES["text"] + _NAMES["context"]).split()}
-        return [name for name in self.names if plain(name) in halves and name not in used]
+        return plain(name) in halves or self.natures[name] is Nature.TEXT
+
+    @cached_property
+    def natures(self) -> dict[str, Nature]:
+        """Of every column, also one that only a late record has."""
+        rows = [record.value for record in self._records if isinstance(record.value, dict)]
+        names = dict.fromkeys(name for row in rows for name in row)
+        columns = {name: [row[name] for row in spread(rows) if name in row] for name in names}
+        return {name: nature_of(values or [row.get(name) for row in rows]) for name, values in columns.items()}
 
     def options(self) -> list[str]:
         """One field that holds a list, or a field for each option; none if there is neither."""
         lettered = {name: m[1] or m[2] for name in self._free("options") if (m := _OPTION.fullmatch(plain(name)))}
         in_order = sorted(lettered, key=lambda name: lettered[name].zfill(2))
-        return self.named("options") or self._obvious("options", "options") or in_order * (len(in_order) > 1)
+        named = self.named("options")
+        if len(named) > 1 and set(named) < set(in_order) and not self._as_typed:  # more than the training file had
+            return [name for name in in_order if name not in self._ignored]
+        return named or self._obvious("options", "options") or in_order * (len(in_order) > 1)
 
     def check_named(self) -> None:
         """A name that the user gave must not give way to an obvious one."""
         for role, names in self._wanted.items():
             for name in names:
                 if not self._called(name):
-                    raise self._error(f"has no column {name!r}", role)
+                    self._no_column(name, role)
+
+    def _no_column(self, name: str, role: str) -> list[str]:
+        raise self._error(f"has no column {name!r}", role)
+
+    def _text_by_name(self, second: list[str]) -> list[str]:
+        first = self.named("text")
+        if not first and (second or not self._obvious("pair", "pair")):
+            first = self._obvious("first", "text")
+        return first or self._obvious("text", "text") or self._left_over(second)
+
+    def _holding(self, natures: Sequence[Nature], role: str) -> list[str]:
+        """Among the columns that nothing else claims, by the user's word or by its name."""
+        free = (name for name in self._free(role) if not is_obvious(name) or _OPTION.fullmatch(plain(name)))
+        return [name for name in free if self.natures[name] in natures]
+
+    def _likely_label(self) -> list[str]:
+        found = self._holding(ANSWERS, "label") if self._is_own and len(self.names) > 1 else []
+        if len(found) > 1:
+            raise self._error(f"could have the answers under {' or '.join(map(repr, found[:10]))}", "label")
+        return found
 
     def _called(self, name: str) -> list[str]:
         if name in self.names:
@@ -110,8 +171,11 @@ class Fields:
         taken = " ".join(_NAMES["label"] + _NAMES["id"]).split()
         if len(self.names) == 1 and not second and plain(self.names[0]) not in taken:
             return self.names
-        rest = [n for n in self._free("text") if plain(n) not in taken and n not in second and not n.isdecimal()]
-        return rest if len(rest) == 1 and (self._is_own or not self._can_be_set) else []
+        rest = [
+            n for n in self._free("text") if plain(n) not in taken and n not in second and not n.rstrip("_").isdecimal()
+        ]
+        is_blank = self._as_typed and rest and self.natures[rest[0]] is Nature.EMPTY
+        return rest if len(rest) == 1 and not is_blank and (self._is_own or not self._can_be_set) else []
 
     def _obvious(self, kind: str, role: str) -> list[str]:
         if kind in self.names and not self._is_own:
@@ -124,7 +188,7 @@ class Fields:
                 return found[:1]
         return []
 
-    def _lack(self, role: str) -> list[str]:
+    def lack(self, role: str) -> list[str]:
         usual = self._wanted.get(role) or [role]
         if not self._first or (not self._is_own and self._first[0].document.text):
             return usual  # a JSON record of a known task reports its own missing field, with its line

@@ -1,0 +1,105 @@
+"""How a file is laid out, by its content. Its ending only settles what the content leaves open."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from clue_ft.data.guess.columns import is_obvious
+from clue_ft.data.guess.content import spread
+from clue_ft.data.io.layouts import FASTTEXT_LABEL, WORD_AND_TAG
+from clue_ft.data.io.text import File, lines_of, read_bytes, read_text
+from clue_ft.utils.errors import UserError
+
+TAG = re.compile(r"O|([BIMESLU])[-_](\S+)|([BIMES])")
+TOKEN_AND_TAG = re.compile(r"(\S+|\s)(?:[ \t]+\S+)*?[ \t]+(\S+)\s*")
+CONLLU_WIDTH = 10
+_LINE_ENDINGS = (".bio", ".bmes", ".bioes", ".iob", ".conll", ".char")
+_LINES_SEEN = 200
+
+
+def container_of(file: File, encoding: str | None) -> str:
+    """workbook, parquet, json or text."""
+    ending, start = file.suffix.lower(), read_bytes(file)[:100]
+    is_zip = start.startswith(b"PK\x03\x04")
+    if start.startswith(b"\xd0\xcf\x11\xe0") or (is_zip and ending in (".ods", ".numbers")):
+        raise UserError(f"Cannot read {file}: this kind of spreadsheet is not supported. Save it as .xlsx or .csv.")
+    if is_zip or start.startswith(b"PAR1"):
+        return "workbook" if is_zip else "parquet"
+    text = read_text(file, encoding)[:50_000]
+    if ending in (".json", ".jsonl"):  # broken JSON should be reported as such
+        lines = [line for line in lines_of(text) if line.strip()]
+        is_table = len(lines) > 1 and all(re.match(r"[^\[{<]*[,\t]", line) for line in lines[:2])
+        return "text" if is_table else "json"
+    return "json" if re.match(r'\s*(\{\s*"|\[\s*[\[{])', text) else "text"
+
+
+def token_layout(file: File, encoding: str | None) -> str | None:
+    """For a file with a token a line: conllu, bio, or bio_csv where commas part the tokens from their tags."""
+    if container_of(file, encoding) != "text":
+        return None
+    ending, lines = file.suffix.lower(), lines_of(read_text(file, encoding)[:50_000])[:_LINES_SEEN]
+    filled = [line for line in lines if line.strip()]
+    if ending == ".conllu" or any(line.startswith("1\t") and line.count("\t") == CONLLU_WIDTH - 1 for line in filled):
+        return "conllu"
+    if filled and is_remark(1, filled[0]) and any(sum(map(is_tag, line.split())) > 2 for line in filled):
+        return None  # a header, and a text with all its tags in each row
+    if ending in _LINE_ENDINGS or (_are_tagged_tokens(filled) and (ending != ".csv" or "" in lines[:-1])):
+        return "bio"
+    spaced = list(map(without_commas, lines))
+    has_sentences = not all(line.strip() for line in "\n".join(spaced).strip().split("\n"))
+    return "bio_csv" if has_sentences and _are_tagged_tokens([line for line in spaced if line.strip()]) else None
+
+
+def without_commas(line: str) -> str:
+    """A CSV's row of a token and its tag, with tabs. The token may itself be a comma or a quotation mark."""
+    cells = next(csv.reader([line]), [])
+    return "\t".join([","] * (len(cells) > 2 and cells[:2] == ["", ""] and any(cells)) + [c for c in cells if c])
+
+
+def has_positions(lines: Sequence[str]) -> bool:
+    """Whether each character is followed by its position in its word, as in Weibo NER: 北0 京1."""
+    tokens = [line.split()[0] for line in spread(lines) if len(line.split()) > 1 and is_tag(line.split()[-1])]
+    return all(re.fullmatch(r".+\d", token) for token in tokens) and any(re.fullmatch(r"\D0", t) for t in tokens)
+
+
+def line_layout(text: str) -> str | None:
+    """For a file with an example a line and no delimiter: a name from `LINE_LAYOUTS`."""
+    lines = [line.split() for line in spread(lines_of(text)) if line.strip()]
+    tokens = [token for line in lines for token in line]
+    if sum(len(line) > 1 for line in lines) < 0.6 * len(lines) or not lines:
+        return None
+    if sum(bool(WORD_AND_TAG.fullmatch(token)) for token in tokens) > 0.9 * len(tokens):
+        return "word_tag"
+    is_segmented = len(tokens) >= 3 * len(lines) and sum(map(len, tokens)) < 3.5 * len(tokens)
+    for layout, edge in (("text_label", -1), ("label_text", 0)):
+        counts = Counter(line[edge] for line in lines)
+        are_classes = 1 < len(counts) <= len(lines) / 2 and all(re.search(r"[^\W_]", label) for label in counts)
+        # A few common words may begin or end every sentence of a small segmented file.
+        are_words = is_segmented and not all(map(str.isascii, counts)) and len(counts) > len(lines) / 4
+        if are_classes and not are_words:
+            return layout
+    return "words" if is_segmented else None
+
+
+def is_fasttext(text: str) -> bool:
+    lines = [line for line in lines_of(text[:50_000])[:_LINES_SEEN] if line.strip()]
+    return sum(bool(FASTTEXT_LABEL.search(line)) for line in lines) > len(lines) / 2
+
+
+def is_tag(text: str) -> bool:
+    return bool(TAG.fullmatch(text))
+
+
+def is_remark(number: int, line: str) -> bool:
+    """A header, a comment, or CoNLL's mark between documents."""
+    cells = line.split()
+    is_header = number == 1 and len(cells) > 1 and (is_obvious(cells[-1]) or cells[-1].lower() in ("tag", "ner"))
+    return line.startswith("-DOCSTART-") or ((is_header or line.startswith("# ")) and not is_tag(cells[-1]))
+
+
+def _are_tagged_tokens(lines: list[str]) -> bool:
+    """A table of whole texts with the classes B and S is no tagging."""
+    lines = [line for number, line in enumerate(lines, 1) if not is_remark(number, line)]
+    tokens = [match[1] for line in lines if (match := TOKEN_AND_TAG.fullmatch(line)) and is_tag(match[2])]
+    return len(tokens) > 0.8 * len(lines) and sum(map(len, tokens)) < 6 * len(tokens)

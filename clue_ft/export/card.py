@@ -1,0 +1,61 @@
+"""An export's README.md: a model card in the Hub's format. It holds no example of the data, and no local path."""
+
+import json
+import re
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from huggingface_hub import EvalResult, ModelCardData
+from tabulate import tabulate
+
+from clue_ft.export.check import Verdict
+from clue_ft.export.kinds import KINDS, as_input, made_up_examples
+from clue_ft.reports.formats import markdown_text
+from clue_ft.results.finished import FinishedRun
+
+
+def verdict_table(verdicts: Sequence[Verdict], metric: str, style: str = "simple") -> str:
+    rows = [(v.name, f"{v.agreement:.1%}", v.score, v.per_second) for v in verdicts]
+    return tabulate(rows, ("", "same answers", metric, "examples/s"), style, floatfmt=("", "", ".2f", ".1f"))
+
+
+def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, checked: str, remarks: list[str]) -> str:
+    config, kind = run.folder.config(), KINDS[settings["kind"]]
+    base = config.model.path if not Path(config.model.path).is_absolute() else None
+    task_type = kind.pipeline or {"span": "question-answering", "choice": "multiple-choice"}[settings["kind"]]
+    header = ModelCardData(
+        language="zh",
+        base_model=base,
+        library_name=settings["format"],
+        pipeline_tag=kind.pipeline,
+        tags=["clue_ft"],
+        model_name=f"{run.model}-{run.task}",
+        eval_results=[
+            EvalResult(task_type, run.task, run.task, name, round(value, 2), dataset_split="validation")
+            for name, value in run.result["dev"].items()
+        ]
+        or None,
+    )
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters |= {"text": lambda value: markdown_text(str(value)), "literal": _literal}
+    template = environment.from_string((files(__package__) / "card.md.jinja").read_text(encoding="utf-8"))
+    return template.render(
+        header=header.to_yaml(),
+        run=run,
+        config=config,
+        base=base or run.model,
+        caveats=run.caveats + run.result["warnings"],
+        settings=settings,
+        pipeline=kind.pipeline if has_pipeline else None,
+        example=as_input(made_up_examples(config)[0]),
+        checked=checked,
+        remarks=remarks,
+    )
+
+
+def _literal(value: Any) -> str:
+    """For a code block, which a backtick must not end."""
+    return re.sub("`", r"\\u0060", json.dumps(value, ensure_ascii=False))

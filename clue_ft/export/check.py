@@ -1,0 +1,123 @@
+"""Running what an export wrote, through the library that its user will use, beside the run itself."""
+
+import math
+import runpy
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from clue_ft.answers.base import AnswerType
+from clue_ft.answers.metrics.base import Metric
+from clue_ft.answers.scores import Scores
+from clue_ft.data.examples import Example
+from clue_ft.export.kinds import KINDS, Output, as_answer, as_input
+from clue_ft.utils.errors import UserError
+
+Runner = Callable[[list[Any]], list[Output]]
+
+_ROUNDING = 1e-3  # of a probability, or of a number as a share of its scale
+_TIES = 0.005  # the share of answers that rounding may tip over
+_NEAR = 0.05  # of its scale, within which an int8 model's number counts as the run's
+
+
+class Verdict(NamedTuple):
+    name: str
+    agreement: float  # the share of the run's answers that it gives
+    score: float | None
+    per_second: float | None
+    is_exact: bool  # but for rounding
+
+
+class Checker:
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        reference: Scores,
+        answer_type: AnswerType,
+        metric: Metric,
+        settings: dict[str, Any],
+    ) -> None:
+        self._examples, self._answer_type, self._metric, self._settings = examples, answer_type, metric, settings
+        self._answers, self._confidences = answer_type.decode(reference), answer_type.confidences(reference)
+
+    def own(self) -> Verdict:
+        return Verdict("the run, in fp32", 1.0, self._score(self._answers), None, True)
+
+    def judge(self, name: str, runner: Runner, is_rough: bool = False) -> Verdict:
+        inputs = list(map(as_input, self._examples))
+        runner(inputs[:1])
+        started = time.perf_counter()
+        outputs = runner(inputs)
+        per_second = len(inputs) / (time.perf_counter() - started)
+        answers = [as_answer(output, self._settings["kind"], self._answer_type) for output in outputs]
+        if self._answer_type.continuous:
+            slack = (_NEAR if is_rough else _ROUNDING) * self._settings["head"]["scale"]
+            same = np.isclose(np.array(answers), np.array(self._answers), rtol=1e-6, atol=slack)
+            is_exact = same.all()
+        else:
+            same = np.array([own == theirs for own, theirs in zip(answers, self._answers, strict=True)])
+            errors = abs(np.array([output["probability"] for output in outputs]) - self._confidences)
+            ties = math.ceil(_TIES * (len(same) - 1))
+            is_exact = (~same).sum() <= ties and (errors[same] <= _ROUNDING).all()
+        return Verdict(name, float(same.mean()), self._score(answers), per_second, bool(is_exact))
+
+    def _score(self, answers: Sequence[Any]) -> float | None:
+        is_labelled = all(example.trainable or example.gold for example in self._examples)
+        return self._metric(answers, self._examples) if is_labelled else None
+
+
+class Script:
+    """The export's predict.py, as its user would import it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._names = runpy.run_path(str(folder / "predict.py"))
+        self._model = self._names["Model"](folder)
+
+    def __call__(self, inputs: list[Any]) -> list[Output]:
+        return self._names["predict"](self._model, inputs)
+
+    def check_padding(self, hf_tokenizer: Any) -> None:
+        """The script never pads, and a user's own code may."""
+        texts, network = ["你好", "我们在这里等一个人，他还没有来"], self._model.network
+        batch, alone = (dict(hf_tokenizer(part, padding=True, return_tensors="np")) for part in (texts, texts[:1]))
+        padded, expected = network(batch)[0], network(alone)[0]
+        padded = padded[batch["attention_mask"][0] == 1] if padded.ndim == 2 else padded
+        if not np.allclose(padded, expected, rtol=_ROUNDING, atol=_ROUNDING):
+            raise UserError("The exported model's outputs change with padding, so nothing was written.")
+
+
+def stock_pipeline(folder: Path, settings: dict[str, Any], batch_size: int = 1) -> Runner:
+    """Called as the model card shows it."""
+    import transformers
+
+    kind = settings["kind"]
+    pipeline = transformers.pipeline(KINDS[kind].pipeline, str(folder), device="cpu", batch_size=batch_size)
+    typed = dict(zip(pipeline.model.config.id2label.values(), settings["labels"], strict=False))
+
+    def tag(texts: list[str]) -> list[Output]:
+        found = pipeline(texts, aggregation_strategy="simple", stride=settings["max_length"] // 4)
+        return [
+            {
+                "label": [[m["start"], m["end"], m["entity_group"], text[m["start"] : m["end"]]] for m in own],
+                "probability": 0,
+            }
+            for text, own in zip(texts, found, strict=True)
+        ]
+
+    def output(ranked: list[dict[str, Any]]) -> Output:
+        if kind == "regression":
+            return {"label": ranked[0]["score"]}
+        if kind == "classification":
+            return {"label": typed[ranked[0]["label"]], "probability": ranked[0]["score"]}
+        given = [one for one in ranked if one["score"] >= settings["threshold"]]
+        least = min(one["score"] if one in given else 1 - one["score"] for one in ranked)
+        return {"label": [typed[one["label"]] for one in given], "probability": least}
+
+    def classify(inputs: list[Any]) -> list[Output]:
+        texts = [one if isinstance(one, str) else {"text": one[0], "text_pair": one[1]} for one in inputs]
+        return list(map(output, pipeline(texts, top_k=None, truncation=True)))
+
+    return tag if kind == "tagging" else classify

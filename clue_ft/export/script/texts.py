@@ -1,0 +1,27 @@
+from typing import Any
+
+import numpy as np
+
+from .model import Model, log_softmax, truncated
+
+
+def predict(model: Model, inputs: list[Any]) -> list[dict[str, Any]]:
+    """Each input is a text, or a list of two for a model of pairs."""
+    rows = []
+    for texts in ([one] if isinstance(one, str) else one for one in inputs):
+        if len(texts) != model.settings["texts"]:
+            raise ValueError(f"This model takes {model.settings['texts']} text(s) for each input, and got {texts!r}.")
+        rows.append(model.row(*truncated([model.encode(text).ids for text in texts], model.room(len(texts)))))
+    return [decode(logits, model.settings) for logits in model.logits(rows)]
+
+
+def decode(logits: np.ndarray, settings: dict[str, Any]) -> dict[str, Any]:
+    labels = settings["labels"]
+    if settings["kind"] == "regression":
+        return {"label": logits.item()}
+    if settings["kind"] == "classification":
+        return {"label": labels[logits.argmax()], "probability": np.exp(log_softmax(logits)).max().item()}
+    shares = np.exp(-np.logaddexp(0, -logits))
+    given = shares >= settings["threshold"]
+    chosen = [label for label, is_given in zip(labels, given, strict=True) if is_given]
+    return {"label": sorted(chosen, key=str), "probability": np.where(given, shares, 1 - shares).min().item()}

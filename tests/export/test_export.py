@@ -1,0 +1,130 @@
+"""An export's answers are compared with `Run.predict`'s here too, on other texts than its own check reads."""
+
+import json
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import numpy as np
+import onnxruntime
+import pytest
+import transformers
+
+import clue_ft
+from clue_ft.export import export as exporting
+from tests.corpus import HANZI, write
+
+TEXTS = ["我们", "他有iPhone12和É个 大 [SEP] 한", HANZI * 3]
+LABELS = ["```", "<b>好", "差"]
+OWN = {
+    "classification": lambda row: {"text": HANZI[row:], "label": LABELS[row % 3]},
+    "pairs": lambda row: {"sentence1": HANZI[row:], "sentence2": HANZI[:row] + "我", "label": row % 2},
+    "regression": lambda row: {"text": HANZI[row:], "score": 1000 + 50 * row},
+    "multilabel": lambda row: {"text": HANZI[row:], "labels": LABELS[: row % 4]},
+    "tagging": lambda row: {
+        "text": f"{HANZI[row]}有iphone{row}",
+        "label": [[2, 8, "PRO"], [8, 8 + len(str(row)), "N"]],
+    },
+    "span": lambda row: {"question": HANZI[row], "context": HANZI[row:], "answers": [HANZI[-3:]] * (row % 2)},
+    "choice": lambda row: {"question": HANZI[row:], "A": "我", "B": "他们", "answer": "AB"[row % 2]},
+}
+INPUTS = {
+    "pairs": [[text, other] for text in TEXTS for other in TEXTS],
+    "span": [{"question": "我", "context": text} for text in TEXTS],
+    "choice": [{"question": text, "options": ["他", "我们", "的"]} for text in TEXTS],
+}
+
+
+@pytest.fixture
+def own(finetune):
+    return lambda kind, *model, **more: finetune("custom", *model, train_data=map(OWN[kind], range(30)), **more)
+
+
+def assert_same_answers(run, folder, kind):
+    inputs, script = INPUTS.get(kind, TEXTS), runpy.run_path(f"{folder}/predict.py")
+    answers = [output["label"] for output in script["predict"](script["Model"](), inputs)]
+    expected = json.loads(json.dumps(run.predict(inputs)))
+    assert answers == (pytest.approx(expected, abs=0.01) if kind == "regression" else expected)
+
+
+@pytest.mark.parametrize("kind", OWN)
+def test_the_script_and_the_cards_code_give_the_runs_answers(own, kind, capsys):
+    run = own(kind, train__lora=2 * (kind == "pairs"))
+    run.export("model")
+    assert_same_answers(run, "model", kind)
+    card = huggingface_hub.ModelCard.load("model/README.md")
+    assert card.data.eval_results[0].metric_value == round(run.score, 2)
+    assert not re.search(r"/tmp|<b>好\W*$", card.content)
+    code = re.findall(r"```python\n(.*?)```", card.text, re.DOTALL)
+    assert len(code) == (kind not in ("span", "choice")) == ("No stock pipeline" not in capsys.readouterr().out)
+    for block in code:
+        exec(block.replace("path/to/this/folder", "model"))
+
+
+def test_the_stock_pipeline_has_the_users_units_and_splits_as_training_did(own):
+    run = own("regression")
+    found = transformers.pipeline("text-classification", str(run.export("number")))(TEXTS, truncation=True)
+    assert [one["score"] for one in found] == pytest.approx(run.predict(TEXTS), abs=0.01)
+    run = own("tagging", train__epochs=15, train__lr=1e-2, train__eval_every=1000)
+    text, tagger = "他有iphone12", transformers.pipeline("token-classification", str(run.export("tags")))
+    found = [(one["start"], one["end"], one["entity_group"]) for one in tagger(text, aggregation_strategy="simple")]
+    assert found == [mention[:3] for mention in run.predict([text])[0]] == [(2, 8, "PRO"), (8, 10, "N")]
+
+
+def test_onnx_takes_any_batch_and_needs_neither_torch_nor_clue_ft(own):
+    run = own("classification", head__pooling="mean")
+    with pytest.raises(clue_ft.UserError, match="Use --format onnx"):
+        run.export("model")
+    run.export("model", "onnx")
+    batch = transformers.AutoTokenizer.from_pretrained("model")(
+        TEXTS, padding=True, truncation=True, return_tensors="np"
+    )
+    logits = onnxruntime.InferenceSession("model/model.onnx").run(None, dict(batch))[0]
+    expected = [list(row["probabilities"].values()) for row in run.predict(TEXTS, probabilities=True)]
+    np.testing.assert_allclose(np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True), expected, atol=1e-4)
+    assert str(Path(transformers.__file__).parent).encode() not in Path("model/model.onnx").read_bytes()
+    without = "import runpy, sys; sys.modules.update(dict.fromkeys(['clue_ft', 'torch', 'transformers']))"
+    program = [sys.executable, "-c", f"{without}; runpy.run_path('model/predict.py', run_name='__main__')"]
+    lines = subprocess.check_output(program, input="\r\n".join(TEXTS).encode()).splitlines()
+    assert [json.loads(line)["label"] for line in lines] == run.predict(TEXTS)
+
+
+def test_int8_is_smaller_and_near(own, cli):
+    run = own("regression")
+    out = cli("export", run.path, "--output", "model", "--int8").out
+    assert re.search(r"in int8 +100.0%", out)
+    assert Path("model/model.onnx").stat().st_size < (run.path / "model/model.safetensors").stat().st_size
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["transformers", "onnx"])
+@pytest.mark.parametrize("kind", ["pairs", "multilabel", "tagging", "span", "choice"])
+@pytest.mark.parametrize("family", ["bert", "xlm-roberta", "albert", "electra", "xlnet"])
+def test_other_families_and_kinds(own, checkpoint, family, kind, format):
+    run = own(kind, checkpoint(family), data__to_simplified=family == "electra")
+    assert_same_answers(run, run.export("model", format), kind)
+
+
+def test_an_export_that_disagrees_is_not_kept(own, monkeypatch):
+    monkeypatch.setattr(exporting, "fold_in_units", lambda *_: None)
+    with pytest.raises(clue_ft.UserError, match="more than rounding"):
+        own("regression").export("model")
+    assert not list(Path().glob("*model*"))
+
+
+def test_an_export_replaces_only_an_earlier_one_and_needs_no_dev(train, cli, refusal):
+    run = train("wsc", "data.limit_dev=0")
+    for _ in range(2):
+        assert "Checked on made-up texts" in cli("export", run.path, "--output", "model").out
+    write(Path("model/notes.txt"), "mine")
+    for place in ("model", "model/notes.txt", run.path, run.model):
+        assert "Name a new or empty folder" in refusal("export", run.path, "--output", place)
+    assert "Cannot export head=onepass" in refusal("export", train("c3", "head=onepass").path, "--output", "new")
+
+
+def test_a_masked_lms_folder_fills_masks(train, pretrained):
+    run = train("tnews", "head=mlm", f"model.path={pretrained}", "train.max_steps=1")
+    assert len(transformers.pipeline("fill-mask", str(run.model))("我[MASK]的")) == 5
