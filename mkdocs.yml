@@ -42,6 +42,7 @@ nav:
       - paper.md
       - methods.md
       - own-data.md
+      - export.md
       - python.md
       - studies.md
       - reports.md

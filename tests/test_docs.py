@@ -40,7 +40,9 @@ def commands(script):
     return map(shlex.split, subprocess.check_output(["bash", "-ec", program], env=environment, text=True).splitlines())
 
 
-@pytest.mark.parametrize("name", ["tutorial", "extending", "python", pytest.param("paper", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name", ["tutorial", "extending", "python", "export", pytest.param("paper", marks=pytest.mark.slow)]
+)
 def test_the_page_runs_from_top_to_bottom(name, cli, module, checkpoint, data_dir, monkeypatch):
     monkeypatch.setenv("CLUE_DATA_DIR", str(data_dir))
     for hub_id in map(Path, ["google-bert/bert-base-chinese", "hfl/chinese-roberta-wwm-ext"]):
@@ -53,7 +55,7 @@ def test_the_page_runs_from_top_to_bottom(name, cli, module, checkpoint, data_di
         for words in commands(code) if runs and language == "sh" else ():
             finished = cli(*words)
             assert finished.status == 0, (words, finished.err)
-    assert len(clue_ft.runs(".")) == {"tutorial": 5, "extending": 17, "python": 1, "paper": 18}[name]
+    assert len(clue_ft.runs(".")) == {"tutorial": 5, "extending": 17, "python": 1, "export": 1, "paper": 18}[name]
 
 
 def with_first_values(words):

@@ -96,7 +96,7 @@ def infer_task(
 
 
 def _read(task: TaskConfig, file: Path, asked: str | None, dialect: Dialect) -> _Reading:
-    tokens = None if asked not in (None, "tagging") and file.suffix == ".csv" else token_layout(file, dialect.encoding)
+    tokens = token_layout(file, dialect.encoding)
     if tokens == "conllu" and "label" in task.fields and not conllu_column(task):
         raise UserError(f"For {file}, data.columns.label is one of upos, xpos and {WORD}.")
     if tokens:

@@ -75,6 +75,7 @@ class Script:
     def __init__(self, folder: Path) -> None:
         self._names = runpy.run_path(str(folder / "predict.py"))
         self._model = self._names["Model"](folder)
+        self.settings: dict[str, Any] = self._model.settings
 
     def __call__(self, inputs: list[Any]) -> list[Output]:
         return self._names["predict"](self._model, inputs)

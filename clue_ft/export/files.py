@@ -42,7 +42,7 @@ def settings_of(config: Config, model: TaskModel, threshold: float) -> dict[str,
         "templates": [tokenizer.single.layout, tokenizer.pair.layout],
         "separator": tokenizer.separator,
         "unknown": tokenizer.hf_tokenizer.unk_token_id or 0,
-        "pads_left": tokenizer.pads_left,
+        "pads_left": bool(tokenizer.pads_left),
     }
 
 

@@ -109,6 +109,7 @@ def test_every_kind_of_multilabel_file_gives_the_same_examples(name):
 PLACES = [[0, 2, "人"], [2, 3, "v"], [3, 5, "地"]]
 TAGGINGS = {
     "commas.csv": "字,tag\n" + "李,B-人\n明,I-人\n在,B-v\n北,B-地\n京,I-地\n,\n" * 2,
+    "numbered.csv": "Sentence #;Word;POS;Tag\n1;李;N;B-人\n;明;N;I-人\n;在;P;B-v\n;北京;N;B-地\n2;他;R;O\n",
     "positions.txt": "李0 B-人\n明1 I-人\n在0 B-v\n北0 B-地\n京1 I-地\n",
     "pandas.csv": pd.DataFrame({"tokens": [["李明", "在", "北京"]], "tags": [["B-人", "B-v", "B-地"]]}).to_csv(),
     "tuples.csv": pd.DataFrame({"text": ["李明在北京"], "entities": [list(map(tuple, PLACES))]}).to_csv(),
@@ -153,6 +154,7 @@ def test_other_doubts_name_the_key_that_settles_them(preview):
     assert "task.unanswerable=false" in preview(questions)["warnings"][0]
     assert preview(questions, "task.unanswerable=false")["skipped"] == 1
     assert preview(each("{0}\t{1}", ROWS[1:]), "data.header=true")["examples"] == 18
+    assert preview("一句很长很长的话在最前面\t无\n" + each("{0}\t{n}.5"))["skipped"] == 1  # and not a header
     assert preview(each("{0}~{1}"), "data.delimiter='~'")["examples"] == 20
     assert preview(each("{0} {1}"), "task.layout=words")["kind"] == "tagging"
 

@@ -102,7 +102,7 @@ def test_int8_is_smaller_and_near(own, cli):
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["transformers", "onnx"])
 @pytest.mark.parametrize("kind", ["pairs", "multilabel", "tagging", "span", "choice"])
-@pytest.mark.parametrize("family", ["bert", "xlm-roberta", "albert", "electra", "xlnet"])
+@pytest.mark.parametrize("family", ["bert", "xlm-r", "electra", "deberta", "modernbert"])
 def test_other_families_and_kinds(own, checkpoint, family, kind, format):
     run = own(kind, checkpoint(family), data__to_simplified=family == "electra")
     assert_same_answers(run, run.export("model", format), kind)

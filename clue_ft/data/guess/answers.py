@@ -42,7 +42,8 @@ def guess_kind(records: Sequence[Node], fields: Fields) -> str:
         return "tagging"
     if any(len(listed(value)) > 1 for value in values):
         return "multilabel"
-    return _kind_of_cells(column, [cell for value in values for cell in listed(value)], str(records[0].document))
+    cells = [cell for value in values for cell in listed(value)]
+    return _kind_of_cells(column, cells, str(records[0].document), fields.has_pair())
 
 
 def listed(value: Any) -> list[Any]:
@@ -89,10 +90,10 @@ def _holds_tags(value: Any) -> bool:
     tags = re.split(r"[\s\x02]+", value.strip()) if isinstance(value, str) else value
     if not isinstance(tags, list) or (isinstance(value, str) and len(tags) < 2):
         return False
-    return all(isinstance(tag, list | dict) or is_tag(str(tag)) for tag in tags)
+    return all(isinstance(tag, list | dict) or is_tag(str(tag).strip()) for tag in tags)
 
 
-def _kind_of_cells(column: str, cells: list[Any], file: str) -> str:
+def _kind_of_cells(column: str, cells: list[Any], file: str, is_pair: bool) -> str:
     def doubt(kind: str, example: object, other: str) -> str:
         cure = f"If it is {_READ_AS[other]}, set head={other}."
         log.warning("%s: %r under %r is read as %s. %s", file, example, column, _READ_AS[kind], cure)
@@ -116,7 +117,7 @@ def _kind_of_cells(column: str, cells: list[Any], file: str) -> str:
             return doubt("regression", fractions[0], "classification")
         if fractions or is_score or len(set(numbers.values())) > max(MANY_VALUES, len(cells) / 2):
             return "regression"
-        if plain(column) in _RATING_NAMES:
+        if plain(column) in _RATING_NAMES or (is_pair and len(numbers) > 3):  # stars, or grades of similarity
             return doubt("classification", next(iter(numbers)), "regression")
     if separator or are_multi_hot([re.split(r"[ ,]+", cell) for cell in counts]):
         return "multilabel"

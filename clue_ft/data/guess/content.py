@@ -12,7 +12,6 @@ T = TypeVar("T")
 
 _SAMPLE = 1000
 _CODE = re.compile(r"(?=.*\d)[\w.:/?=&#-]+( [\d:]+)?", re.ASCII)  # an id, a date or a link
-_FLAGS = {"0", "1", "0.0", "1.0", "true", "false"}
 
 
 class Nature(Enum):
@@ -44,7 +43,7 @@ def nature_of(values: Sequence[Any]) -> Nature:
         return Nature.LIST
     texts = [str(value).strip() for value in filled]
     distinct, count = set(texts), len(texts)
-    if {text.lower() for text in distinct} <= _FLAGS:
+    if sum(text.lower() in ("true", "false") or as_number(text) in (0, 1) for text in texts) >= 0.9 * count:
         return Nature.FLAG
     if len(distinct) == 1 and count > 2:
         return Nature.CONSTANT

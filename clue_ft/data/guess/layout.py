@@ -1,13 +1,13 @@
 """How a file is laid out, by its content. Its ending only settles what the content leaves open."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Sequence
 
-from clue_ft.data.guess.columns import is_obvious
+from clue_ft.data.guess.columns import is_obvious, plain
 from clue_ft.data.guess.content import spread
 from clue_ft.data.io.layouts import FASTTEXT_LABEL, WORD_AND_TAG
+from clue_ft.data.io.records import Node
 from clue_ft.data.io.text import File, lines_of, read_bytes, read_text
 from clue_ft.utils.errors import UserError
 
@@ -35,7 +35,7 @@ def container_of(file: File, encoding: str | None) -> str:
 
 
 def token_layout(file: File, encoding: str | None) -> str | None:
-    """For a file with a token a line: conllu, bio, or bio_csv where commas part the tokens from their tags."""
+    """For a file with a token a line: conllu or bio."""
     if container_of(file, encoding) != "text":
         return None
     ending, lines = file.suffix.lower(), lines_of(read_text(file, encoding)[:50_000])[:_LINES_SEEN]
@@ -44,17 +44,42 @@ def token_layout(file: File, encoding: str | None) -> str | None:
         return "conllu"
     if filled and is_remark(1, filled[0]) and any(sum(map(is_tag, line.split())) > 2 for line in filled):
         return None  # a header, and a text with all its tags in each row
-    if ending in _LINE_ENDINGS or (_are_tagged_tokens(filled) and (ending != ".csv" or "" in lines[:-1])):
-        return "bio"
-    spaced = list(map(without_commas, lines))
-    has_sentences = not all(line.strip() for line in "\n".join(spaced).strip().split("\n"))
-    return "bio_csv" if has_sentences and _are_tagged_tokens([line for line in spaced if line.strip()]) else None
+    return "bio" if ending in _LINE_ENDINGS or (_are_tagged_tokens(filled) and ending != ".csv") else None
 
 
-def without_commas(line: str) -> str:
-    """A CSV's row of a token and its tag, with tabs. The token may itself be a comma or a quotation mark."""
-    cells = next(csv.reader([line]), [])
-    return "\t".join([","] * (len(cells) > 2 and cells[:2] == ["", ""] and any(cells)) + [c for c in cells if c])
+def as_sentences(rows: list[Node]) -> list[Node]:
+    """A table of a token and its tag a row becomes a record for each sentence. Any other stays as it is.
+
+    A sentence ends at an empty row, or where a column such as `sentence_id` changes.
+    """
+    seen = [row.value for row in rows[:_LINES_SEEN]]
+    columns = {name: [str(row[name]).strip() for row in seen if row[name] is not None] for name in seen[0]}
+    tags = [name for name, cells in columns.items() if _are_tags(cells)]
+    numbering = [name for name in columns if re.fullmatch(r"(sent(ence)?|句子)(id|no|#|编号|序号)", plain(name))]
+    tokens = [
+        name
+        for name, cells in columns.items()
+        if name not in tags + numbering and not all(map(str.isdecimal, cells)) and sum(map(len, cells)) < 6 * len(cells)
+    ]
+    if len(tags) != 1 or not tokens:
+        return rows
+    token = max(tokens, key=lambda name: len(set(columns[name])))  # and not the part of speech
+    sentences: list[Node] = []
+    number, last_row = None, -1
+    for row in rows:
+        own = (row.value[numbering[0]] or number) if numbering else None
+        if own != number or row.start != last_row + 1:
+            others = {name: cell for name, cell in row.value.items() if name not in (token, *tags)}  # to name as unused
+            sentences.append(row.with_value(others | {"tokens": [], "label": []}))
+        sentences[-1].value["tokens"].append(str(row.value[token] or " ").strip() or " ")
+        sentences[-1].value["label"].append(row.value[tags[0]])
+        number, last_row = own, row.start
+    return sentences if len(sentences) > 1 else rows
+
+
+def _are_tags(cells: list[str]) -> bool:
+    roles = {cell[0] for cell in cells if is_tag(cell)}
+    return "B" in roles and bool(roles & set("IME")) and sum(map(is_tag, cells)) >= 0.95 * len(cells)
 
 
 def has_positions(lines: Sequence[str]) -> bool:

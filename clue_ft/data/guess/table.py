@@ -25,6 +25,7 @@ _ODD_DELIMITER = re.compile(r"_[!-/:-@|~]+_|<sep>|\[sep\]| ?([|#@$&:~^*=+-])\1+ 
 _EXCELS_HINT = re.compile(r"\Asep=(.)(?=\r|\n)")
 _HEADER_WITHIN = 20  # rows that are not empty
 _FEW_ROWS = 4
+_SHORT_NAME = 5  # characters
 
 
 @dataclass
@@ -149,18 +150,19 @@ def _differs_from(row: Row, below: Sequence[Row], is_expected: bool) -> bool:
         for at, cell in enumerate(row.cells)
         if (values := [other.cells[at] for other in below if other.cells[at : at + 1] not in ([], [None])])
     ]
-    above_numbers = [cell for cell, values in columns if cell and len(values) > 2 and are_numbers(values)]
-    if any(re.match(r"[^\W\d]", cell) and cell.lower() not in ("na", "n/a", "nan", "null") for cell in above_numbers):
-        return True
-    if all(cell == str(at) for at, cell in enumerate(filter(None, row.cells))) and len(below) >= _FEW_ROWS:
-        return any(nature_of(values) is Nature.TEXT for cell, values in columns if cell)  # pandas' 0, 1, 2
-    if not is_expected or any(cell in values or as_number(cell) is not None for cell, values in columns):
-        return False
     texts = [(cell, values) for cell, values in columns if cell and nature_of(values) is Nature.TEXT]
-    return len(below) < _FEW_ROWS or all(
+    are_names = all(
         re.fullmatch(r"[A-Za-z_]\w*", cell, re.ASCII) or len(cell) <= min(8, 0.6 * median(map(len, values)))
         for cell, values in texts
     )
+    above_numbers = [cell for cell, values in columns if cell and len(values) > 2 and are_numbers(values)]
+    if any(re.match(r"[^\W\d]", cell) for cell in above_numbers):
+        return are_names or all(len(cell) <= _SHORT_NAME for cell, _ in texts)
+    if all(cell == str(at) for at, cell in enumerate(filter(None, row.cells))) and len(below) >= _FEW_ROWS:
+        return bool(texts)  # pandas' 0, 1, 2
+    if not is_expected or any(cell in values or as_number(cell) is not None for cell, values in columns):
+        return False
+    return are_names or len(below) < _FEW_ROWS
 
 
 def _parse_lists(records: list[Node], name: str) -> None:

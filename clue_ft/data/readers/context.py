@@ -11,7 +11,7 @@ from clue_ft.config.schema import AUTO, TaskConfig
 from clue_ft.data.examples import NO_AGREEMENT, Id
 from clue_ft.data.guess.answers import label_items, listed
 from clue_ft.data.guess.columns import Fields
-from clue_ft.data.guess.layout import container_of, is_fasttext, line_layout
+from clue_ft.data.guess.layout import as_sentences, container_of, is_fasttext, line_layout
 from clue_ft.data.guess.table import TableReader
 from clue_ft.data.io.layouts import read_lines, unwrapped
 from clue_ft.data.io.records import INVISIBLE, Document, Node, as_number
@@ -63,7 +63,7 @@ class ReaderContext:
         names = [name for own in task.fields.values() for name in own]
         table = TableReader(names, self.labelled, "pair" in task.fields, self.dialect, self.repairs, self.skip)
         if container in ("workbook", "parquet"):
-            return table.read_workbook(file) if container == "workbook" else read_parquet(file)
+            return self._joined(table.read_workbook(file) if container == "workbook" else read_parquet(file))
         text = read_text(file, self.dialect.encoding)
         if container == "json":
             return Document(str(file), text).records(self.skip)
@@ -77,7 +77,10 @@ class ReaderContext:
             self.layout = task.layout if task.layout and not delimiter and line_layout(text) == task.layout else None
         if self.layout:
             return read_lines(self.layout, text, Sheet(str(file), ""), self.skip)
-        return table.read_text(file, text, delimiter)
+        return self._joined(table.read_text(file, text, delimiter))
+
+    def _joined(self, rows: list[Node]) -> list[Node]:
+        return as_sentences(rows) if rows and self.task.reader in (AUTO, "tagged") else rows
 
     def skip(self, fault: UserError) -> None:
         """Only a user's labelled data may lose a row. An official set must be whole, and every input be answered."""

@@ -13,7 +13,6 @@ from clue_ft.data.guess.layout import (
     has_positions,
     is_remark,
     token_layout,
-    without_commas,
 )
 from clue_ft.data.io.layouts import join_tokens, places_of
 from clue_ft.data.io.records import Document, Node, as_number
@@ -36,8 +35,6 @@ def read_tagged(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     if isinstance(file, Document) or not (layout := token_layout(file, reader.dialect.encoding)):
         return _read_records(reader.records(file), reader)
     sheet, lines = Sheet(str(file), ""), lines_of(read_text(file, reader.dialect.encoding))
-    if layout == "bio_csv":
-        lines = list(map(without_commas, lines))
     if layout != "conllu" and has_positions(lines):
         lines = [re.sub(r"^(\S+?)\d+(?=\s)", r"\1", line) for line in lines]
         reader.repairs["tokens without the number of their position"] += sum(bool(line.strip()) for line in lines)
