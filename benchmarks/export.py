@@ -56,9 +56,7 @@ def main() -> None:
         )
     )
     print(f"{sizes[1]:.0f} MB in int8, which is {sizes[1] / sizes[0]:.0%} of {sizes[0]:.0f} MB.")
-    print(
-        f"On {len(dev):,} of dev: {run.stored_metric[1](answers, dev):.2f} in int8, {run.score:.2f} for the run."
-    )
+    print(f"On {len(dev):,} of dev: {run.stored_metric[1](answers, dev):.2f} in int8, {run.score:.2f} for the run.")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from clue_ft.config.overrides import as_overrides, hydra_session
 from clue_ft.reports.formats import as_terminal
 from clue_ft.reports.output import TABLES
 from clue_ft.results.protection import check_output
+from clue_ft.sweeps.grid import compose_sweep
 from clue_ft.sweeps.pretraining import over_checkpoints, runs_by_step
 from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
@@ -36,7 +37,10 @@ def main(arguments: argparse.Namespace) -> int:
             raise UserError(f"Cannot tell a format from {file}. End its name with {', '.join(endings)}.")
     adopt_launcher()
     with hydra_session():
-        outcomes = sweep(over_checkpoints(arguments.folder, as_overrides(arguments.overrides, arguments.config_dir)))
+        overrides = over_checkpoints(arguments.folder, as_overrides(arguments.overrides, arguments.config_dir))
+        if (data := compose_sweep(overrides).data).train_on_dev or data.limit_dev == 0:
+            raise UserError("The plot shows dev scores, so leave out data.train_on_dev and data.limit_dev=0.")
+        outcomes = sweep(overrides)
     if is_main_process() and (done := [job for job in outcomes if isinstance(job, Done)]):
         scores = ScoresByStep(steps := runs_by_step(arguments.folder, done))
         print(f"\n{as_terminal(scores.table())}", end="")

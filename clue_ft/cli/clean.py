@@ -19,7 +19,9 @@ from clue_ft.utils.values import show_bytes
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_runs(parser)
-    parser.add_argument("--keep", type=int, default=0, metavar="N", help="spare each task's N best runs (0)")
+    parser.add_argument(
+        "--keep", type=int, default=0, metavar="N", help="spare the N best runs of each task and dev set (0)"
+    )
     parser.add_argument("--only", choices=KINDS, help="remove just these")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask")
 

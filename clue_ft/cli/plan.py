@@ -22,6 +22,7 @@ from clue_ft.utils.values import show_bytes, show_duration
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="the words of the command")
     parser.add_argument("-m", "--multirun", action="store_true", help="changes nothing, as in the command itself")
+    parser.add_argument("--plot", "--output", help=argparse.SUPPRESS)  # of `checkpoints`
     add_config_dir(parser)
 
 

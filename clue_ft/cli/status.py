@@ -36,7 +36,7 @@ def _progress(status: Status) -> str:
 
 def _remark(status: Status) -> str:
     if status.score is not None:
-        return f"dev {status.score:.2f}"
+        return f"dev {status.score:.2f}" + f", but {status.cause}" * bool(status.cause)
     if status.seconds_left is not None:
         return f"about {show_duration(status.seconds_left)} of training left"
     return visible(status.cause)

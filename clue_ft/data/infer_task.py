@@ -153,6 +153,9 @@ def _unused(task: TaskConfig, kind: str, file: Path, fields: Fields) -> Iterator
             cure = f"If it is a second text, set data.columns.pair={name}."
             log.warning("%s: the column %r is not used. %s", file, name, cure)
         yield name, f"it holds {nature.value}"
+    if kind == "classification" and (others := fields.other_answers(label := task.fields["label"][0])):
+        cure = f"If it is {others[0]!r}, set data.columns.label={others[0]}."
+        log.warning("%s: the label is taken to be %r. %s", file, label, cure)
     flags = [name for name, nature in fields.natures.items() if nature is Nature.FLAG]
     if kind == "classification" and len(flags) > 2 and task.fields["label"][0] in flags:
         cure = f"If each is a label, set data.columns.labels=[{','.join(flags)}]."

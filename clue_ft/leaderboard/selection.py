@@ -10,6 +10,8 @@ from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import checksum, digest
 from clue_ft.utils.values import group_by
 
+_DATA_KEYS = ("train_file", "dev_file", "limit_train")
+
 Predicted = dict[FinishedRun, Provenance]  # the runs that hold one file of the zip, and what each made it from
 
 
@@ -106,15 +108,19 @@ def _final_fit(finals: list[SeedGroup], configs: Sequence[SeedGroup]) -> tuple[S
     def recipe(config: SeedGroup) -> str:
         run = config.best
         settings = {key: value for key, value in run.settings.items() if key not in ("data.train_on_dev", "data.folds")}
-        return digest([run.origin, settings, run.config["data.limit_train"]])
+        return digest([run.origin, settings, [run.config[f"data.{key}"] for key in _DATA_KEYS]])
 
     by_recipe = {recipe(config): config for config in reversed(finals)}
-    for twin in ranked(config for config in configs if config.mean is not None):
+    for twin in ranked(config for config in configs if config.mean is not None and not config.best.leak):
         if final := by_recipe.get(recipe(twin)):
-            return final, [f"a final fit. Without dev in train, its recipe scores {twin.mean:.2f}"]
+            caveats = "".join(f"; {caveat}" for caveat in twin.best.caveats)
+            notes = [f"a final fit. Its recipe scores {twin.mean:.2f} in {twin.best.folder.path.name}{caveats}"]
+            others = some(other.best.folder.path.name for other in finals if other is not final)
+            return final, notes + [f"passed over {others}: final fits of other recipes"] * bool(others)
     if len(finals) > 1:
         raise UserError(
-            f"{finals[0].task} has {len(finals)} configs that trained on dev, and no dev score to choose by. "
+            f"{finals[0].task} has {len(finals)} configs that trained on dev, and no dev score to choose by: "
+            "no honest run differs from one of them in data.train_on_dev alone. "
             f"Name the runs of one: {some(config.best.folder.path for config in finals)}."
         )
     return finals[0], []

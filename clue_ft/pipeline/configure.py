@@ -3,6 +3,7 @@
 import difflib
 import logging
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -151,6 +152,8 @@ def _settle_paths(config: Config) -> None:
 
 def _settled(key: str, value: str) -> str:
     path = Path(value).expanduser()
+    if key.endswith("_file") and re.fullmatch(r"\[.*,.*\]", value) and not path.exists():
+        raise UserError(f"{key} takes one file. Only data.train_file takes a list.")
     if key in ("output_dir", "submit.output"):
         return str(path)  # printed often, and never read back
     return value if key.startswith("model.") and not path.exists() else str(path.absolute())  # a hub id stays

@@ -91,7 +91,8 @@ def _pooled(runs: list[FinishedRun]) -> Iterator[str]:
     for config, settings in zip(configs, differing_settings(configs), strict=True):
         folds = len(config.best.parts)
         spread = "" if config.sd is None else f" ± {config.sd:.2f} over {len(config.seeds)} seeds"
-        if how := spread + f", out of fold on {folds} folds" * (folds > 1):
+        of_all = f" of {folds + config.best.missing_folds}" * bool(config.best.missing_folds)
+        if how := spread + f", out of fold on {folds}{of_all} folds" * (folds > 1):
             yield f"{config.mean:.2f}{how}: {config.task} {config.model} {settings}".rstrip()
 
 

@@ -117,7 +117,8 @@ def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str
     for task, (best, *others) in study.tasks.items():
         phrases = passed_over(best, others) if any(config.task == task for config in shown) else []
         notes += [f"Not compared with the best of {task}: {phrase}." for phrase in phrases]
-    repeats = [run.folder.path.name for config in shown for run in config.runs if run not in config.seeds]
+    alike = (runs for config in shown for runs in group_by(config.runs, lambda run: (run.seed, run.split)).values())
+    repeats = [" = ".join(run.folder.path.name for run in runs) for runs in alike if len(runs) > 1]
     if repeats:
         notes.append(f"Runs that repeat another but for the model's name or the test set count once: {some(repeats)}.")
     if unscored := sum(run.score is None for run in study.runs):

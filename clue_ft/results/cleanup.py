@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.dependents import needed_runs
-from clue_ft.results.finished import FinishedRun, SeedGroup
+from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
-from clue_ft.results.ranking import ranked
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import cannot_write
 from clue_ft.utils.values import group_by
@@ -37,7 +36,9 @@ def plan_cleaning(
                 runs.append(run)
         except UserError as error:
             spared[folder] = str(error)
-    spared |= dict.fromkeys(_best(runs, keep) if keep else [], "it is among its task's best")
+    if keep:
+        beaten = beaten_runs(runs, keep)
+        spared |= {run.folder: "it is among the best on its dev set" for run in runs if run not in beaten}
     spared |= {folder: f"{other} needs it" for folder, other in needed_runs(holders).items()}
     free = [folder for folder in holders if folder not in spared]
     return [Removal(folder, part, _size(part)) for folder in free for part in parts[folder]], spared
@@ -61,11 +62,13 @@ def carry_out(removals: Sequence[Removal]) -> tuple[list[Removal], dict[RunFolde
     return done, spared
 
 
-def _best(runs: list[FinishedRun], keep: int) -> list[RunFolder]:
-    """A run without a dev score, such as a final fit, cannot be ranked, and stays."""
-    scored = [SeedGroup([run]) for run in merge_folds(runs) if run.score is not None]
-    best = [one.best for rivals in group_by(scored, lambda one: one.task).values() for one in ranked(rivals)[:keep]]
-    return [part.folder for run in (*best, *(run for run in runs if run.score is None)) for part in run.parts]
+def beaten_runs(runs: Sequence[FinishedRun], keep: int) -> list[FinishedRun]:
+    """All but the best on each dev set. Folds compete as whole cross-validations, and a run without a score never."""
+    scored = [run for run in merge_folds(runs) if run.score is not None and not (keep and run.missing_folds)]
+    orders = (
+        sorted(rivals, key=lambda run: -(run.score or 0)) for rivals in group_by(scored, lambda r: r.dev_key).values()
+    )
+    return [part for order in orders for run in order[keep:] for part in run.parts]  # the earlier of equals stays
 
 
 def _size(part: Path) -> int:

@@ -36,7 +36,8 @@ class CrossValidation(FinishedRun):
         for name in self.splits.keys() & {"train", "dev"}:
             self.splits[name]["fingerprint"] = digest([fold.fingerprint(name) for fold in folds])
         self.splits["dev"]["examples"] = sum(sizes)
-        if len(folds) < self.config["data.folds"]:
+        self.missing_folds = self.config["data.folds"] - len(folds)
+        if self.missing_folds:
             self.splits["dev"]["unofficial"] = f"only {len(folds)} of {self.config['data.folds']} folds"
 
     @property

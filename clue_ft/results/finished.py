@@ -35,6 +35,8 @@ log = logging.getLogger(__name__)
 
 
 class FinishedRun:
+    missing_folds = 0  # of a cross-validation
+
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.result = folder, folder.result()
         for key, kind in _RESULT_TYPES.items():

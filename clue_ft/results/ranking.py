@@ -60,7 +60,10 @@ def why_apart(run: FinishedRun, chosen: FinishedRun) -> str | None:
     if run.score is None:
         return "trained on dev too, with no score of its own" if run.config["data.train_on_dev"] else None
     if run.leak != chosen.leak:
-        return f"{run.leak:.0%} of its dev was trained on" if run.leak else "honest, unlike the chosen run"
+        cure = "honest, but without predictions for the official test set, which `clue-ft predict` makes"
+        return f"{run.leak:.0%} of its dev was trained on" if run.leak else cure
+    if run.missing_folds:
+        return run.splits["dev"]["unofficial"]
     if run.fingerprint("dev") == chosen.fingerprint("dev"):
         return "scored by another metric"
     return "scored on another dev set" if run.split == chosen.split else None

@@ -63,12 +63,14 @@ class StatusFile:
 
 def record_job(output_dir: Path, words: Sequence[str], cause: str | None) -> None:
     """A sweep's job may fail before it has a run folder. Without a cause, an earlier failure is forgotten."""
-    file = output_dir / _FAILED_JOBS / f"{digest(sorted(words))}.json"
+    folder = output_dir / _FAILED_JOBS
     with suppress(UserError, OSError):
-        if cause is None:
-            file.unlink(missing_ok=True)
-        else:
-            write_json(file, {"job": " ".join(words), "cause": cause})
+        if cause is not None:
+            write_json(folder / f"{digest(sorted(words))}.json", {"job": list(words), "cause": cause})
+            return
+        for file in folder.glob("*.json"):
+            if set(_read(file).get("job", ())) <= set(words):  # the cure is often one more word
+                file.unlink(missing_ok=True)
 
 
 def read_statuses(roots: Sequence[Path]) -> list[Status]:
@@ -86,7 +88,13 @@ def status_of(folder: RunFolder) -> Status:
             run = FinishedRun(folder)
         except UserError as error:
             return Status(name, "damaged", cause=str(error))
-        return Status(name, "finished", run.result["steps"], score=run.score)
+        return Status(
+            name,
+            "finished",
+            run.result["steps"],
+            score=run.score,
+            cause=f"{run.leak:.0%} of dev was trained on" * bool(run.leak),
+        )
     account, step = _read(folder.status_file), _logged_step(folder)
     total = account.get("total")
     if not folder.is_locked():
@@ -116,7 +124,7 @@ def _logged_step(folder: RunFolder) -> int:
 def _failed_jobs(output_dirs: set[Path]) -> Iterator[Status]:
     for file in sorted(file for folder in output_dirs for file in (folder / _FAILED_JOBS).glob("*.json")):
         if record := _read(file):
-            yield Status(record["job"], "failed", cause=record["cause"])
+            yield Status(" ".join(record["job"]), "failed", cause=record["cause"])
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -61,7 +61,6 @@ class _Search:
         composed = compose("config", as_overrides(list(pinned), config_dir))
         self._settings = cast(TuneConfig, OmegaConf.to_object(composed.tune))
         self._space = build_space(self._settings.space, overrides)
-        to_config(composed)
 
         self._words = [word for word, key in pinned.items() if not key.startswith(("tune.", "sweep."))]
         scheduled = "train.min_evaluations" in (*pinned.values(), *self._space) or composed.train.eval_every

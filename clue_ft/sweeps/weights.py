@@ -8,10 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from clue_ft.results.cleanup import beaten_runs
 from clue_ft.results.dependents import needed_runs
-from clue_ft.results.finished import FinishedRun
+from clue_ft.results.finished import FinishedRun, sound_runs
 from clue_ft.results.folder import RunFolder
-from clue_ft.utils.files import cannot_write, remove, write_json
+from clue_ft.utils.files import cannot_write, digest, remove, write_json
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +35,17 @@ class WeightKeeper:
         run = FinishedRun(folder)
         if keep is None or run.score is None or not folder.model.is_dir():
             return
-        file = self._folder / f"{run.dev_key}.json"
+        file = self._folder / f"{digest(run.task)}.json"
         try:
             with FileLock(file.with_suffix(".lock")):
-                scores = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
-                scores[str(folder.path.resolve())] = run.score
-                ranked = sorted(scores, key=lambda path: -scores[path])  # the earlier of equals, as Optuna has it
-                write_json(file, {path: scores[path] for path in ranked[:keep]})
-                for path in ranked[keep:]:
-                    _remove_weights(RunFolder(Path(path)))
+                listed = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else []
+                runs = sound_runs(
+                    RunFolder(Path(path)) for path in dict.fromkeys([*listed, str(folder.path.resolve())])
+                )
+                beaten = beaten_runs(runs, keep)
+                write_json(file, [str(other.folder.path) for other in runs if other not in beaten])
+                for other in beaten:
+                    _remove_weights(other.folder)
         except OSError as error:
             raise cannot_write(file, error) from error
 

@@ -74,6 +74,7 @@ CLASSIFICATIONS = {
     "empty_first_column.csv": each(",{0},{1}"),
     "columns.json": FRAME.to_json(),
     "split.json": FRAME.to_json(orient="split"),
+    "values.json": FRAME.to_json(orient="values"),
     "renamed.xls": "文本\t标签\n" + each("{0}\t{1}"),
     "invisible.csv": "文本,\u200b标签\n" + each("{0},\u2060{1}\u00a0"),
     "studio.json": dumps([studio(text, {"choices": [label]}) for text, label in ROWS]),
@@ -91,6 +92,9 @@ MULTILABELS = {
     "lists.csv": pd.DataFrame({"text": TEXTS, "labels": SETS}).to_csv(),
     "arrays.csv": pd.DataFrame({"text": TEXTS, "labels": [pd.Series(own).to_numpy(str) for own in SETS]}).to_csv(),
     "flags.csv": pd.DataFrame({"句子": TEXTS} | {name: [name in own for own in SETS] for name in NAMES}).to_csv(),
+    "studio.csv": pd.DataFrame(
+        {"text": TEXTS, "q": [s[0] if len(s) == 1 else dumps({"choices": s}) for s in SETS]}
+    ).to_csv(),
     "fasttext.txt": each(
         "{1} {0}", [(t, " ".join(f"__label__{x}" for x in s)) for t, s in zip(TEXTS, SETS, strict=True)]
     ),
@@ -110,6 +114,10 @@ PLACES = [[0, 2, "人"], [2, 3, "v"], [3, 5, "地"]]
 TAGGINGS = {
     "commas.csv": "字,tag\n" + "李,B-人\n明,I-人\n在,B-v\n北,B-地\n京,I-地\n,\n" * 2,
     "numbered.csv": "Sentence #;Word;POS;Tag\n1;李;N;B-人\n;明;N;I-人\n;在;P;B-v\n;北京;N;B-地\n2;他;R;O\n",
+    "slashes.txt": "李/B-人 明/I-人 在/B-v 北京/B-地\n",
+    "suffixes.txt": "李 人-B\n明 人-I\n在 v-B\n北京 地-B\n",
+    "bare.txt": "李 人\n明 人\n在 v\n北 地\n京 地\n\n他 0\n是 0\n谁 人\n",
+    "spacy.jsonl": lines([["李明在北京", {"entities": PLACES}]] * 2),
     "positions.txt": "李0 B-人\n明1 I-人\n在0 B-v\n北0 B-地\n京1 I-地\n",
     "pandas.csv": pd.DataFrame({"tokens": [["李明", "在", "北京"]], "tags": [["B-人", "B-v", "B-地"]]}).to_csv(),
     "tuples.csv": pd.DataFrame({"text": ["李明在北京"], "entities": [list(map(tuple, PLACES))]}).to_csv(),
@@ -155,6 +163,7 @@ def test_other_doubts_name_the_key_that_settles_them(preview):
     assert preview(questions, "task.unanswerable=false")["skipped"] == 1
     assert preview(each("{0}\t{1}", ROWS[1:]), "data.header=true")["examples"] == 18
     assert preview("一句很长很长的话在最前面\t无\n" + each("{0}\t{n}.5"))["skipped"] == 1  # and not a header
+    assert "data.columns.label=立场" in preview("target,text,立场\n" + each("{1},{0},{1}了"))["warnings"][0]
     assert preview(each("{0}~{1}"), "data.delimiter='~'")["examples"] == 20
     assert preview(each("{0} {1}"), "task.layout=words")["kind"] == "tagging"
 
@@ -176,6 +185,28 @@ def test_a_few_unusable_rows_are_shown_by_line_and_many_are_an_error(preview, na
     assert (found["examples"], found["skipped"]) == (40, 1)
     assert f"line {21 + bool(header)}:" in found["warnings"][-1]
     assert "6 of 46 rows are unusable" in preview(header + each(good) * 2 + f"{bad}\n" * 6, name=name)
+
+
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [
+        ("{1}\t{0}", "{0}\t{n}"),
+        ("{0}\t{1}", "{n}\t{0}"),
+        ("{n}\t{0}\t{0}乙\t{1}", "{0}\t{0}乙"),
+        ("{0}\t{0}乙\t{1}", "{n}\t{0}\t{0}乙"),
+    ],
+)
+def test_a_file_to_predict_may_have_its_texts_in_other_places(trained, given):
+    task, _, examples = own(write(Path("a.tsv"), each(trained)))
+    found = read_split(task, [write(Path("b.tsv"), each(given))], labelled=False).examples
+    assert [example.texts for example in found] == [example.texts for example in examples]
+
+
+def test_tokens_without_tags_are_predicted_as_sentences_and_msras_o_is_outside():
+    task = own(write(Path("a.txt"), "李明/nr 昨天去了/o 北京/ns 。/o\n"))[0]
+    assert task.labels == ["nr", "ns"]
+    found = read_split(task, [write(Path("b.txt"), "李\n明\n在\n\n他\n去\n北\n京\n")], labelled=False).examples
+    assert [example.text for example in found] == ["李明在", "他去北京"]
 
 
 COLUMNS = {

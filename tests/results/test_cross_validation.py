@@ -54,7 +54,13 @@ def test_folds_are_packed_as_an_ensemble_and_tested_against_a_baseline(cli, tiny
     expected = format_answers(task, list(map(int, parts[0].ids)), parts[0].candidates[mean.argmax(1)].tolist())
     assert members()[name].decode() == expected
     remove(runs[0].folder.path)
-    assert "only 1 of 2 folds" in cli("report", "outputs", "--configs").out
+    assert "only 1 of 2 folds" in cli("report", "outputs").out
+
+
+def test_kept_weights_are_those_of_a_whole_cross_validation(cli, tiny):
+    assert cli("task=tnews", *tiny, "data.folds=3", "train.lr=1e-9,1e-2", "sweep.keep_weights=1").status == 0
+    best = max(merge_folds(read_runs([Path("outputs")])), key=lambda run: run.score)
+    assert set(Path("outputs").glob("*/model")) == {fold.folder.model for fold in best.parts}
 
 
 @pytest.mark.parametrize(

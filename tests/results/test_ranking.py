@@ -119,6 +119,8 @@ def test_a_final_fit_is_packed_when_asked_for_and_judged_by_its_recipe(train, cl
     runs, out = packed(cli)
     assert runs == [best.path]
     assert "trained on dev too" in out
+    scored(train("tnews", *files, "train.lr=1e-3", "data.dev_file=train.json"), 100)
+    train("tnews", *files, "data.train_on_dev=true", "data.train_file=[train.json,other.json]")
     runs, out = packed(cli, "--select", "final")
     assert set(runs) == {finals[0].path, finals[1].path}
-    assert "its recipe scores 70.00" in out
+    assert "Its recipe scores 70.00" in out

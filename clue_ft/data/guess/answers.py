@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from clue_ft.data.guess.columns import Fields, plain
-from clue_ft.data.guess.content import spread
+from clue_ft.data.guess.content import Nature, spread
 from clue_ft.data.guess.layout import is_tag
 from clue_ft.data.io.records import Node, as_number
+from clue_ft.data.io.tables import as_literal
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,12 @@ def guess_kind(records: Sequence[Node], fields: Fields) -> str:
         if plain(column) in ("answer", "answers", "答案") or (are_inside and len({str(a) for a, _ in pairs}) > 2):
             return "span"
     marked = [value for value in spread(values) if value not in ([], {})]
+    if (
+        (tokens := fields.find("tokens"))
+        and fields.natures[tokens[0]] is Nature.LIST
+        and all(isinstance(v, list) for v in marked)
+    ):
+        return "tagging"
     if values and sum(map(_holds_tags, marked)) >= 0.8 * len(marked):
         return "tagging"
     if any(len(listed(value)) > 1 for value in values):
@@ -48,12 +55,18 @@ def guess_kind(records: Sequence[Node], fields: Fields) -> str:
 
 def listed(value: Any) -> list[Any]:
     """A list of labels, however it is wrapped."""
-    value = value.get("choices", value) if isinstance(value, dict) else value  # Label Studio's short export
+    if isinstance(value, str) and value.startswith('{"choices"'):
+        value = as_literal(value) or value
+    value = value.get("choices", value) if isinstance(value, dict) else value  # Label Studio's short exports
     return value if isinstance(value, list) else [value]
 
 
 def label_items(value: Any, separator: str | None) -> list[Any]:
-    return split_labels(value, separator) if separator and isinstance(value, str) else listed(value)
+    return (
+        split_labels(value, separator)
+        if separator and isinstance(value, str) and listed(value) == [value]
+        else listed(value)
+    )
 
 
 def guess_separator(cells: Sequence[Any], is_certain: bool = False) -> str | None:

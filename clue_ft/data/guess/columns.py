@@ -93,6 +93,8 @@ class Fields:
 
     def texts(self, is_pair: bool) -> tuple[list[str], list[str]]:
         """The names of the text and of its pair. Half of a pair never passes for a single text."""
+        if moved := self._moved_texts(is_pair):
+            return moved[:1], moved[1:]
         second = self.find("pair") if is_pair else []
         first = self._text_by_name(second)
         if self._is_own and not first and (is_pair or not self._obvious("pair", "pair")):
@@ -106,6 +108,23 @@ class Fields:
                 first, second = likely[:1], second or likely[1:]
         second = second or (self.lack("pair") if is_pair else [])
         return first or self.lack("text"), second
+
+    def _moved_texts(self, is_pair: bool) -> list[str]:
+        """A file to predict need not have its texts where a training file without a header had them."""
+        roles = ("text", "pair")[: 1 + is_pair]
+        wanted = [self._wanted.get(role, [""])[0] for role in roles]
+        if self._can_be_set or not all(map(str.isdecimal, wanted)) or not self._by_number:
+            return []
+        there = [self.natures[name] for role in roles for name in self.named(role)[:1]]
+        texts = [name for name, nature in self.natures.items() if nature is Nature.TEXT]
+        texts = self.names if len(self.names) == len(roles) else texts
+        is_known = all(name not in wanted and "text" in self._ignored.get(name, "") for name in texts)
+        return texts if there != [Nature.TEXT] * len(roles) and len(texts) == len(roles) and not is_known else []
+
+    def other_answers(self, label: str) -> list[str]:
+        """Columns of classes beside a label whose name, such as `category`, only suggests that it is the one."""
+        is_suggested = "label" not in self._wanted and plain(label) in _NAMES["label"][1].split()
+        return self._holding([Nature.CLASS, Nature.FLAG], "label") if is_suggested else []
 
     def could_be_pair(self, name: str) -> bool:
         halves = {"answer", "答案", "回答", *" ".join(_NAMES["text"] + _NAMES["context"]).split()}

@@ -43,7 +43,7 @@ def find_label_sets(task: TaskConfig, answers: list[Node], source: str) -> None:
         task.typed_as, task.labels = "multi_hot", task.labels or [str(place) for place in range(len(bits[0]))]
         task.separator = task.separator or ("," if "," in str(cells[0]) else " ")
     else:
-        task.separator = task.separator or guess_separator(cells, is_certain=True)
+        task.separator = task.separator or guess_separator([c for c in cells if listed(c) == [c]], is_certain=True)
         _count_labels(task, [item for cell in cells for item in label_items(cell, task.separator)], source)
 
 

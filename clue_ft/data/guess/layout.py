@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 
 from clue_ft.data.guess.columns import is_obvious, plain
 from clue_ft.data.guess.content import spread
@@ -24,6 +25,8 @@ def container_of(file: File, encoding: str | None) -> str:
     is_zip = start.startswith(b"PK\x03\x04")
     if start.startswith(b"\xd0\xcf\x11\xe0") or (is_zip and ending in (".ods", ".numbers")):
         raise UserError(f"Cannot read {file}: this kind of spreadsheet is not supported. Save it as .xlsx or .csv.")
+    if start.startswith((b"\x1f\x8b", b"\x80\x04\x95", b"\x80\x05\x95")):
+        raise UserError(f"Cannot read {file}: it is compressed, or a pickle. Save it as a plain CSV or JSON file.")
     if is_zip or start.startswith(b"PAR1"):
         return "workbook" if is_zip else "parquet"
     text = read_text(file, encoding)[:50_000]
@@ -44,7 +47,25 @@ def token_layout(file: File, encoding: str | None) -> str | None:
         return "conllu"
     if filled and is_remark(1, filled[0]) and any(sum(map(is_tag, line.split())) > 2 for line in filled):
         return None  # a header, and a text with all its tags in each row
-    return "bio" if ending in _LINE_ENDINGS or (_are_tagged_tokens(filled) and ending != ".csv") else None
+    is_bio = (_are_tagged_tokens(filled) or _are_sentences_of_tokens(lines)) and ending != ".csv"
+    return "bio" if is_bio or ending in _LINE_ENDINGS else None
+
+
+def as_bio(lines: list[str]) -> list[str]:
+    """Respells other tags: o or 0 for O, and bare labels, of which a run is one mention if there is an O at all."""
+    matches = [None if is_remark(at, line) else TOKEN_AND_TAG.fullmatch(line) for at, line in enumerate(lines, 1)]
+    counts = Counter(match[2] for match in matches if match)
+    outside = next((tag for tag in ("O", "o", "0") if tag in counts), None)
+    are_bare = not any(is_tag(tag) for tag in counts if tag != outside)
+    respelt, before = [], None
+    for line, match in zip(lines, matches, strict=True):
+        tag = match[2] if match else None
+        if match and (tag == outside or are_bare):
+            role = "I" if outside and tag == before else "B"
+            line = line[: match.start(2)] + ("O" if tag == outside else f"{role}-{tag}")
+        respelt.append(line)
+        before = tag
+    return respelt
 
 
 def as_sentences(rows: list[Node]) -> list[Node]:
@@ -113,14 +134,35 @@ def is_fasttext(text: str) -> bool:
 
 
 def is_tag(text: str) -> bool:
-    return bool(TAG.fullmatch(text))
+    return bool(TAG.fullmatch(prefixed(text)))
+
+
+def prefixed(tag: str) -> str:
+    """Baidu's LAC writes B-PER as PER-B."""
+    return tag if TAG.fullmatch(tag) else re.sub(r"^(\w+)-([BIMES])$", r"\2-\1", tag)
 
 
 def is_remark(number: int, line: str) -> bool:
     """A header, a comment, or CoNLL's mark between documents."""
     cells = line.split()
+    if not cells:
+        return False
     is_header = number == 1 and len(cells) > 1 and (is_obvious(cells[-1]) or cells[-1].lower() in ("tag", "ner"))
     return line.startswith("-DOCSTART-") or ((is_header or line.startswith("# ")) and not is_tag(cells[-1]))
+
+
+def _are_sentences_of_tokens(lines: list[str]) -> bool:
+    """Whatever their tags, or with none: short tokens, in several groups within which the tags vary."""
+    groups = [
+        [line.split() for line in own] for is_filled, own in groupby(lines, lambda x: bool(x.strip())) if is_filled
+    ]
+    rows = [row for group in groups for row in group]
+    if len(groups) < 2 or len(rows) < 3 * len(groups):
+        return False
+    if all(len(row) == 1 for row in rows):
+        return sum(len(row[0]) == 1 for row in rows) > 0.9 * len(rows)
+    are_short = sum(len(row[0]) + len(row) for row in rows) < 5 * len(rows) and all(len(row) > 1 for row in rows[1:-1])
+    return are_short and sum(len({row[-1] for row in group}) > 1 for group in groups) > len(groups) / 2
 
 
 def _are_tagged_tokens(lines: list[str]) -> bool:

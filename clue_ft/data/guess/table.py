@@ -70,9 +70,13 @@ class TableReader:
         if not rows:
             raise UserError(f"{file} is empty.")
         place = self._header(rows)
-        if place == 0 and len(rows[0].cells) == 1 and self.dialect.header is None and file.suffix.lower() == ".txt":
-            cure = "If it is a text, set data.header=false, or for predict add --no-header."
-            log.warning("%s: the first line, %r, is taken for a header. %s", file, rows[0].cells[0], cure)
+        first = [cell for cell in rows[0].cells if cell]
+        is_a_guess = not _known_cells(rows[0], self.names) and not all(map(str.isascii, first))
+        if place == 0 and self.dialect.header is None and (is_a_guess or (len(first), file.suffix) == (1, ".txt")):
+            cure = "If it is an example, set data.header=false, or for predict add --no-header."
+            log.warning("%s: the first line, %r, is taken for a header. %s", file, " ".join(first)[:40], cure)
+        if delimiter is None and not self.labelled and (empty := len(re.findall(r"\n\s*?(?=\n)", text.strip()))):
+            self.repairs["empty lines, which get no answer"] += empty
         return self._records(sheet, rows, place, allows_notes=False)
 
     def read_workbook(self, file: File) -> list[Node]:

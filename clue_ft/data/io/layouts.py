@@ -12,7 +12,7 @@ from clue_ft.data.io.text import lines_of
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 # [ and ]tag enclose a compound in the People's Daily corpus, whose words keep their own tags. {...} is a reading.
-WORD_AND_TAG = re.compile(r"(?:\[(?=[^/_]))?(.+?)(?:\{\w+\})?[/_]([A-Za-z]+\d?)(?:\]/?[A-Za-z]+)?")
+WORD_AND_TAG = re.compile(r"(?:\[(?=[^/_]))?(.+?)(?:\{\w+\})?[/_]([A-Za-z]+\d?(?:-[\w.]+)?)(?:\]/?[A-Za-z]+)?")
 _LINE_ID = re.compile(r"\d{8}-\d+-\d+-\d+/m")
 
 
@@ -41,7 +41,22 @@ def read_lines(layout: str, text: str, sheet: Sheet, skip: Skip) -> list[Node]:
                 records.append(Node(LINE_LAYOUTS[layout](line.strip()), sheet, number))
         except ValueError as error:
             skip(sheet.error(number, str(error)))
+    if layout == "word_tag":
+        _settle_tags([record.value for record in records])
     return records
+
+
+def _settle_tags(records: list[dict[str, Any]]) -> None:
+    """The tags may be BIO, and not each word's class. In MSRA's entities, `o` marks all the rest of a text."""
+    tags = Counter(tag for record in records for _, _, tag in record["label"])
+    are_bio = any(tag[0] == "B" for tag in tags) and all(re.fullmatch(r"O|[BIMESLU](-.+)?", tag) for tag in tags)
+    outside = next((tag for tag, _ in tags.most_common(1) if tag in ("o", "O")), None)
+    for record in records:
+        places, text = record["label"], record["text"]
+        if are_bio:
+            record |= {"text": [text[start:end] for start, end, _ in places], "label": [tag for *_, tag in places]}
+        else:
+            record["label"] = [place for place in places if place[2] != outside]
 
 
 def _fasttext(line: str) -> dict[str, Any]:
@@ -107,6 +122,16 @@ def unwrapped(records: list[Node], repairs: Counter[str]) -> list[Node]:
         keys = dict.fromkeys(key for column in first.values() for key in column)  # pandas' default, column by column
         return [records[0].with_value({name: column.get(key) for name, column in first.items()}) for key in keys]
     return records
+
+
+def named_cells(record: Node) -> Node:
+    """A list's items are numbered columns, but for spaCy's [text, {"entities": ...}] and C3's [[sentences], ...]."""
+    match record.value:
+        case [str(text), dict(fields)]:
+            return record.with_value({"text": text} | fields)
+        case [str() | int() | float(), *_]:
+            return record.with_value({str(number): cell for number, cell in enumerate(record.value, 1)})
+    return record
 
 
 def _label_studio(tasks: list[Node], repairs: Counter[str]) -> list[Node]:

@@ -13,7 +13,7 @@ from clue_ft.data.guess.answers import label_items, listed
 from clue_ft.data.guess.columns import Fields
 from clue_ft.data.guess.layout import as_sentences, container_of, is_fasttext, line_layout
 from clue_ft.data.guess.table import TableReader
-from clue_ft.data.io.layouts import read_lines, unwrapped
+from clue_ft.data.io.layouts import named_cells, read_lines, unwrapped
 from clue_ft.data.io.records import INVISIBLE, Document, Node, as_number
 from clue_ft.data.io.tables import Sheet, read_parquet
 from clue_ft.data.io.text import GUESSED, Dialect, File, read_text
@@ -66,7 +66,8 @@ class ReaderContext:
             return self._joined(table.read_workbook(file) if container == "workbook" else read_parquet(file))
         text = read_text(file, self.dialect.encoding)
         if container == "json":
-            return Document(str(file), text).records(self.skip)
+            records = Document(str(file), text).records(self.skip)
+            return records if task.source.archive else list(map(named_cells, records))
         delimiter = table.delimiter(file, text)
         if is_fasttext(text) and not any(name.isdecimal() for name in names):
             self.layout = "fasttext"
@@ -99,8 +100,8 @@ class ReaderContext:
     def check_skipped(self, usable: int) -> None:
         rows = usable + len(self.skipped)
         if len(self.skipped) > max(min(_FEW_ROWS, rows // 5), _SMALL_SHARE * rows):
-            count = f" {len(self.skipped):,} of {rows:,} rows are unusable, too many to skip." * (len(self.skipped) > 1)
-            raise UserError(self.skipped[0] + count)
+            count = f" {len(self.skipped):,} of {rows:,} rows are unusable, too many to skip."
+            raise UserError(self.skipped[0] + f"{count} Mend them, or take them out." * (len(self.skipped) > 1))
         if self.skipped:
             self.repairs["unusable rows skipped"] = len(self.skipped)
 
@@ -163,7 +164,9 @@ class ReaderContext:
         if typed in self._labels or typed == NO_AGREEMENT or not self._labels:
             return typed
         spelling = typed.casefold()
-        label = self._spellings.get(spelling) or self._spellings.get(spelling.removesuffix(".0"))
+        label = next(
+            filter(None, map(self._spellings.get, (spelling, spelling.removesuffix(".0"), f"{spelling}.0"))), None
+        )
         if label is None:
             shown = f'"{typed}"' if isinstance(node.value, list | dict) else node.shown()
             cure = "" if self.task.source.archive else " To add one that train lacks, list them all in task.labels."

@@ -10,8 +10,10 @@ from clue_ft.data.guess.layout import (
     CONLLU_WIDTH,
     TAG,
     TOKEN_AND_TAG,
+    as_bio,
     has_positions,
     is_remark,
+    prefixed,
     token_layout,
 )
 from clue_ft.data.io.layouts import join_tokens, places_of
@@ -38,6 +40,7 @@ def read_tagged(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     if layout != "conllu" and has_positions(lines):
         lines = [re.sub(r"^(\S+?)\d+(?=\s)", r"\1", line) for line in lines]
         reader.repairs["tokens without the number of their position"] += sum(bool(line.strip()) for line in lines)
+    lines = as_bio(lines) if layout == "bio" else lines
     groups = groupby(enumerate(lines, 1), lambda line: bool(line[1].strip()))
     sentences = (list(group) for is_filled, group in groups if is_filled)
     if layout == "conllu":
@@ -186,7 +189,7 @@ def _from_tags(text: str, places: Iterable[Span], tags: Sequence[Node], reader: 
     found: list[tuple[int, int, str]] = []
     is_open = False
     for (start, end), node in zip(places, tags, strict=True):
-        match = TAG.fullmatch(node.label())
+        match = TAG.fullmatch(prefixed(node.label()))
         if match is None:
             raise node.error(f"{node.shown()} is not a tag such as O, B-name or I-name.")
         role = match[1] or match[3]
