@@ -13,10 +13,13 @@ from tabulate import tabulate
 from clue_ft.cli.options import add_config_dir, path
 from clue_ft.config.overrides import as_overrides
 from clue_ft.reports.formats import visible
-from clue_ft.sweeps.plan import Job, measured_slowness, plan
-from clue_ft.training.precision import device_type
 from clue_ft.utils.errors import UserError
+from clue_ft.utils.memory import pausing_gc
 from clue_ft.utils.values import show_bytes, show_duration
+
+with pausing_gc():  # torch and transformers
+    from clue_ft.sweeps.plan import Job, measured_slowness, plan
+    from clue_ft.training.precision import device_type
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_config_dir(parser)
 
 
+@pausing_gc()
 def main(arguments: argparse.Namespace) -> int:
     jobs = plan(_overrides(arguments))
     invalid = dict.fromkeys(job.cause for job in jobs if job.state == "invalid")

@@ -16,6 +16,7 @@ from clue_ft.data.preview import as_facts, as_page
 from clue_ft.data.splits import dialect_of, read_split
 from clue_ft.pipeline.configure import configure as configure_run
 from clue_ft.reports.formats import visible
+from clue_ft.utils.memory import pausing_gc
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
+@pausing_gc()
 def main(arguments: argparse.Namespace) -> int:
     file = arguments.file.absolute()
     with _collecting_warnings() as collected:

@@ -23,6 +23,7 @@ from clue_ft.data.readers.context import ReaderContext
 from clue_ft.data.readers.tagged import conllu_column, mention_parts
 from clue_ft.data.splits import read_split
 from clue_ft.utils.errors import UserError, some, unknown
+from clue_ft.utils.memory import pausing_gc
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
     return replace(task, fields=task.fields | given)
 
 
+@pausing_gc()
 def infer_task(
     task: TaskConfig, files: Sequence[Path], head: str, dialect: Dialect = GUESSED
 ) -> tuple[TaskConfig, str]:

@@ -22,6 +22,7 @@ from clue_ft.data.readers.context import Readable, ReaderContext
 from clue_ft.data.sources.locate import data_folder, find_file
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum
+from clue_ft.utils.memory import pausing_gc
 
 SPLITS = ("train", "dev", "test_public", "test")
 LIMITED = "limited to"  # how the reason begins for a sample of an official set. Run folders hold it.
@@ -79,6 +80,7 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     return replace(split, examples=sample(split.examples, limit), left_out=frozenset(), unofficial=reason)
 
 
+@pausing_gc()
 def read_split(
     task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False, dialect: Dialect = GUESSED
 ) -> Split:

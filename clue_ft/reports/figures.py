@@ -23,7 +23,9 @@ class Figures:
         ranked = study.tasks[task]
         comparable = [config for config in ranked if config.best.dev_key == ranked[0].best.dev_key]
         self.leading = comparable[: len(charts.COLOURS)]
-        self.legend = [study.label(config) for config in self.leading]
+        variants = {config.best.variant or "": None for config in self.leading}
+        are_enough = len(variants) == len(self.leading) and all(variants)
+        self.legend = list(variants) if are_enough else [study.label(config) for config in self.leading]
         self.curves, self.sweeps = _curves(self.leading), list(_sweeps(study, comparable))
 
 

@@ -44,7 +44,7 @@ def _as_float(table: Table) -> str:
             rf"\begin{{{kind}}}[t]",
             r"\centering",
             rf"\caption{{{' '.join([_escape(table.notes[0]), legend, *map(_escape, table.notes[1:])])}}}",
-            r"\label{tab:study}",
+            r"\label{tab:study}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'c' * len(table.columns)}}}",
             r"\toprule",

@@ -52,13 +52,13 @@ def as_page(study: Study, table: Table, data_dir: str | None, comparison: str | 
         table=table,
         differences=differences,
         comparison=comparison,
-        sections=[_section(study, task, data_dir) for task in study.tasks],
+        sections=[_section(study, task, data_dir, has_tests=bool(table.baseline)) for task in study.tasks],
         show_cell=show_cell,
         colours=charts.COLOURS,
     )
 
 
-def _section(study: Study, task: str, data_dir: str | None) -> Section:
+def _section(study: Study, task: str, data_dir: str | None, has_tests: bool) -> Section:
     best = study.tasks[task][0].best
     figures = Figures(study, task)
     leading = figures.leading
@@ -74,7 +74,7 @@ def _section(study: Study, task: str, data_dir: str | None) -> Section:
         log.warning("The page has no error analysis for %s. %s", task, error)
         section.missing = str(error)
         return section
-    if len(leading) > 1:
+    if len(leading) > 1 and not has_tests:  # which cover the seeds too
         pair: Pair = leading[0], leading[1]
         section.gap = describe_difference(study, pair, examples)
     section.slices = _slices(study, leading, examples)

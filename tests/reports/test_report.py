@@ -199,7 +199,7 @@ def test_a_thousand_runs_within_five_seconds(start):
         variant(STORED, f"study/{number}", lr=(number // 5 + 1) * 1e-6, seed=number % 5, score=number / 10)
         write(Path(f"study/{number}/model/model.safetensors"), "weights")
     for words, answer in {
-        "report": "99.70 ± 0.16 (5)",
+        "report": "99.70 ± 0.16 (5, best of 200)",
         "status": "1,000 finished",
         "clean --yes": "1,000 folders",
     }.items():
