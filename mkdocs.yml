@@ -43,6 +43,7 @@ nav:
       - methods.md
       - own-data.md
       - export.md
+      - decoders.md
       - python.md
       - studies.md
       - reports.md

@@ -6,6 +6,7 @@ defaults:
   - model: roberta-wwm
   - head: classification
   - task: null
+  - optional head_recipe: ${head}
   - tracker: none
   - experiment: null
   - override hydra/job_logging: none

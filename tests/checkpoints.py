@@ -92,7 +92,44 @@ WORD_FAMILIES = {
 UNPADDED = ["bert", "roberta-wwm", "ernie", "electra", "albert", "xlm-r"]
 
 
+CAUSAL = SIZE | {"num_key_value_heads": 1, "tie_word_embeddings": True, "head_dim": 8}
+DECODERS = {
+    "qwen2": CAUSAL,
+    "qwen3": CAUSAL,
+    "llama": CAUSAL | {"tie_word_embeddings": False},
+    "mistral": CAUSAL | {"sliding_window": 9},
+    "gpt2": {"n_embd": 16, "n_layer": 2, "n_head": 2},
+    "bloom": {"hidden_size": 16, "n_layer": 2, "n_head": 2},  # whose attention cannot be replaced
+}
+CHAT = "{% for m in messages %}<turn>{{ m.role }}\n{{ m.content }}<end>\n{% endfor %}<turn>assistant\n"
+
+
+def build_decoder(family, folder):
+    """In bf16, byte-level, and with no padding token, as many are published. Llama's tokenizer adds a BOS."""
+    backend = tokenizers.ByteLevelBPETokenizer()
+    backend.train_from_iterator(
+        [*TEXT, *HANZI, *HANZI, "entail " * 9], vocab_size=420, special_tokens=["<turn>", "<end>"]
+    )
+    if family == "llama":
+        backend.post_processor = tokenizers.processors.TemplateProcessing(
+            "<turn> $A", "<turn> $A <turn> $B", [("<turn>", 0)]
+        )
+    stock = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer.from_str(backend.to_str()), eos_token="<end>", chat_template=CHAT
+    )
+    stock.save_pretrained(folder)
+    ids = {"vocab_size": len(stock) + 8, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": None}
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, initializer_range=0.2, **DECODERS[family], **ids)
+    network = transformers.AutoModelForCausalLM.from_config(config).bfloat16()
+    network.generation_config.update(do_sample=True, repetition_penalty=5.0)
+    network.save_pretrained(folder)
+    return folder
+
+
 def build(family, folder):
+    if family in DECODERS:
+        return build_decoder(family, folder)
     model_type, tokenizer, settings, weights = (FAMILIES | WORD_FAMILIES)[family]
     folder.mkdir(parents=True)
     # Weights this large make the outputs depend on the input, so that comparing them means something.

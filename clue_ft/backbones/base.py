@@ -20,6 +20,9 @@ class Backbone(ABC):
     """The checkpoint's `transformers` config, with `hidden_size` and the like."""
     model: Any = None
     """The `transformers` model, once `load` has made it."""
+    auto_class: Any = None  # that made it
+    is_decoder: bool = False
+    """Whether it is a causal language model, in which a token sees only those before it."""
     loaded_tensors: Sequence[torch.Tensor] = ()  # as `load` made them, before any head added or replaced some
     unpadded: bool = False
     flash: bool = False  # whether that path uses variable-length flash attention
@@ -66,6 +69,10 @@ class Backbone(ABC):
         """Compare any fast path with the stock model, on its device and under `autocast`. Drop it if they differ."""
 
     @abstractmethod
+    def verify_apart(self, device: torch.device, autocast: Callable[[], AbstractContextManager[Any]]) -> None:
+        """The same on a copy of its lowest layers, for a model that no one device can hold."""
+
+    @abstractmethod
     def optimize(self, compiled: bool, checkpointed: bool, graphed: bool = False) -> None:
         """Compile the layers, recompute their activations in the backward pass, or replay them as CUDA graphs."""
 
@@ -73,6 +80,7 @@ class Backbone(ABC):
         """A context for many passes between which no weight changes, so that the weights can be prepared once."""
         return nullcontext()
 
-    def save(self, folder: Path) -> None:
-        self.model.save_pretrained(folder)
+    def save(self, folder: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
+        """`weights` stand in for the model's own, where those are sharded."""
+        self.model.save_pretrained(folder, state_dict=weights)
         self.tokenizer.save(folder, keeps_masks=self.model.get_output_embeddings() is not None)

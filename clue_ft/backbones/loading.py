@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import psutil
 import torch
 import transformers
 
 from clue_ft.config.schema import ModelConfig
 from clue_ft.utils.errors import UserError, first_line, some, unknown
+from clue_ft.utils.values import show_bytes
 
 # Loading reports every new head as a problem, and draws bars. The checks below take the place of both.
 transformers.logging.set_verbosity_error()
@@ -41,7 +43,7 @@ def load_config(folder: Path, settings: ModelConfig) -> Any:
             config.layer_types = config.layer_types[: settings.num_layers]
     if settings.dropout is not None:
         for name, value in config.to_dict().items():
-            if "dropout" in name and type(value) in (int, float):
+            if ("dropout" in name or name.endswith("pdrop")) and type(value) in (int, float):
                 setattr(config, name, float(settings.dropout))
     return config
 
@@ -60,6 +62,7 @@ def load_model(
     folder: Path, settings: ModelConfig, config: Any, auto_class: Any, labels: Sequence[str], pretrained_head: bool
 ) -> Any:
     """`labels` names the head's outputs, where it has named ones. New weights come from torch's global seed."""
+    _check_memory(folder, settings, config)
     relabelled = bool(labels) and list(config.id2label.values()) != list(labels)
     if labels:
         config.id2label = dict(enumerate(labels))
@@ -75,6 +78,11 @@ def load_model(
             trust_remote_code=settings.trust_remote_code,
         )
     except Exception as error:  # each weight format fails in its own way
+        if "Unrecognized configuration class" in str(error):
+            raise UserError(
+                f"`transformers` has no {auto_class.__name__} for a {config.model_type} model, which this head needs. "
+                "Use another model, or for one answer a text, head.pooling=mean."
+            ) from error
         raise UserError(f"Cannot load the weights in {folder}: {first_line(error)}") from error
 
     fresh = {*loaded["missing_keys"], *(name for name, *_ in loaded["mismatched_keys"])}
@@ -99,9 +107,21 @@ def load_model(
     return model
 
 
+def _check_memory(folder: Path, settings: ModelConfig, config: Any) -> None:
+    """Or the system would kill the process without a word."""
+    stored = max(sum(file.stat().st_size for file in folder.glob(f"*.{kind}")) for kind in ("safetensors", "bin"))
+    needed = stored * 4 / getattr(getattr(config, "dtype", None), "itemsize", 4)
+    if settings.num_layers is None and needed > (memory := psutil.virtual_memory().total):
+        raise UserError(
+            f"{settings.path} takes {show_bytes(needed)} in fp32, and this machine has {show_bytes(memory)} of memory. "
+            "Use a smaller model, or keep fewer layers with model.num_layers."
+        )
+
+
 def _reset_classifier(model: Any, fresh: set[str]) -> None:
     """A run for another task may have left a last layer that fits in shape and not in meaning."""
     name, layer = [item for item in model.named_modules() if isinstance(item[1], torch.nn.Linear)][-1]
     if f"{name}.weight" not in fresh:
         torch.nn.init.normal_(layer.weight, std=model.config.initializer_range)
-        torch.nn.init.zeros_(layer.bias)
+        if layer.bias is not None:
+            torch.nn.init.zeros_(layer.bias)

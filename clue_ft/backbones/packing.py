@@ -30,6 +30,12 @@ def visible_keys(branches: Tensor) -> Tensor:
     return (branches[..., None, :] == 0) | (branches[..., None, :] == branches[..., None])
 
 
+def branching_positions(branches: np.ndarray) -> np.ndarray:
+    """Each branch is numbered as if it alone followed the prefix: 0 0 1 1 2 2 -> 0 1 2 3 2 3."""
+    in_branch = np.arange(len(branches)) - np.searchsorted(branches, branches)
+    return in_branch + (branches > 0) * np.count_nonzero(branches == 0)
+
+
 def attention_mask(mask: Tensor, branches: Tensor | None) -> Tensor:
     """As the stock models take it: [B, L] of 0 and 1, or [B, 1, L, L] to add to the attention scores."""
     if branches is None:

@@ -49,7 +49,7 @@ class Template:
                 self._text_segments.append(segment)
                 self._specials.append([])
                 self._special_segments.append([])
-        self.size = sum(map(len, self._specials))
+        self.size, self.opening = sum(map(len, self._specials)), self._specials[0]
         self.layout = {
             "specials": self._specials,
             "special_segments": self._special_segments,
@@ -162,7 +162,9 @@ class Tokenizer:
         return OpenCC("t2s")
 
 
-def load_tokenizer(folder: Path, model: ModelConfig, model_config: Any, to_simplified: bool = False) -> Tokenizer:
+def load_tokenizer(
+    folder: Path, model: ModelConfig, model_config: Any, to_simplified: bool = False, plain_text: bool = False
+) -> Tokenizer:
     if not any((folder / name).is_file() for name in VOCABULARY_FILES):
         raise UserError(
             f"{folder} has no vocabulary. Add the model's vocab.txt or tokenizer.json, "
@@ -195,7 +197,8 @@ def load_tokenizer(folder: Path, model: ModelConfig, model_config: Any, to_simpl
     if model.lower_case and not getattr(hf_tokenizer, "do_lower_case", False):
         raise UserError(f"model.lower_case needs a WordPiece vocabulary, which {folder} does not have.")
     _check_words(wordpiece and holds_words(hf_tokenizer.get_vocab()), model, folder)
-    _add_missing_template(hf_tokenizer)
+    if not plain_text:
+        _add_missing_template(hf_tokenizer)
     tokenizer = Tokenizer(hf_tokenizer, to_simplified, bool(model.words))
     _check_vocabulary(tokenizer, folder, model_config.vocab_size)
     return tokenizer

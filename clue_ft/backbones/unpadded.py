@@ -38,24 +38,34 @@ def choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """
     if (packing := kwargs.get("packing")) is None:
         return None
-    mask, own_mask = kwargs.get("attention_mask"), partial(attention_mask, packing.mask, packing.branches)
-    if (
-        kwargs.get("output_hidden_states")
-        or kwargs.get("output_attentions")
-        or (mask is not None and not torch.equal(mask, own_mask().to(mask.dtype)))
-        or any(map(_has_users_hook, base_model.encoder.modules()))
-    ):
-        rest = {name: value for name, value in kwargs.items() if name != "packing"}
-        return args, rest | {"attention_mask": own_mask() if mask is None else mask}
+    if stock := for_stock_path(base_model.encoder, kwargs):
+        return args, stock
     if _has_users_hook(base_model):  # it may read any position of the last layer
         packing = packing._replace(positions=None)
     # The stock code passes a 4-D mask on unread. From any other, or from position ids, it would build one.
     return args, kwargs | {"attention_mask": packing.mask[:, None, None], "packing": packing}
 
 
+def for_stock_path(layers: nn.Module, kwargs: dict[str, Any]) -> dict[str, Any] | None:
+    """The arguments without their `packing`, if the call needs the stock code."""
+    packing = kwargs["packing"]
+    mask, own_mask = kwargs.get("attention_mask"), partial(attention_mask, packing.mask, packing.branches)
+    if (
+        kwargs.get("output_hidden_states")
+        or kwargs.get("output_attentions")
+        or (mask is not None and not torch.equal(mask, own_mask().to(mask.dtype)))
+        or any(map(_has_users_hook, layers.modules()))
+    ):
+        rest = {name: value for name, value in kwargs.items() if name != "packing"}
+        return rest | {"attention_mask": own_mask() if mask is None else mask}
+    return None
+
+
 def _has_users_hook(module: nn.Module) -> bool:
     hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
-    return any(not str(hook.__module__).startswith(("clue_ft.", "transformers.")) for hook in hooks)
+    return any(
+        not str(hook.__module__).startswith(("clue_ft.", "transformers.", "torch.distributed.")) for hook in hooks
+    )
 
 
 def _compiled_layer() -> Callable[..., Tensor]:

@@ -24,6 +24,7 @@ from clue_ft.config.serialization import as_literal
 from clue_ft.utils.errors import UserError, first_line, unknown
 from clue_ft.utils.plugins import TARGET
 
+_SLOT = re.compile(r"\{\w+\}")
 _LIST = re.compile(r"\[[^][]*\]")
 
 
@@ -92,9 +93,9 @@ def _quote(word: str) -> str:
         example = f"{key.lstrip('+')}{'.NAME' * (key.lstrip('+') in NAMED)}.{TARGET}"
         raise UserError(f"{word} names no component. Give an import path, as in {example}=my_ideas.name.")
     setting = re.sub(r"^\+*(per_task\.[^.]+\.)?", "", key)
-    if setting == "head.template" and "{mask}" in value and not value.startswith(("'", '"')):
-        pieces = value.split(",")
-        pieces = pieces if all("{mask}" in piece for piece in pieces) else [value]
+    if setting == "head.template" and (slots := _SLOT.findall(value)) and not value.startswith(("'", '"', "${")):
+        pieces, telling = value.split(","), ["{mask}"] if "{mask}" in slots else slots
+        pieces = pieces if all(slot in piece for piece in pieces for slot in telling) else [value]
         return f"{key}={','.join(quoted(as_literal(piece)) for piece in pieces)}"
     is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""\[?['"]|\$\{""", value)
     if not is_path and _parses(word):

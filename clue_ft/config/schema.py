@@ -156,7 +156,7 @@ class TaskConfig:
 
 @dataclass
 class ModelConfig:
-    """The pretrained encoder. `model=NAME` picks a file of conf/model/."""
+    """The pretrained encoder or decoder. `model=NAME` picks a file of conf/model/."""
 
     name: str = MISSING
     """Names the model in run folders and reports."""
@@ -305,6 +305,8 @@ class TrainConfig:
     processes: int | None = None
     """Processes for data-parallel training. Each takes a free GPU. By default one, or under Slurm one for each GPU of
     the job."""
+    shard: bool = False
+    """Shard weights, gradients and optimizer state over the processes (FSDP2), for a model too large for one GPU."""
     log_every: int = 10
     """Log the loss every N updates."""
     save_every: int = 500

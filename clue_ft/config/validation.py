@@ -72,6 +72,8 @@ def validate(config: Config) -> None:
         raise UserError("variant is empty. Give it a name, or leave it out.")
     if config.train.cuda_graphs and (config.train.compile or config.train.activation_checkpointing):
         raise UserError("train.cuda_graphs cannot be combined with train.compile or train.activation_checkpointing.")
+    if config.train.shard and (config.train.compile or config.train.cuda_graphs or config.train.precision == "fp16"):
+        raise UserError("train.shard cannot be combined with train.compile, train.cuda_graphs or fp16.")
     if config.train.rdrop and config.model.dropout == 0:
         raise UserError("train.rdrop compares two draws of dropout, so model.dropout cannot be 0.")
 

@@ -36,6 +36,7 @@ KINDS = {
     "choice": ("choices", "option", "accuracy"),
     "tagging": ("tagged", "mentions", "f1"),
 }
+_KINDS_OF_HEADS = {AUTO: None, "likelihood": None, "onepass": "choice", "generate": "span"}
 _READ_BESIDE = {"span": ("is_impossible", "answer_start")}  # columns that have no role of their own
 
 
@@ -57,7 +58,7 @@ def infer_task(
     task: TaskConfig, files: Sequence[Path], head: str, dialect: Dialect = GUESSED
 ) -> tuple[TaskConfig, str]:
     """The task, and the head for it. A head other than `auto` says which kind it is."""
-    asked = None if head == AUTO else head if head in KINDS else "choice" if head == "onepass" else "classification"
+    asked = head if head in KINDS else _KINDS_OF_HEADS.get(head, "classification")
     if task.layout not in (None, *LINE_LAYOUTS):
         raise unknown("task.layout", str(task.layout), LINE_LAYOUTS)
     readings = [_read(task, file, asked, dialect) for file in files]

@@ -25,7 +25,7 @@ def verdict_table(verdicts: Sequence[Verdict], metric: str, style: str = "simple
 def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, checked: str, remarks: list[str]) -> str:
     config, kind = run.folder.config(), KINDS[settings["kind"]]
     base = config.model.path if not Path(config.model.path).is_absolute() else None
-    task_type = kind.pipeline or {"span": "question-answering", "choice": "multiple-choice"}[settings["kind"]]
+    task_type = kind.pipeline or ("question-answering" if config.task.reader == "squad" else "multiple-choice")
     header = ModelCardData(
         language="zh",
         base_model=base,

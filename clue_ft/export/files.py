@@ -11,8 +11,11 @@ import torch
 
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config
-from clue_ft.export.kinds import KINDS, is_pair
+from clue_ft.export.kinds import KINDS, as_input, is_pair, made_up_examples
+from clue_ft.heads.generate import GREEDY
+from clue_ft.heads.language import LanguageHead
 from clue_ft.heads.task_model import TaskModel
+from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_json, write_text
 
 SETTINGS = "export.json"
@@ -26,31 +29,42 @@ As a program it reads an input a line, and writes an answer a line. From Python:
 def settings_of(config: Config, model: TaskModel, threshold: float) -> dict[str, Any]:
     head: Any = model.head
     kind, tokenizer, labels = config.head["name"], model.head.tokenizer, config.task.labels
-    if kind in ("classification", "multilabel") and config.task.typed_as == "json":
+    if kind in ("classification", "multilabel", "likelihood") and config.task.typed_as == "json":
         labels = list(map(json.loads, labels))
-    return {
+    language = _language_settings(config, head) if isinstance(head, LanguageHead) else {}
+    return language | {
         "kind": kind,
         "labels": labels,
         **({"threshold": threshold} if kind == "multilabel" else {}),
         "texts": 1 + is_pair(config),
+        "takes_json": not isinstance(as_input(made_up_examples(config)[0]), str),
         "max_length": head.max_length,
         "to_simplified": config.data.to_simplified,
         "typed_as": config.task.typed_as,
         "head": {key.name: getattr(head, key.name) for key in fields(head) if key.name != "module"},
-        "auto_class": head.auto_class.__name__,
+        "auto_class": model.backbone.auto_class.__name__,
         "inputs": tokenizer.hf_tokenizer.model_input_names,
         "templates": [tokenizer.single.layout, tokenizer.pair.layout],
         "separator": tokenizer.separator,
         "unknown": tokenizer.hf_tokenizer.unk_token_id or 0,
-        "pads_left": bool(tokenizer.pads_left),
+        "pools_last": bool(tokenizer.pads_left or model.backbone.is_decoder),
     }
+
+
+def _language_settings(config: Config, head: LanguageHead) -> dict[str, Any]:
+    template = str(head.template or head.default_template(made_up_examples(config)[0])).replace("\\n", "\n")
+    prompter = {name: getattr(head.prompter, name) for name in ("before", "after", "start", "max_length")}
+    return {"template": template, "prompter": prompter, "words": getattr(head, "continuations", []), "greedy": GREEDY}
 
 
 @torch.no_grad()
 def fold_in_units(layer: torch.nn.Linear, center: float, scale: float) -> None:
     """A regression learns (number - center) / scale. After this its last layer gives the number."""
+    if layer.bias is None and center:
+        raise UserError("A decoder's last layer has no bias to hold head.center. Use --format onnx, or head.center=0.")
     layer.weight *= scale
-    layer.bias.mul_(scale).add_(center)
+    if layer.bias is not None:
+        layer.bias.mul_(scale).add_(center)
 
 
 def write_tokenizer(folder: Path, tokenizer: Tokenizer, settings: dict[str, Any]) -> bool:
@@ -81,8 +95,15 @@ def write_tokenizer(folder: Path, tokenizer: Tokenizer, settings: dict[str, Any]
 def write_script(folder: Path, kind: str, format: str) -> None:
     names = (f"{format}_backend", "model", KINDS[kind].script, "main")
     sources = [(files("clue_ft.export.script") / f"{name}.py").read_text(encoding="utf-8") for name in names]
+    if KINDS[kind].script == "language":
+        sources.insert(2, (files("clue_ft.heads") / "prompting.py").read_text(encoding="utf-8").partition("\n")[2])
     statement = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
-    imports = {line for source in sources for line in statement.findall(source) if not line.startswith("from .")}
+    imports = {
+        line
+        for source in sources
+        for line in statement.findall(source)
+        if not line.startswith(("from .", "from clue_ft"))
+    }
     ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
     bodies = [statement.sub("", source).strip() for source in sources]
     write_text(folder / "predict.py", "\n\n\n".join([f"{_SCRIPT_HEAD}\n{''.join(ordered)}".strip(), *bodies]) + "\n")

@@ -29,6 +29,8 @@ KINDS = {
     "tagging": Kind("tagging", "token-classification"),
     "span": Kind("span", None),
     "choice": Kind("choice", None),
+    "likelihood": Kind("language", None),
+    "generate": Kind("language", None),
 }
 
 
@@ -39,6 +41,8 @@ def check_exportable(config: Config, format: str) -> None:
         raise UserError(f"Cannot export {what}: its inputs and answers take code that only clue_ft has. {cure}")
     if config.model.words:
         raise UserError(f"Cannot export a word-level encoder: no tokenizer.json can segment with jieba. {cure}")
+    if KINDS[name].script == "language" and (format == "onnx" or "{noun}" in str(config.head.get("template"))):
+        raise UserError(f"head={name} is exported for transformers alone, and not with WSC's template. {cure}")
     has_own_layers = config.head.get("module") or config.head.get("pooling", "cls") != "cls"
     if format == "transformers" and (has_own_layers or config.model.trust_remote_code):
         raise UserError("No stock class of `transformers` has this run's layers. Use --format onnx, which holds any.")
@@ -55,7 +59,7 @@ def as_input(example: Example) -> Any:
 def as_answer(output: Output, kind: str, answer_type: AnswerType) -> Answer:
     if kind == "tagging":
         return tuple(Mention(*mention) for mention in output["label"])
-    if kind == "choice":
+    if "index" in output and not answer_type.task.labels:
         return output["index"]
     return answer_type.from_submission(Node(output["label"], Document("output", json.dumps(output["label"])), 0))
 
@@ -67,11 +71,11 @@ def is_pair(config: Config) -> bool:
 def made_up_examples(config: Config) -> list[Example]:
     """To check an export on, where there is no dev set, and to show in its card without giving data away."""
     makers: dict[str, Callable[[int, str, str], Example]] = {
-        "tagging": lambda row, text, _: TaggedExample(row, text),
-        "span": lambda row, text, other: SpanExample(row, text, other),
-        "choice": lambda row, text, other: ChoiceExample(row, other, text, ("是", "不是")),
+        "tagged": lambda row, text, _: TaggedExample(row, text),
+        "squad": lambda row, text, other: SpanExample(row, text, other),
+        "choices": lambda row, text, other: ChoiceExample(row, other, text, ("是", "不是")),
     }
     make = makers.get(
-        config.head["name"], lambda row, text, other: TextExample(row, text, other if is_pair(config) else None)
+        config.task.reader, lambda row, text, other: TextExample(row, text, other if is_pair(config) else None)
     )
     return [make(row, text, _TEXTS[(row + 1) % len(_TEXTS)]) for row, text in enumerate(_TEXTS)]

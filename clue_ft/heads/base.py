@@ -88,6 +88,7 @@ class Head(ABC):
     """False if `encode` cuts an example into windows. `train.batch_size` then counts those."""
     per_token: ClassVar[bool] = False
     """Whether the logits have a row for each token."""
+    reads_plain_text: ClassVar[bool] = False  # as a language model does, without tokens round each text
 
     def attach(self, backbone: Backbone, max_length: int, labels: list[str]) -> Self:
         self.backbone, self.tokenizer, self.max_length, self.labels = backbone, backbone.tokenizer, max_length, labels
@@ -101,6 +102,10 @@ class Head(ABC):
     def supports(self, example: Example) -> bool:
         """Whether the head can do a task with such examples."""
         return isinstance(example, self.example_types)
+
+    def observe(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
+        """See the training examples, after `build` and before any is encoded. Return those that prompts will show."""
+        return []
 
     @abstractmethod
     def build(self, backbone: Backbone) -> torch.nn.Module:

@@ -38,7 +38,7 @@ class ChoiceHead(PooledHead):
 
     def collate(self, features: Sequence[Feature]) -> Batch:
         batch = super().collate(features)
-        if self.backbone.model is not self.backbone.model.base_model:
+        if self.backbone.auto_class is AutoModelForMultipleChoice:
             # To the stock class each row is a question with one option, so questions need no dummy options.
             inputs = batch["inputs"].items()
             batch["inputs"] = {name: value[:, None] if torch.is_tensor(value) else value for name, value in inputs}

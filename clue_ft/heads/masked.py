@@ -20,6 +20,11 @@ class MaskedHead(Head):
     cure: ClassVar[str] = "Use the task's default head, or an encoder such as bert-base or lert-base."
 
     def build(self, backbone: Backbone) -> torch.nn.Module:
+        if backbone.is_decoder:
+            raise UserError(
+                f"head={self.name} needs a masked LM, and this model is a decoder. "
+                "Use head=likelihood or the task's default head, and leave train.tapt out."
+            )
         model = backbone.load(AutoModelForMaskedLM, pretrained_head=True)
         if getattr(model.config, _CHECKED, None) != self.name:
             # A pretrained head is at home on top of all the layers, so that is where it is tried.

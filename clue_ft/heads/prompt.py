@@ -82,7 +82,7 @@ class PromptHead(MaskedHead):
         self._offsets = np.array(saved[key], dtype=np.float32)
 
     def encode(self, examples: Sequence[TextExample]) -> list[Feature]:
-        texts = (text for e in examples for text in (e.text, e.pair or "", *_marked(e).values()))
+        texts = (text for e in examples for text in (e.text, e.pair or "", *marked_words(e).values()))
         ids = self.tokenizer.lookup([*texts, *self._parts[::2]])
         return [self._prompt(example, ids) for example in examples]
 
@@ -134,7 +134,7 @@ class PromptHead(MaskedHead):
     def _prompt(self, example: TextExample, ids: dict[str, list[int]]) -> Prompt:
         template = self.tokenizer.single
         fillers: dict[str, list[int]] = defaultdict(list)
-        fillers |= {name: ids[text][:_MARKED_TOKENS] for name, text in _marked(example).items()}
+        fillers |= {name: ids[text][:_MARKED_TOKENS] for name, text in marked_words(example).items()}
 
         def filled(parts: range) -> list[int]:
             return [token for at in parts for token in (fillers if at % 2 else ids)[self._parts[at]]]
@@ -152,7 +152,7 @@ class PromptHead(MaskedHead):
         return Prompt(rows, 0 if example.label is None else self.labels.index(str(example.label)), start)
 
 
-def _marked(example: TextExample) -> dict[str, str]:
+def marked_words(example: TextExample) -> dict[str, str]:
     """The noun and the pronoun, without their marks."""
     marked = [example.text[start:end] for start, end in example.keep]
     return {name: text[1:-1] for name, opening in _MARKED.items() for text in marked if text[0] == opening}

@@ -29,6 +29,7 @@ class TaskModel:
         loaded = set(map(id, self.backbone.loaded_tensors))
         tensors = self.module.state_dict(keep_vars=True)
         self._added = [name for name, tensor in tensors.items() if id(tensor) not in loaded]
+        self.backbone.loaded_tensors = ()  # which would keep the whole weights alive beside their shards
         if len(self._added) == len(tensors):
             raise UserError("head.build: expected a model that contains what backbone.load() returns.")
 
@@ -50,11 +51,16 @@ class TaskModel:
         elif saved:
             log.info("Starting from the encoder in %s alone, since its head is not this run's.", checkpoint)
 
-    def save(self, folder: Path) -> None:
+    def weights(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Those of the `transformers` model, and the others."""
+        return self.backbone.model.state_dict(keep_vars=True), self._added_weights()
+
+    def save(self, folder: Path, weights: tuple[dict[str, Tensor], dict[str, Tensor]] | None = None) -> None:
+        """`weights` are whole copies of sharded ones."""
         with atomic(folder) as scratch:
             try:
-                self.backbone.save(scratch)
-                if added := self._added_weights():
+                self.backbone.save(scratch, weights[0] if weights else None)
+                if added := weights[1] if weights else self._added_weights():
                     copies = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in added.items()}
                     save_file(copies, scratch / HEAD_WEIGHTS, {"head": self._identity})
                 for file in scratch.glob("*.safetensors"):  # which safetensors makes readable to their owner alone

@@ -61,6 +61,10 @@ class Method:
     The hooks are listed in the order in which they run.
     """
 
+    shardable: bool = False
+    """Set it if the method works with `train.shard`, under which the weights become `DTensor`s after `setup`. One that
+    changes only examples, batches, losses or parameter groups needs no such word."""
+
     def setup(self, state: State) -> None:
         """Change the model before the optimizer is made: freeze weights, or add modules. Runs again on resuming."""
 
@@ -118,7 +122,7 @@ class Method:
         """Take back what `state_dict` returned, when a run resumes. It runs after `setup`. Tensors are on the CPU."""
 
 
-HOOKS = tuple(name for name in vars(Method) if not name.startswith("_"))
+HOOKS = tuple(name for name in vars(Method) if callable(getattr(Method, name)) and not name.startswith("_"))
 
 
 def overrides(method: Method, hook: str) -> bool:

@@ -18,6 +18,8 @@ class Distillation(Method):
     weight: float
     temperature: float
 
+    shardable = True
+
     def setup(self, state: State) -> None:
         self._per_token = state.head.per_token
 

@@ -19,6 +19,8 @@ class FGM(Method):
 
     epsilon: float
 
+    shardable = True
+
     def backward(self, inner: Backward, batch: Batch, weight: float, sync: bool, state: State) -> Tensor:
         model = state.backbone.model
         within = (0, 2) if model.config.model_type == "xlnet" else (1, 2)  # XLNet's embeddings are [L, B, H]

@@ -10,6 +10,8 @@ from clue_ft.utils.errors import UserError
 class Freeze(Method):
     layers: int
 
+    shardable = True
+
     def setup(self, state: State) -> None:
         depths, count = state.backbone.layer_depths(), state.backbone.config.num_hidden_layers
         distinct = max(depths.values()) - 1

@@ -21,6 +21,9 @@ class Loss(Method):
     function: Any = None  # a LossFunction; by default the cross-entropy
     class_weights: Sequence[float] | None = None
 
+    def __post_init__(self) -> None:
+        self.shardable = not (isinstance(self.function, torch.nn.Module) and list(self.function.parameters()))
+
     def setup(self, state: State) -> None:
         device = next(state.model.parameters()).device
         self._weights = None if self.class_weights is None else torch.tensor(self.class_weights, device=device)
@@ -36,7 +39,9 @@ class Loss(Method):
         _, logits = inner(batch)
         choices = state.head.choices(logits, batch)
         losses = choices.cross_entropy() if self.function is None else _apply(self.function, choices)
-        return choices.total(losses if self._weights is None else losses * self._weights[choices.targets]), logits
+        return choices.total(
+            losses if self._weights is None else losses * self._weights.to(losses.device)[choices.targets]
+        ), logits
 
     def state_dict(self) -> dict[str, Any]:
         return self.function.state_dict() if hasattr(self.function, "state_dict") else {}

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from clue_ft.backbones.encoder import Encoder
 from clue_ft.backbones.loading import position_limit
+from clue_ft.backbones.registry import open_backbone
 from clue_ft.config.components import arguments_of
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
@@ -16,6 +16,7 @@ from clue_ft.heads.base import Head
 from clue_ft.heads.registry import HEADS
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.training.batching import is_out_of_memory
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import seed_everything
@@ -28,12 +29,15 @@ log = logging.getLogger(__name__)
 
 def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugins = NO_OBJECTS) -> Head:
     """Needs no weights. `example` is any of those that the head will be given."""
-    backbone = Encoder(checkpoint, config.model, config.data.to_simplified, config.train.unpad)
+    head = _make_head(config.head, plugins)
+    backbone = open_backbone(
+        checkpoint, config.model, config.data.to_simplified, config.train.unpad, head.reads_plain_text
+    )
     backbone.always_masks = any(key == "head" or key.startswith("methods.") for key in plugins)
     max_length = min(config.data.max_length, position_limit(backbone.config) or config.data.max_length)
     if max_length < config.data.max_length:
         log.warning("Using data.max_length=%d, since the model has no more positions.", max_length)
-    head = _make_head(config.head, plugins).attach(backbone, max_length, config.task.labels)
+    head.attach(backbone, max_length, config.task.labels)
     if not head.supports(example):
         raise UserError(f"head={head_name(config)} cannot do {config.task.name}. Leave `head` to the task.")
     return head
@@ -59,11 +63,28 @@ def load_predictor(
     trained: bool = False,
 ) -> Predictor:
     model = load_task_model(config, checkpoint, example, plugins, trained)
-    model.module.to(distributed.device)
+    backbone, sharded = model.backbone, config.train.shard and distributed.world_size > 1
+    if sharded:  # it reaches the devices in shards. An encoder's own path calls no layer as a whole, which FSDP needs.
+        backbone.unpadded &= backbone.is_decoder
+    else:
+        _move(model.module, distributed.device)
     if (distributed.device.type, distributed.precision) != ("cpu", "fp32"):  # which loading has checked
-        model.backbone.verify(distributed.accelerator.autocast)
-    model.backbone.optimize(config.train.compile, config.train.activation_checkpointing, config.train.cuda_graphs)
-    return Predictor(model, distributed, config.train.max_tokens)
+        autocast = distributed.accelerator.autocast
+        backbone.verify_apart(distributed.device, autocast) if sharded else backbone.verify(autocast)
+    backbone.optimize(config.train.compile, config.train.activation_checkpointing, config.train.cuda_graphs)
+    return Predictor(model, distributed, config.train.max_tokens, sharded)
+
+
+def _move(module: torch.nn.Module, device: torch.device) -> None:
+    try:
+        module.to(device)
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        raise UserError(
+            "The model's weights do not fit on the GPU. Spread them over several, as with train.shard=true "
+            "train.processes=4, or use a smaller model."
+        ) from None
 
 
 def head_name(config: Config) -> str:

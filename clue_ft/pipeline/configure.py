@@ -85,6 +85,11 @@ def _check_against_answer_type(config: Config) -> None:
         raise UserError(f"{task.name} has numbers for answers, which train.label_smoothing cannot spread.")
     for name in config.metrics.keys() & answer_type.metrics.keys():
         raise UserError(f"metrics.{name} has the name of a metric that {task.name} always reports. Choose another.")
+    if config.head["name"] in ("likelihood", "generate") and (config.train.teacher or weights is not None):
+        key = "train.teacher" if config.train.teacher else "train.class_weights"
+        raise UserError(
+            f"head={config.head['name']} learns the answer's tokens and not a class, so {key} cannot apply."
+        )
     if weights is None:
         return
     if not task.labels or answer_type.class_of(task.labels[0]) is None or config.head["name"] == "mlm":
@@ -124,8 +129,10 @@ def _settle_task(config: Config) -> None:
     check_head_keys(name, overrides)
     of_task = task.heads.get(name, {})
     if of_task.get("name", name) != name:  # the task has another head do this one's work
-        config.head = catalog.load_head_settings(of_task["name"]) | of_task
-        for key in overrides:
+        settings, defaults = catalog.load_head_settings(of_task["name"]), catalog.load_head_settings(name)
+        chosen = {key: value for key, value in overrides.items() if key in settings}
+        config.head = {key: value for key, value in settings.items() if value is not None} | of_task | chosen
+        for key in (key for key in overrides if key not in chosen and overrides[key] != defaults.get(key)):
             log.warning("head.%s is not used: for %s, head=%s means head=%s.", key, task.name, name, of_task["name"])
     elif name == "prompt" and task.answer != "label":
         raise UserError(f"head=prompt cannot do {task.name}. Leave `head` to the task.")

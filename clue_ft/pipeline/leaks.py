@@ -1,11 +1,13 @@
 """All that a run learns from, earlier stages and teachers included. The record travels with its weights."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from clue_ft.config.schema import Config
+from clue_ft.data.examples import Example
 from clue_ft.data.leaks import Leak, content_hashes, measure_leak
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.results.folder import RunFolder
@@ -18,10 +20,11 @@ log = logging.getLogger(__name__)
 
 
 class TrainingRecord:
-    def __init__(self, config: Config, inputs: Inputs) -> None:
+    def __init__(self, config: Config, inputs: Inputs, shown: Sequence[Example]) -> None:
+        """`shown` are the demonstrations in its prompts."""
         train, dev = inputs.splits.get("train"), inputs.splits.get("dev")
         trains = train and config.train.epochs and config.train.max_steps != 0
-        own = content_hashes(train.examples if train and trains else [])
+        own = content_hashes(train.examples if train and trains else shown)
         earlier = map(_load, [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers)])
         self._hashes = np.unique(np.concatenate([own, *earlier]))
         self.leak: Leak | None = measure_leak(config.task, train, dev, self._hashes) if dev else None

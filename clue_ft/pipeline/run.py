@@ -39,6 +39,7 @@ from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.precision import precision_for_training
 from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
 from clue_ft.training.seeds import keeping_random_state, seed_everything
+from clue_ft.training.sharding import check_shardable
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Components, Pruner, Trainer
 from clue_ft.utils import files
@@ -68,7 +69,8 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
         log.info("Using %s in %s, with %s's matrix products.", device, distributed.precision, library)
         parts = prepare(config, inputs)
         predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
-        if inputs.plugins.keys() & {"head", "head.module"}:  # a fault in its prediction should not wait for an epoch
+        # A fault in the prediction of a user's head should not wait for an epoch.
+        if inputs.plugins.keys() & {"head", "head.module"} and not predictor.is_sharded:
             answer_type_of(config.task).decode(predictor([inputs.example], "trial"))
         distributed.on_main(lambda: held.enter_context(folder.locked()))
         if not distributed.on_main(lambda: folder.finished):  # another command may have got there meanwhile
@@ -97,6 +99,8 @@ def prepare(config: Config, inputs: Inputs) -> Parts:
     seed_everything(config.seed)  # a component may draw its initial weights
     metrics = build_metrics(config, inputs.plugins, dev.examples if dev else [])
     methods = build_users_methods(config, inputs.plugins, examples)
+    if config.train.shard:
+        check_shardable(assemble_methods(config.train, methods))
     return Parts(examples, metrics, build_components(config, inputs.plugins, methods))
 
 
@@ -111,10 +115,11 @@ def _execute(
     pruner: Pruner | None,
 ) -> None:
     distributed, task, splits, started = predictor.distributed, config.task, inputs.splits, time.perf_counter()
+    shown = predictor.head.observe(parts.examples, config.seed)
     distributed.on_main(lambda: files.write_text(folder.config_file, to_yaml(config)))
     distributed.on_main(lambda: note_dependencies(config))
 
-    record = TrainingRecord(config, inputs)
+    record = TrainingRecord(config, inputs, shown)
     if record.leak and record.leak.warning:
         log.warning("%s", record.leak.warning)
 
@@ -126,7 +131,7 @@ def _execute(
     trainer = Trainer(config, predictor, sampler, components, folder, dev, tracker, pruner)
     status.start(trainer.total)
     progress = trainer.fit()
-    distributed.on_main(lambda: predictor.model.save(folder.model))
+    trainer.save_model()
     distributed.on_main(lambda: record.save(folder.model))
 
     evaluations = {"dev": trainer.best_evaluation or dev.evaluate()} if dev else {}

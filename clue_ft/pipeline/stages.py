@@ -26,7 +26,7 @@ from clue_ft.utils.plugins import Plugins
 Start = Callable[[Config], Path]
 
 # How a machine trains, as opposed to what it learns. A first stage takes these from the run that it serves.
-_OF_THE_MACHINE = ("precision", "unpad", "compile", "activation_checkpointing", "max_tokens", "processes")
+_OF_THE_MACHINE = ("precision", "unpad", "compile", "activation_checkpointing", "max_tokens", "processes", "shard")
 STAGE_KEYS = tuple(f"train.{key}" for key in ("tapt", "tapt_lr", "transfer", *_OF_THE_MACHINE))
 
 log = logging.getLogger(__name__)

@@ -56,6 +56,7 @@ def open_for_inference(folder: RunFolder, trust: Trust, objects: Plugins = NO_OB
         trust_remote_code=config.model.trust_remote_code and trust.granted,
         words=bool(config.model.words),  # a run from before the key read characters
     )
+    config.train.shard = False
     plugins, recorded = load_plugins(config, objects, _MODEL_KEYS), folder.result().get("plugins", {})
     for key, plugin in plugins.items():
         if recorded.get(key) not in (plugin.fingerprint, *_as_object(plugin)):

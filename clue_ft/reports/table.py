@@ -16,6 +16,7 @@ from clue_ft.utils.files import digest
 from clue_ft.utils.values import group_by
 
 _BASELINES = ("bert-base", "roberta-wwm")
+_DECODERS_HEADS = ("likelihood", "generate")
 _CAVEATS_SHOWN = 3
 
 
@@ -148,8 +149,8 @@ def by_model(study: Study) -> dict[tuple[str, str], list[SeedGroup]]:
 
     def row(config: SeedGroup) -> tuple[str, str]:
         name, split, result = study.models[config], config.best.split, config.best.result
-        if result["head"] in ("prompt", "cloze") and not result["steps"]:
-            name += ", zero-shot"
+        if result["head"] in ("prompt", "cloze", *_DECODERS_HEADS) and not result["steps"]:
+            name += f", {config.best.config.get('head.shots') or 'zero'}-shot"
         return name + (f", split {split}" if split and not split.isdecimal() else ""), config.best.variant or ""
 
     def recipe(config: SeedGroup) -> object:
@@ -169,8 +170,12 @@ def by_model(study: Study) -> dict[tuple[str, str], list[SeedGroup]]:
 def _baselines(study: Study) -> list[Row]:
     """Those that each task's best run scored on its own dev set."""
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)
+    has_decoder = any(run.result["head"] in _DECODERS_HEADS for run in study.runs)  # a prompted one may do no better
     for task, (config, *_) in study.tasks.items():
-        for name, score in config.best.result.get("baselines", {}).items():
+        majority = (
+            {"majority": config.best.result["majority"]} if has_decoder and config.best.result["majority"] else {}
+        )
+        for name, score in (config.best.result.get("baselines", {}) | majority).items():
             cells[name][task] = Cell(score, marked=bool(config.best.caveats))
     return [Row([f"{name} baseline", "", "dev"], by_task) for name, by_task in cells.items()]
 

@@ -16,7 +16,7 @@ _NOT_IN_NAME = re.compile(
     r"output_dir|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
     r"|model\.(name|path|revision|tokenizer|type|trust_remote_code)"
     r"|data\.(dir|\w+_file|limit_\w+|encoding|header|delimiter|columns\..*)"
-    r"|train\.(max_tokens|processes|log_every|save_every|activation_checkpointing|cuda_graphs)"
+    r"|train\.(max_tokens|processes|shard|log_every|save_every|activation_checkpointing|cuda_graphs)"
     r"|train\.(teacher|transfer|tapt|tapt_lr)"
 )
 # These change no weight, but a run keeps them for its prediction files and for reading new inputs.

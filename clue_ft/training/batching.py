@@ -91,6 +91,9 @@ class TokenBudget:
             used += self._cost(feature, width)
         return micro_batches
 
+    def most_passes(self, features: Sequence[Feature], processes: int, cap: float = math.inf) -> int:
+        return max(len(self.split(features, rank, processes, cap)) for rank in range(processes))
+
     def shrink(self, error: Exception, failed: Sequence[Feature], processes: int) -> None:
         """Handle an error in a micro-batch: halve the budget if memory ran out and that can help, and else raise."""
         if not is_out_of_memory(error):
@@ -118,6 +121,7 @@ class TokenBudget:
 class MicroBatch(NamedTuple):
     features: list[Feature]
     batch: Batch  # on the host
+    weight: float  # of each feature's loss
 
 
 class StepBatch(NamedTuple):
@@ -125,7 +129,6 @@ class StepBatch(NamedTuple):
 
     features: list[Feature]  # of the whole update
     micro_batches: list[MicroBatch]
-    weight: float  # of each feature's loss
 
 
 class Prefetcher:
@@ -138,8 +141,13 @@ class Prefetcher:
         distributed: Distributed,
         extend_batch: Callable[[Batch, Sequence[Feature]], Batch],
         ahead: bool,
+        in_step: bool = False,
     ) -> None:
-        """Without `ahead` each update is prepared when it is due, so that hooks see the state of that moment."""
+        """Without `ahead` each update is prepared when it is due, so that hooks see the state of that moment.
+
+        With `in_step`, every process gets the same number of micro-batches.
+        """
+        self._in_step = in_step
         self._sampler, self._budget, self._distributed = sampler, budget, distributed
         self._extend_batch = extend_batch
         self._thread = ThreadPoolExecutor(max_workers=1) if ahead else None
@@ -158,13 +166,15 @@ class Prefetcher:
         if distributed.device.type == "cuda":
             torch.cuda.set_device(distributed.device.index or 0)  # or this thread would pin through the first GPU
         shares = self._budget.split(features, distributed.rank, distributed.world_size)
-        # A process with no share must still take part in averaging the gradients, so it runs one feature at weight 0.
-        parts = [[features[index] for index in indices] for indices in shares or [[0]]]
-        batches = (self._extend_batch(self._sampler.head.collate(part), part) for part in parts)
-        micro_batches = [
-            MicroBatch(part, pin(batch, distributed.device)) for part, batch in zip(parts, batches, strict=True)
-        ]
-        return StepBatch(features, micro_batches, 1 / len(features) if shares else 0.0)
+        # A process that has too little must still take part with the others, so it runs one feature at weight 0.
+        count = self._budget.most_passes(features, distributed.world_size) if self._in_step else 1
+        weighted = [(indices, 1 / len(features)) for indices in shares] + [([0], 0.0)] * (count - len(shares))
+        micro_batches = []
+        for indices, weight in weighted:
+            part = [features[index] for index in indices]
+            batch = self._extend_batch(self._sampler.head.collate(part), part)
+            micro_batches.append(MicroBatch(part, pin(batch, distributed.device), weight))
+        return StepBatch(features, micro_batches)
 
 
 def pin(batch: Batch, device: torch.device) -> Batch:

@@ -99,8 +99,11 @@ class Distributed:
             dist.broadcast(values := tensor.detach().contiguous(), src=0)
             tensor.detach().copy_(values)
 
-    def on_main(self, action: Callable[[], T]) -> T:
-        """Run `action` in the main process, the only one that touches the run folder. All get its value or error."""
+    def on_main(self, action: Callable[[], T], outline_only: bool = False) -> T:
+        """Run `action` in the main process, the only one that touches the run folder. All get its value or error.
+
+        With `outline_only`, the others get its tensors' shapes without their values.
+        """
         if self.world_size == 1:
             return action()
         outcome: Any = None
@@ -109,15 +112,17 @@ class Distributed:
                 outcome = action()
             except UserError as error:
                 outcome = error
-        outcome = self._from_main(outcome)
+        outcome = self._from_main(outcome, outline_only)
         if isinstance(outcome, UserError):
             raise outcome
         return outcome
 
-    def _from_main(self, value: Any) -> Any:
+    def _from_main(self, value: Any, outline_only: bool) -> Any:
         """Tensors, which must be on the host, go one by one. Pickled whole, a checkpoint takes four times its size."""
         outline = tree_map_only(torch.Tensor, lambda tensor: tensor.to("meta"), value)
         dist.broadcast_object_list(received := [outline], group=self._host_group)
+        if outline_only:
+            return value if self.is_main else received[0]
         if not self.is_main:
             value = tree_map_only(
                 torch.Tensor, lambda shaped: torch.empty(shaped.shape, dtype=shaped.dtype), received[0]

@@ -22,13 +22,13 @@ class GradientComputer:
         """
         self._head, self._budget, self._distributed = predictor.head, predictor.budget, predictor.distributed
         self._module = predictor.model.module
-        several = self._distributed.world_size > 1
+        several = self._distributed.world_size > 1 and not predictor.is_sharded  # FSDP averages by itself
         self._averages_itself = several and not use_ddp
         if self._averages_itself:
             self._distributed.broadcast([*self._module.parameters(), *self._module.buffers()])
         elif several and sampler.per_epoch:
             self._freeze_unused_weights(sampler[0][:1])
-        self._model = self._distributed.prepare_model(self._module, use_ddp)
+        self._model = self._module if predictor.is_sharded else self._distributed.prepare_model(self._module, use_ddp)
         self._compute_loss = hooks.wrap_loss(self._head_loss)
         self.backward = hooks.wrap_backward(self._backward)
 
@@ -45,7 +45,7 @@ class GradientComputer:
         for micro in batch.micro_batches:
             try:
                 total += self.backward(
-                    to_device(micro.batch, distributed.device), batch.weight, micro is batch.micro_batches[-1]
+                    to_device(micro.batch, distributed.device), micro.weight, micro is batch.micro_batches[-1]
                 )
             except (RuntimeError, MemoryError) as error:
                 self._budget.shrink(error, micro.features, distributed.world_size)

@@ -3,10 +3,12 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from clue_ft.config.schema import TrainConfig
 from clue_ft.methods.base import ParamGroups
@@ -62,14 +64,16 @@ class Optimizer:
             _schedule(group, share)
         gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
         norm = torch.nn.utils.get_total_norm(gradients)
+        if is_sharded := hasattr(norm, "full_tensor"):
+            norm = norm.full_tensor()
         overflowed = ~norm.isfinite()
         excess = (norm / (self._settings.max_grad_norm or math.inf)).clamp(min=1)
-        # The fused kernel divides the gradient by the first, and skips on the second. On MPS that is unproved.
-        if self._is_default and not norm.is_mps:
+        # The fused kernel divides the gradient by the first, and skips on the second. On MPS or shards it is unproved.
+        if self._is_default and not (norm.is_mps or is_sharded):
             self.inner.grad_scale, self.inner.found_inf = excess, overflowed.float()
             self.inner.step()
         elif not overflowed:
-            torch._foreach_div_(gradients, excess)
+            torch._foreach_div_(gradients, float(excess) if is_sharded else excess)
             self.inner.step()
         if self._scaler is not None:
             self._scaler.update()
@@ -83,13 +87,19 @@ class Optimizer:
         check_storable("optimizer.state_dict", state := self.inner.state_dict())
         return state
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any], place: Callable[..., Tensor] = lambda saved, like: saved) -> None:
+        """`place` gives this process its share of a tensor that belongs to a weight."""
         if "state_by_name" not in state:
-            self.inner.load_state_dict(state)
+            weights = [parameter for group in self.inner.param_groups for parameter in group["params"]]
+            placed = {
+                number: tree_map_only(Tensor, partial(place, like=weights[number]), own)
+                for number, own in state["state"].items()
+            }
+            self.inner.load_state_dict(state | {"state": placed})
         for name, parts in state.get("state_by_name", {}).items():  # from a migrated checkpoint
             parameter = self._named[name]
             self.inner.state[parameter] = {
-                part: tensor.to(parameter.device, copy=True) for part, tensor in parts.items()
+                part: place(tensor, parameter).to(parameter.device, copy=True) for part, tensor in parts.items()
             }
 
 

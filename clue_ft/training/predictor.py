@@ -31,11 +31,14 @@ class Diverged(UserError):
 
 
 class Predictor:
-    def __init__(self, model: TaskModel, distributed: Distributed, max_tokens: int | None) -> None:
+    def __init__(
+        self, model: TaskModel, distributed: Distributed, max_tokens: int | None, is_sharded: bool = False
+    ) -> None:
         self.model, self.head, self.distributed = model, model.head, distributed
         self.budget = TokenBudget(max_tokens, distributed.device, counts_padding=not model.backbone.unpadded)
-        self.stop = StopRequest()
-        model.module.to(distributed.device)
+        self.stop, self.is_sharded = StopRequest(), is_sharded
+        if not is_sharded:
+            model.module.to(distributed.device)
 
     def __call__(self, examples: Sequence[Example], name: str, features: Sequence[Feature] | None = None) -> Scores:
         features = features or encode(self.head, examples)
@@ -59,28 +62,32 @@ class Predictor:
         self.model.module.eval()
         cap = _CPU_BATCH_TOKENS if self.distributed.device.type == "cpu" else math.inf
         pending = self.budget.split(features, self.distributed.rank, self.distributed.world_size, cap)[::-1]
+        processes = self.distributed.world_size if self.is_sharded else 1  # that wait for each of this one's passes
+        idle_passes = self.budget.most_passes(features, processes, cap) - len(pending) if self.is_sharded else 0
         outputs: dict[int, np.ndarray] = {}
         unread: list[tuple[list[int], Reader]] = []
         total = sum(features[index].tokens for indices in pending for index in indices)
         with ExitStack() as held:
             bar = held.enter_context(progress_bar(name, total=total, unit="tok", unit_scale=True, leave=False))
-            if len(pending) > 1 and not self._has_own_predict:
+            if len(pending) > 1 and not (self._has_own_predict or self.is_sharded):
                 held.enter_context(self.distributed.accelerator.autocast())  # it keeps cast weights until it is left
                 held.enter_context(self.model.backbone.fixed_weights())
-            while pending and not self.stop.signal_number:
+            while pending and (self.is_sharded or not self.stop.signal_number):
                 indices = pending.pop()
                 chosen = [features[index] for index in indices]
                 try:
                     unread.append((indices, self._start(chosen)))
                     bar.update(sum(feature.tokens for feature in chosen))
                 except (RuntimeError, MemoryError) as error:
-                    self.budget.shrink(error, chosen, processes=1)  # here no other process is waiting
+                    self.budget.shrink(error, chosen, processes)
                     rest = indices + [index for waiting in pending for index in waiting]
                     regrouped = self.budget.split([features[index] for index in rest], 0, 1)
                     pending = [[rest[row] for row in rows] for rows in reversed(regrouped)]
                 if len(unread) == _UNREAD_BATCHES or not pending:
                     outputs.update(pair for indices, read in unread for pair in zip(indices, read(), strict=True))
                     unread.clear()
+        for _ in range(idle_passes):
+            self._start([features[0]])
         return outputs
 
     @property

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
 from clue_ft.config.schema import Config
 from clue_ft.methods.base import Method, State
@@ -23,6 +24,7 @@ from clue_ft.training.precision import has_precision
 from clue_ft.training.predictor import Diverged, Evaluation, Evaluator, Predictor
 from clue_ft.training.schedule import evaluation_interval, make_schedule, total_updates
 from clue_ft.training.seeds import seed_everything, seed_from
+from clue_ft.training.sharding import Replicated, Sharded
 from clue_ft.training.state_dicts import Tensors
 from clue_ft.training.tracking import Tracker
 from clue_ft.utils.errors import Interrupted, Pruned, UserError
@@ -76,7 +78,9 @@ class Trainer:
         for method in components.methods.values():
             seed_everything(config.seed)
             method.setup(self.state)
-        module.to(self.distributed.device)  # with any modules that a method has added
+        # With any modules that a method has added, and before the optimizer, which would else hold stale weights.
+        self.placement = (Sharded if predictor.is_sharded else Replicated)(self.distributed)
+        self.placement.place_model(module, self.model.backbone.config.num_hidden_layers)
         self._parameters = {name: p for name, p in module.named_parameters() if p.requires_grad or self._has_user_code}
         groups = self.hooks.param_groups(default_groups(self._parameters.values(), self.settings))
         scaler = self.distributed.accelerator.scaler
@@ -85,7 +89,9 @@ class Trainer:
 
         self.gradients = GradientComputer(predictor, self.hooks, sampler, use_ddp=not self._has_user_code)
         ahead = not (self._has_user_code and (self.hooks.has("transform") or self.hooks.has("extend_batch")))
-        self.batches = Prefetcher(sampler, predictor.budget, self.distributed, self.hooks.extend_batch, ahead)
+        self.batches = Prefetcher(
+            sampler, predictor.budget, self.distributed, self.hooks.extend_batch, ahead, predictor.is_sharded
+        )
         self.checkpoints = Checkpoints(folder.checkpoints, in_background=self.distributed.device.type == "cuda")
         self.progress = TrainerProgress()
         self.best_evaluation: Evaluation | None = None  # unknown if it came before a resume
@@ -107,12 +113,16 @@ class Trainer:
             if self.progress.best_step is None:
                 raise
             self._finish()
-            self.distributed.on_main(lambda: self.model.save(self.folder.model))
+            self.save_model()
             raise Diverged(
                 f"{error} The best weights, of update {self.progress.best_step}, are in {self.folder.model}."
             ) from None
         self._finish()
         return self.progress
+
+    def save_model(self) -> None:
+        weights = self.placement.gather(self.model.weights()) if isinstance(self.placement, Sharded) else None
+        self.distributed.on_main(lambda: self.model.save(self.folder.model, weights))
 
     def _train(self) -> None:
         if not self.total:
@@ -159,7 +169,7 @@ class Trainer:
                 raise
             raise UserError(
                 "Out of memory in the optimizer, whose state a smaller batch would not shrink. "
-                "Train fewer weights, with train.lora or train.freeze, or use a smaller model."
+                "Train fewer weights with train.lora or train.freeze, or spread them over GPUs with train.shard."
             ) from None
         self.progress.tokens += sum(feature.tokens for feature in batch.features)
         self.progress.step = self.state.step = step + 1
@@ -182,7 +192,8 @@ class Trainer:
             progress.evaluated_step = progress.step
             progress.stale_evaluations += 1
             if progress.best_score is None or score > progress.best_score:
-                self.distributed.on_main(lambda: self.checkpoints.save_best(progress.step, self._weights()))
+                weights = self.placement.gather(self._weights())
+                self.distributed.on_main(lambda: self.checkpoints.save_best(progress.step, weights))
                 progress.best_step, progress.best_score, progress.stale_evaluations = progress.step, score, 0
                 self.best_evaluation = evaluation
         progress.metrics, self.state.metrics = evaluation.metrics, dict(evaluation.metrics)
@@ -249,10 +260,11 @@ class Trainer:
             "methods": gather_distinct(methods, self.distributed) if self._has_user_code else [methods],
             "frozen": [name for name, parameter in self._parameters.items() if not parameter.requires_grad],
         }
-        self.distributed.on_main(lambda: self.checkpoints.save(Checkpoint(self.progress, self._weights(), components)))
+        checkpoint = Checkpoint(self.progress, *self.placement.gather((self._weights(), components)))
+        self.distributed.on_main(lambda: self.checkpoints.save(checkpoint))
 
     def _resume(self) -> None:
-        if saved := self.distributed.on_main(self.checkpoints.newest):
+        if saved := self.placement.read(self.checkpoints.newest):
             self.progress, weights, components = saved
             self.state.step, self.state.metrics = self.progress.step, dict(self.progress.metrics)
             self.state.entries.clear()  # what `setup` logged is in the saved log
@@ -260,10 +272,10 @@ class Trainer:
             for name, parameter in self._parameters.items() if self._has_user_code else ():
                 parameter.requires_grad_(name not in components["frozen"])
             if components["optimizer"]:
-                self.optimizer.load_state_dict(components["optimizer"])
+                self.optimizer.load_state_dict(components["optimizer"], self.placement.place)
             if (scaler := self.distributed.accelerator.scaler) is not None and self.progress.scaler:
                 scaler.load_state_dict(self.progress.scaler)
-            by_rank = components["methods"]
+            by_rank = tree_map_only(Tensor, lambda tensor: self.placement.place(tensor, None), components["methods"])
             self.hooks.load_state_dicts(by_rank[self.distributed.rank % len(by_rank)])
             log.info("Resuming after update %d of %d.", self.progress.step, self.total)
         precision, used = self.distributed.precision, self.progress.precisions
@@ -280,11 +292,11 @@ class Trainer:
         """Put the weights to keep into the model: the best on dev, or else the last as an evaluation would see them."""
         best = self.progress.best_step
         if best is not None and (best != self.progress.step or self.hooks.methods):
-            self._set_weights(self.distributed.on_main(lambda: self.checkpoints.best(best)))
+            self._set_weights(self.placement.read(lambda: self.checkpoints.best(best)))
         elif self.hooks.has("evaluating"):
             with self.hooks.evaluating():
                 kept = {name: tensor.detach().clone() for name, tensor in self._weights().items()}
-            self._set_weights(kept)
+            self._set_weights(kept, is_placed=True)
         self._seed_all_processes_alike(_FINISH)
         self.hooks.call("finish")
         self._log()
@@ -299,7 +311,7 @@ class Trainer:
         }
 
     @torch.no_grad()
-    def _set_weights(self, saved: Tensors) -> None:
+    def _set_weights(self, saved: Tensors, is_placed: bool = False) -> None:
         for name, tensor in self._weights().items():
             if name in self._parameters or name in saved:  # release 2f7c066 saved no buffers
-                tensor.copy_(saved[name])
+                tensor.copy_(saved[name] if is_placed else self.placement.place(saved[name], tensor))

@@ -33,6 +33,9 @@ task:
     prompt:
       template: "{text}？{mask}，{pair}"
       words: [不, 对]
+    likelihood:
+      template: "句子一：{text}\n句子二：{pair}\n这两句话的意思"
+      words: [不同, 相同]
   published_source: PaddleNLP, dev, best of a grid
   published:
     bert-base: 74.63

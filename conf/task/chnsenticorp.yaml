@@ -33,6 +33,9 @@ task:
     prompt:
       template: "{mask}满意。{text}"
       words: [不, 很]
+    likelihood:
+      template: "评论：{text}\n这是一条"
+      words: [差评, 好评]
 
 # A usual recipe for BERT-base, not a tuned one.
 data:

@@ -35,6 +35,9 @@ task:
     prompt:
       template: "{text}，{mask}，{pair}"
       words: [所以, 而且, 但是]
+    likelihood:
+      template: "前提：{text}\n说法：{pair}\n根据前提，这个说法"
+      words: [一定成立, 无法判断, 不能成立]
   published_source: PaddleNLP, dev, best of a grid
   published:
     bert-base: 80.97

@@ -24,6 +24,8 @@ task:
   reader: squad
   answer: text
   metric: em
+  heads:
+    likelihood: {name: generate}  # there are no options to score
   stale_names: [cmrc_predict.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

@@ -31,6 +31,9 @@ task:
     prompt:
       template: "{text}{mask}是下文的关键词。{pair}"
       words: [不, 都]
+    likelihood:
+      template: "摘要：{pair}\n关键词：{text}\n这些关键词与摘要"
+      words: [不符, 相符]
   published_source: PaddleNLP, dev, best of a grid
   published:
     bert-base: 81.90

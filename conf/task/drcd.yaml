@@ -23,6 +23,8 @@ task:
   reader: squad
   answer: text
   metric: em
+  heads:
+    likelihood: {name: generate}  # there are no options to score
 
 # The recipe of CLUE's baseline.
 data:

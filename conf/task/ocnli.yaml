@@ -36,6 +36,9 @@ task:
     prompt:
       template: "{text}，{mask}，{pair}"
       words: [所以, 而且, 但是]
+    likelihood:
+      template: "前提：{text}\n说法：{pair}\n根据前提，这个说法"
+      words: [一定成立, 无法判断, 不能成立]
   stale_names: [ocnli_predict.json, OCNLI_50k.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

@@ -39,7 +39,10 @@ task:
   heads:
     prompt:
       template: "下面是一则{mask}新闻：{text}"
-      words: [故事, 文化, 娱乐, 体育, 财经, 房产, 汽车, 教育, 科技, 军事, 旅游, 国际, 股票, 农业, 游戏]
+      words: &words [故事, 文化, 娱乐, 体育, 财经, 房产, 汽车, 教育, 科技, 军事, 旅游, 国际, 股票, 农业, 游戏]
+    likelihood:
+      template: "标题：{text}\n这条新闻属于的栏目是"
+      words: *words
   stale_names: [tnews_predict.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

@@ -38,6 +38,9 @@ task:
     prompt:
       template: "{text}这里的{pronoun}{mask}是{noun}。"
       words: [不, 就]
+    likelihood:
+      template: "{text}\n问：句中的“{pronoun}”指的是“{noun}”吗？\n答："
+      words: [不是, 是的]
   stale_names: [wsc_predict.json, cluewsc_predict.json, cluewsc2020_predict.json]
   published_source: PaddleNLP, dev, best of a grid
   published:

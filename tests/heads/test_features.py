@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clue_ft.backbones.encoder import Encoder
+from clue_ft.backbones.registry import open_backbone
 from clue_ft.config.schema import ModelConfig
 from clue_ft.data.examples import BlankExample, ChoiceExample, SpanExample, TextExample
 from clue_ft.heads.choice import ChoiceHead
@@ -22,7 +22,7 @@ AWKWARD = st.text(st.sampled_from([*HANZI[:6], *"aB1 \n😀ω\u200b，한é"]), 
 def backbone(checkpoint):
     @functools.cache
     def load(family="bert", to_simplified=False):
-        return Encoder(checkpoint(family), ModelConfig(family, family), to_simplified)
+        return open_backbone(checkpoint(family), ModelConfig(family, family), to_simplified)
 
     return load
 

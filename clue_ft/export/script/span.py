@@ -31,7 +31,7 @@ def answer(model: Model, question: str, context: str) -> dict[str, Any]:
                 span = end - len(text.lstrip()), start + len(text.rstrip())
                 spans[span] = max(totals[best], spans.get(span, -np.inf))
         if head["unanswerable"]:
-            spans[0, 0] = min(logits[-1 if model.settings["pads_left"] else 0].sum(), spans.get((0, 0), np.inf))
+            spans[0, 0] = min(logits[-1 if model.settings["pools_last"] else 0].sum(), spans.get((0, 0), np.inf))
     if not spans:
         return {"label": "", "probability": 0.0}
     ranked = sorted(spans, key=spans.__getitem__, reverse=True)[:KEPT_ANSWERS]

@@ -46,6 +46,9 @@ task:
     prompt:
       template: "{text}这里的{pronoun}{mask}是{noun}。"
       words: [不, 就]
+    likelihood:
+      template: "{text}\n问：句中的“{pronoun}”指的是“{noun}”吗？\n答："
+      words: [不是, 是的]
   stale_names: [cluewsc_predict.json]
 
 # A usual recipe for few examples, not a tuned one.

@@ -46,6 +46,9 @@ task:
     prompt:
       template: "{mask}满意。{text}"
       words: [不, 很]
+    likelihood:
+      template: "评论：{text}\n这是一条"
+      words: [差评, 好评]
 
 # A usual recipe for few examples, not a tuned one.
 data:

@@ -1,0 +1,98 @@
+"""Reading comprehension by greedy generation. The answer is the first line that the model writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from clue_ft.answers.scores import Scores
+from clue_ft.backbones.decoder import plain_row
+from clue_ft.data.examples import SpanExample
+from clue_ft.heads.base import Batch, Feature, ids_of
+from clue_ft.heads.language import Answered, LanguageHead
+from clue_ft.utils.errors import UserError
+
+# A checkpoint's own generation settings apply even without sampling, unless they are overruled.
+GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
+
+
+@dataclass
+class Question(Feature):
+    right: tuple[list[int], list[int]]  # the context and the answer to train on
+
+
+@dataclass(kw_only=True)
+class GenerateHead(LanguageHead):
+    max_new_tokens: int = 64
+
+    name = "generate"
+    example_types = (SpanExample,)
+
+    def setup(self) -> None:
+        super().setup()
+        if type(self.max_new_tokens) is not int or not 0 < self.max_new_tokens < self.max_length:
+            raise UserError(f"head.max_new_tokens={self.max_new_tokens} must be a whole number below data.max_length.")
+
+    def fields(self, example: SpanExample) -> tuple[dict[str, str], dict[str, str]]:
+        return {"context": example.context, "question": example.question}, {}
+
+    def default_template(self, example: SpanExample) -> str:
+        return "{context}\n请用上文中的原话简短作答。\n问：{question}\n答："
+
+    def answer(self, example: SpanExample) -> str:
+        return example.answers[0].strip() if example.answers else ""
+
+    def encode(self, examples: Sequence[SpanExample]) -> list[Feature]:
+        features: list[Feature] = []
+        end = self.tokenizer.hf_tokenizer.eos_token_id
+        for example, answer in zip(examples, self.tokenizer.ids([*map(self.answer, examples)]), strict=True):
+            # Room for any answer, so that the gold one has no say in how much of the context is read.
+            tree = self.prompter.open_tree(self.context(example), [0] * self.max_new_tokens)
+            self.counts["truncated"] += tree.is_cut
+            target = [*answer, *(self.tokenizer.ids(["\n"])[0] if end is None else [end])][: self.max_new_tokens]
+            features.append(Question([plain_row(self.prompter.shared + tree.trunk)], 0, (tree.trunk, target)))
+        return features
+
+    def collate(self, features: Sequence[Feature]) -> Batch:
+        """For generation the padding goes on the left."""
+        if isinstance(features[0], Answered):
+            return self._collate_answers(features)
+        lengths = np.array([feature.tokens for feature in features])
+        mask = np.arange(lengths.max())[::-1] < lengths[:, None]
+        ids = np.full(mask.shape, self.tokenizer.pad_id)
+        ids[mask] = np.concatenate([feature.rows[0].ids for feature in features])
+        return {"inputs": {"input_ids": torch.from_numpy(ids), "attention_mask": torch.from_numpy(mask).long()}}
+
+    def predict(self, model: Any, batch: Batch) -> list[np.ndarray]:
+        stock, start = self.tokenizer.hf_tokenizer, batch["inputs"]["input_ids"].shape[1]
+
+        def has_ended_a_line(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+            """In decoded text, since a token may hold part of a character, or more than a line's end."""
+            return torch.tensor(
+                ["\n" in text.lstrip() for text in stock.batch_decode(ids[:, start:])], device=ids.device
+            )
+
+        ends = [*np.atleast_1d(model.generation_config.eos_token_id or []).tolist(), stock.eos_token_id]
+        ids = model.generate(
+            **batch["inputs"],
+            **GREEDY,
+            max_new_tokens=self.max_new_tokens,
+            use_cache=True,
+            eos_token_id=[int(token) for token in ends if token is not None] or None,
+            pad_token_id=self.tokenizer.pad_id,
+            stopping_criteria=[has_ended_a_line],
+        )
+        return list(ids[:, start:].cpu().numpy())
+
+    def scores(
+        self, examples: Sequence[SpanExample], features: Sequence[Feature], outputs: Sequence[np.ndarray]
+    ) -> Scores:
+        """One candidate each. Its place in the context, if it has one, lets it vote in an ensemble of spans."""
+        texts = (self.tokenizer.hf_tokenizer.decode(ids, skip_special_tokens=True) for ids in outputs)
+        answers = [text.strip().partition("\n")[0].strip() for text in texts]
+        starts = [example.context.find(answer) for example, answer in zip(examples, answers, strict=True)]
+        offsets = [[(at, at + len(answer)) if at >= 0 else (0, 0)] for at, answer in zip(starts, answers, strict=True)]
+        logits = np.zeros((len(answers), 1), dtype=np.float32)
+        return Scores(ids_of(examples), logits, np.array(answers)[:, None], offsets=np.array(offsets, dtype=np.int32))

@@ -1,0 +1,17 @@
+# python -m clue_ft experiment=encoder-vs-decoder
+# python -m clue_ft experiment=encoder-vs-decoder model=smollm2-135m head=likelihood train.epochs=0 head.shots=0,4
+# python -m clue_ft report outputs/encoder-vs-decoder
+# A fine-tuned encoder and a prompted decoder on the same three small tasks, in one table.
+defaults:
+  - override /model: bert-base
+
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      task: fewclue/eprstmt,fewclue/bustm,fewclue/ocnli
+
+data:
+  split: all
+  limit_test: 0
+output_dir: outputs/encoder-vs-decoder
