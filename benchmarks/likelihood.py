@@ -3,7 +3,7 @@
 pip install lm-eval
 python -m benchmarks.likelihood task=tnews data.limit_dev=16
 
-Each contender runs in a process of its own, so that its peak memory is its own. Loading is not timed, and tokenizing is.
+Each contender has a process of its own, for its peak memory. Loading is not timed, and tokenizing is.
 """
 
 import argparse

@@ -11,7 +11,13 @@ hydra:
     params:
       task: fewclue/eprstmt,fewclue/bustm,fewclue/ocnli
 
+per_task:
+  fewclue/eprstmt: &all_splits
+    data:
+      split: all
+  fewclue/bustm: *all_splits
+  fewclue/ocnli: *all_splits
+
 data:
-  split: all
   limit_test: 0
 output_dir: outputs/encoder-vs-decoder

@@ -12,12 +12,11 @@ def canonical(name):
 
 
 def test_every_import_is_a_declared_dependency():
-    declared = set(
-        map(canonical, tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"])
-    )
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = set(map(canonical, [*project["dependencies"], *project["optional-dependencies"]["onnx"]]))
     nodes = [node for file in ROOT.glob("clue_ft/**/*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
     modules = {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
-    modules |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level}
     others = {module.partition(".")[0] for module in modules} - {"clue_ft", *sys.stdlib_module_names}
     providers = packages_distributions()
     assert "torch" in others

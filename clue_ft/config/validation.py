@@ -1,6 +1,7 @@
 """Ranges and choices that a config must keep to, beyond the types of its schema."""
 
 import math
+from typing import Any
 
 from clue_ft.config.schema import SELECTIONS, Config, DataConfig, TrainConfig
 from clue_ft.utils.errors import UserError, unknown
@@ -51,13 +52,17 @@ _CHOICES = {
 }
 
 
-def validate(config: Config) -> None:
-    values = flatten(vars(config))
+def check_ranges(values: dict[str, Any]) -> None:
     for key, (low, high) in _RANGES.items():
-        value = values[key]
+        value = values.get(key)
         if value is not None and not (low <= value <= high and math.isfinite(value)):
             allowed = f"at least {low}" if high == math.inf else f"between {low} and {high}"
             raise UserError(f"{key}={value} is out of range: it must be {allowed}.")
+
+
+def validate(config: Config) -> None:
+    values = flatten(vars(config))
+    check_ranges(values)
     for key, choices in _CHOICES.items():
         if values[key] not in choices:
             raise unknown(key, values[key], filter(None, choices))

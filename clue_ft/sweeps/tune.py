@@ -16,6 +16,7 @@ from tabulate import tabulate
 
 from clue_ft.config.overrides import as_overrides, hydra_session, parse
 from clue_ft.config.schema import Config, TuneConfig
+from clue_ft.config.validation import check_ranges
 from clue_ft.data.leaks import content_hashes, measure_leak
 from clue_ft.data.splits import load_split
 from clue_ft.pipeline.configure import to_config
@@ -67,6 +68,7 @@ class _Search:
         if self._settings.prune and not scheduled and composed.train.min_evaluations < _EVALUATIONS:
             self._words.append(f"train.min_evaluations={_EVALUATIONS}")
         self._keep = composed.sweep.keep_weights
+        check_ranges({"tune.trials": self._settings.trials, "sweep.keep_weights": self._keep})
         # A value that cannot work is reported now, and not when some trial draws it.
         configs = [self._configure(as_words(point)) for point in corners(self._space)]
         _check_comparable(configs)

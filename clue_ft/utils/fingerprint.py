@@ -100,6 +100,8 @@ def _lookups(namespace: dict[str, Any], names: list[str], words: list[str], ente
 
 
 def _is_installed(module: ModuleType) -> bool:
+    if module.__name__ == "__main__":  # its file is a library's under `python -m cProfile script.py`
+        return False
     file = getattr(module, "__file__", None)
     return is_library(file) if file else module.__name__.partition(".")[0] in (*sys.stdlib_module_names, "torch")
 

@@ -93,7 +93,9 @@ def import_fresh(module: str, sources: dict[str, Source]) -> ModuleType:
 def package_fingerprint(module: str) -> str | None:
     """A hash of all the Python files of an installed package. None for the user's own files and for the frameworks."""
     top = module.partition(".")[0]
-    file = None if top in (*_FRAMEWORKS, *sys.stdlib_module_names) else module_file(top) or module_file(module)
+    if top in ("__main__", *_FRAMEWORKS, *sys.stdlib_module_names):
+        return None
+    file = module_file(top) or module_file(module)
     if file is None or not is_library(file):
         return None
     files = sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]

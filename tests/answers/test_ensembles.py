@@ -139,5 +139,7 @@ def test_doubts_about_the_choice_are_said(train, cli):
     assert folders() == ["lucky"]
     assert "has 77.00 over 3 seeds" in out
     assert "cmrc: train: not the official set" in out
-    assert "95.00" not in cli("report", "study").out
+    report = cli("report", "study").out
+    assert report.count("95.00") == 1  # named as passed over, and in no row
+    assert "f1 (95.00): scored by another metric" in report
     assert "task.metric=f1" in cli("report", "study", "--configs").out

@@ -81,7 +81,10 @@ def test_a_long_text_is_cut_and_the_template_never(settings):
         ("head.words=[的,一,龘]", "cannot spell the label word '龘'"),
         ("task=stsb", "cannot do stsb"),
         ("task=cluener", "cannot do cluener"),
-        ("head=classification", "head.template is a key of another head. Set head=prompt."),
+        (
+            "head=classification",
+            "head.template is a key of another head. Set head=generate or head=likelihood or head=prompt.",
+        ),
     ],
 )
 def test_refusals(refusal, settings, setting, message):

@@ -257,7 +257,10 @@ def test_a_damaged_run_is_left_out_and_the_rest_are_used(cli, name, content):
 def test_a_run_that_differs_only_in_its_models_name_is_named(cli):
     variant(STORED, "study/first")
     variant(STORED, "study/second", model="other")
-    assert "but for the model's name or the test set count once: first." in cli("report", "study", "--configs").out
+    assert (
+        "but for the model's name or the test set count once: first = second."
+        in cli("report", "study", "--configs").out
+    )
 
 
 def test_the_page_has_the_datas_names_for_the_labels(train, cli):
