@@ -20,4 +20,8 @@ per_task:
 
 data:
   limit_test: 0
+  limit_test_public: 0
+train:
+  epochs: 3
+  eval_every: 100000
 output_dir: outputs/encoder-vs-decoder

@@ -309,6 +309,7 @@ def test_together_they_resume_exactly(train, cli, tiny, pretrained, monkeypatch,
     assert (weights(resumed), resumed.log()) == (weights(unbroken), unbroken.log())
 
 
+@pytest.mark.slow
 def test_together_they_train_alike_in_two_processes(train, pretrained):
     # With no dropout R-Drop is refused, so the rate is one that rounds to none.
     settings = [*TOGETHER, "train.rdrop=2", "model.dropout=1e-9", f"train.teacher={train('tnews').path}"]

@@ -214,6 +214,7 @@ assert runs[0].predict(["我们"]) == runs[1].predict(["我们"])
 """
 
 
+@pytest.mark.slow
 def test_what_a_script_defines_trains_in_two_processes(start, checkpoint, data_dir):
     write(Path("script.py"), SCRIPT)
     settings = {

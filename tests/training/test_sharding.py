@@ -68,6 +68,7 @@ def test_two_processes_give_one_processs_results(train, tiny, checkpoint, start)
         assert_alike(RunFolder(Path("sharded", single.path.name)), single)
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_another_number_of_processes(cli, train, tiny, checkpoint, module, monkeypatch):
     module("watch", WATCH)
     words = [*RECIPE, f"model.path={checkpoint('qwen3')}", "methods.watch._target_=watch.Watch", "train.save_every=2"]
