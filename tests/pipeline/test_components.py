@@ -78,6 +78,7 @@ def test_padding_and_micro_batches_change_nothing_and_the_saved_model_is_whole(c
     assert np.load(file)["logits"] == pytest.approx(before, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_two_processes_equal_one(start, cli, tiny):
     words = [f"task={','.join(BY_TASK)}", *tiny, *EXACT, "train.batch_size=7"]
     words += [f"per_task.{task}.{word}" for task, settings in BY_TASK.items() for word in settings]
@@ -100,6 +101,7 @@ def test_a_stopped_run_resumes_bit_for_bit(cli, train, tiny, monkeypatch, update
     assert logged(unbroken, "seen") == [1, 2, 3]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_bit_for_bit(train, tiny):
     words = [*RECIPE, *EVERYTHING, "optimizer._target_=torch.optim.RMSprop"]
     kill(["task=ocnli", *tiny, *words], writes=7)

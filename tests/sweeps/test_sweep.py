@@ -141,6 +141,7 @@ def workers(process):
     return found
 
 
+@pytest.mark.slow
 def test_joblib_gives_each_job_a_gpu_and_survives_a_crash(cards, start, train, tiny, monkeypatch):
     process = start("clue_ft", "task=tnews", *tiny, "seed=1,2", "hydra/launcher=joblib")
     wait_for(lambda: len(workers(process)) == 2)
@@ -163,6 +164,7 @@ def test_a_killed_joblib_sweep_leaves_no_job_behind(start, tiny):
     assert not any(worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE for worker in both)
 
 
+@pytest.mark.slow
 def test_submitit_runs_the_jobs_and_lists_the_failed(start, tiny):
     words = ["task=tnews", *tiny, "train.batch_size=8,0", "sweep.keep_weights=0", "hydra/launcher=submitit_local"]
     assert "train.batch_size=0 is out of range" in finish(start("clue_ft", *words), 1).partition("1 of 2 jobs")[2]

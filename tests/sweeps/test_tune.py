@@ -127,6 +127,7 @@ def test_a_live_workers_trial_is_left_alone_and_a_killed_ones_is_taken_over(star
 
 
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_trial_in_other_processes_is_pruned_too(tiny, processes):
     asked = []
     with pytest.raises(Pruned):

@@ -83,6 +83,7 @@ def test_wandb_without_a_login_goes_offline_and_continues_on_resume(cli, train, 
     assert losses(before + after) == pytest.approx(logged(run, "loss"))
 
 
+@pytest.mark.slow
 def test_wandb_goes_offline_when_its_server_does_not_answer(train, monkeypatch):
     monkeypatch.delenv("WANDB_MODE")
     monkeypatch.setenv("WANDB_API_KEY", "a" * 40)
