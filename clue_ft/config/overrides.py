@@ -13,14 +13,14 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import OmegaConf
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from clue_ft.config import catalog
 from clue_ft.config.components import NAMED, SINGLE, is_component_key
 from clue_ft.config.keys import GROUPS, unknown_key
 from clue_ft.config.schema import LIST_KEYS, PATH_KEYS, Config
-from clue_ft.config.serialization import as_literal
+from clue_ft.config.serialization import as_literal, structured
 from clue_ft.utils.errors import UserError, first_line, unknown
 from clue_ft.utils.plugins import TARGET
 
@@ -31,7 +31,7 @@ _LIST = re.compile(r"\[[^][]*\]")
 @contextmanager
 def hydra_session() -> Iterator[None]:
     """Starts Hydra on conf/ and experiments/, and puts its errors in the user's terms."""
-    ConfigStore.instance().store(name="schema", node=_schema())
+    ConfigStore.instance().store(name="schema", node=structured(Config))
     _store_experiments()
     callers_own = GlobalHydra.instance().hydra  # a program that calls `finetune` may be a Hydra application itself
     GlobalHydra.instance().clear()
@@ -42,11 +42,6 @@ def hydra_session() -> Iterator[None]:
         raise _explain(error) from error
     finally:
         GlobalHydra.instance().hydra = callers_own
-
-
-@cache
-def _schema() -> DictConfig:
-    return OmegaConf.structured(Config)
 
 
 @cache

@@ -1,13 +1,16 @@
 """Writing a config as YAML, and reading one back without interpolating or running anything in it."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import asdict
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import yaml
-from omegaconf import MISSING, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from clue_ft.config.schema import Config
@@ -24,33 +27,47 @@ def to_yaml(config: Config) -> str:
     return yaml.safe_dump(asdict(config), allow_unicode=True, sort_keys=False)
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
-    """Nothing in the file is interpolated or run."""
-    try:
-        values = yaml.load(path.read_text(encoding="utf-8"), _SAFE_LOADER)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise UserError(f"Cannot read {path}: {first_line(error)}") from error
-    if not isinstance(values, dict):
-        raise UserError(f"Cannot read {path}: it holds no settings.")
-    return values
-
-
 def from_yaml(schema: type[Schema], path: Path, section: str | None = None) -> Schema:
-    values = _read_yaml(path)
-    try:
-        literal = as_literal(values[section] if section else values)
-        return cast(Schema, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), literal)))
-    except (ValueError, OmegaConfBaseException) as error:
-        raise UserError(f"Cannot read {path}: {first_line(error)}") from error
+    with _reading(path) as text:
+        return deepcopy(_validated(cast(type, schema), text, section))
 
 
 def read_flat(path: Path) -> dict[str, Any]:
     """A saved config, unchecked. A study's configs share most of their sections, so each is parsed once."""
+    with _reading(path) as text:
+        try:
+            sections = re.split(r"^(?=\w+:)", text, flags=re.MULTILINE)
+            return {key: value for section in sections for key, value in _flat_section(section).items()}
+        except (ValueError, AttributeError, yaml.YAMLError):  # damaged, or edited into another layout
+            return flatten(_settings(text))
+
+
+@cache
+def structured(schema: type) -> DictConfig:
+    """Shared, so not to be changed."""
+    return OmegaConf.structured(schema)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[str]:
     try:
-        sections = re.split(r"^(?=\w+:)", path.read_text(encoding="utf-8"), flags=re.MULTILINE)
-        return {key: value for section in sections for key, value in _flat_section(section).items()}
-    except (OSError, ValueError, AttributeError, yaml.YAMLError):  # damaged, or edited into another layout
-        return flatten(_read_yaml(path))
+        yield path.read_text(encoding="utf-8")
+    except (OSError, ValueError, yaml.YAMLError, OmegaConfBaseException) as error:
+        raise UserError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def _settings(text: str) -> dict[str, Any]:
+    """Nothing in the text is interpolated or run."""
+    if not isinstance(values := yaml.load(text, _SAFE_LOADER), dict):
+        raise ValueError("it holds no settings.")
+    return values
+
+
+@lru_cache(maxsize=128)
+def _validated(schema: type, text: str, section: str | None) -> Any:
+    """OmegaConf takes tens of milliseconds for a task, and one command may ask for a board's tasks many times."""
+    values = _settings(text)
+    return OmegaConf.to_object(OmegaConf.merge(structured(schema), as_literal(values[section] if section else values)))
 
 
 @lru_cache(maxsize=1024)
