@@ -1,7 +1,7 @@
 """The tasks, boards and experiments that ship with the package, read without starting Hydra."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 
@@ -41,8 +41,9 @@ def load_diagnostics() -> TaskConfig:
     return from_yaml(TaskConfig, CONF / "diagnostics.yaml")
 
 
-def load_published() -> list[PublishedRow]:
-    return from_yaml(Published, CONF / "published.yaml").rows
+def load_scores(kind: Literal["published", "reference"]) -> list[PublishedRow]:
+    """Other people's test scores, or this library's own on dev."""
+    return from_yaml(Published, CONF / f"{kind}.yaml").rows
 
 
 def _file(group: str, name: str) -> Path:

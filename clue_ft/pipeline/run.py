@@ -151,7 +151,7 @@ def _execute(
                 folder, name, task, splits["test"], answer_type_of(task).with_decoding(test_scores, decoding)
             )
         result = build_result(config, inputs, parts.metrics, evaluations, progress, predictor, record.leak)
-        result["seconds"] = round(time.perf_counter() - started, 1)
+        result["seconds"] = round(trainer.earlier_seconds + time.perf_counter() - started, 1)
         files.write_json(folder.result_file, result)
         files.remove(folder.checkpoints)
         tracker.conclude(result)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from clue_ft.config import catalog
 from clue_ft.config.schema import Board
@@ -249,11 +249,15 @@ def _add_published(table: Table, study: Study) -> None:
             table.rows.append(Row([model, "", split], cells, published=True))
             sources[f"{split.capitalize()}: {source}."] = None
 
+    def add_rows(kind: Literal["published", "reference"]) -> None:
+        for row in catalog.load_scores(kind):
+            cells = {name: Cell(score) for name, score in (row.scores | row.boards).items()}
+            add(row.model, f"{kind} {row.split}", row.source, cells)
+
+    add_rows("reference")
     for model in dict.fromkeys([*_BASELINES, *(run.model for run in study.runs)]):
         known = [task for task in tasks if model in task.published]
         cells = _with_composite({task.name: Cell(task.published[model]) for task in known}, board)
         add(model, "published dev", "; ".join(dict.fromkeys(task.published_source for task in known)), cells)
-    for row in catalog.load_published():
-        cells = {name: Cell(score) for name, score in (row.scores | row.boards).items()}
-        add(row.model, f"published {row.split}", row.source, cells)
+    add_rows("published")
     table.notes += sources

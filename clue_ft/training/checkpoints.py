@@ -39,7 +39,8 @@ class TrainerProgress:
     overflow_streak: int = 0
     skipped_updates: int = 0
     tokens: int = 0
-    seconds: float = 0.0
+    seconds: float = 0.0  # in updates
+    elapsed: float = 0.0  # with evaluation and saving, as of the latest save
     precisions: list[tuple[int, str]] = field(default_factory=list)  # each with the step from which it was used
     emulated: bool = False  # whether the device lacks instructions for the last of them
     scaler: dict[str, Any] = field(default_factory=dict)

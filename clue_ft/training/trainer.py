@@ -95,6 +95,7 @@ class Trainer:
         self.checkpoints = Checkpoints(folder.checkpoints, in_background=self.distributed.device.type == "cuda")
         self.progress = TrainerProgress()
         self.best_evaluation: Evaluation | None = None  # unknown if it came before a resume
+        self.earlier_seconds, self._started = 0.0, time.perf_counter()  # the former is what came before a resume
         self._unchecked: list[Tensor] = []  # whether each recent update overflowed, still on the device
 
     def fit(self) -> TrainerProgress:
@@ -253,6 +254,7 @@ class Trainer:
         self._log()
         scaler = self.distributed.accelerator.scaler
         self.progress.scaler = {} if scaler is None else scaler.state_dict()
+        self.progress.elapsed = self.earlier_seconds + time.perf_counter() - self._started
         methods = self.hooks.state_dicts()
         components = {
             "optimizer": None if self._finished() else self.optimizer.state_dict(),
@@ -267,6 +269,7 @@ class Trainer:
         if saved := self.placement.read(self.checkpoints.newest):
             self.progress, weights, components = saved
             self.state.step, self.state.metrics = self.progress.step, dict(self.progress.metrics)
+            self.earlier_seconds = self.progress.elapsed or self.progress.seconds  # 2f7c066 saved the latter alone
             self.state.entries.clear()  # what `setup` logged is in the saved log
             self._set_weights(weights)
             for name, parameter in self._parameters.items() if self._has_user_code else ():

@@ -124,6 +124,18 @@ def stop_at(cli, tiny, monkeypatch, update):
     return only_run().checkpoints
 
 
+def test_a_resumed_runs_time_counts_every_sitting(cli, tiny, monkeypatch):
+    clock, late = time.perf_counter, []
+    monkeypatch.setattr(time, "perf_counter", lambda: clock() + sum(late))
+    on_call(monkeypatch, Trainer, "update", 2, lambda: late.append(1000))
+    on_call(monkeypatch, Predictor, "_start", 1, lambda: late.append(500))  # in an evaluation
+    for update in (7, 2):
+        stop_at(cli, tiny, monkeypatch, update)
+    cli("task=ocnli", *tiny, *RECIPE)
+    result = only_run().result()
+    assert (result["train_seconds"], result["seconds"]) == pytest.approx((1000, 1500), abs=60)
+
+
 def flip_a_bit(file):
     content = bytearray(file.read_bytes())
     content[-100] ^= 1

@@ -1,0 +1,7 @@
+# Written by `python -m benchmarks.publish` from benchmarks/full_runs/.
+rows:
+- model: bert-base
+  split: dev
+  source: clue_ft's own runs of `task=TASK model=bert-base`, one seed
+  scores:
+    tnews: 56.6
