@@ -1,5 +1,6 @@
 """The usual heads on a decoder, and the places where `transformers` would be silently wrong."""
 
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +8,8 @@ import pytest
 import torch
 import transformers
 
-from tests.helpers import logged, weights
+from clue_ft.data.examples import SpanExample, TextExample
+from tests.helpers import assemble, logged, weights
 from tests.training.test_recovery import terminate_at
 
 
@@ -35,6 +37,32 @@ def test_a_span_model_starts_from_the_checkpoints_weights_in_fp32_and_reloads_wi
     first, saved = (transformers.AutoModel.from_pretrained(folder) for folder in (checkpoint("qwen2"), run.model))
     assert (first.dtype, saved.dtype) == (torch.bfloat16, torch.float32)
     torch.testing.assert_close(saved.state_dict(), first.float().state_dict())
+
+
+@pytest.mark.parametrize("unpad", [True, False])
+@pytest.mark.parametrize(("config_pad", "read"), [(0, -1), (None, -2)])
+def test_a_class_is_read_after_the_whole_text_in_any_batch(tiny, checkpoint, config_pad, read, unpad):
+    """Though the tokenizer pads with another token than the config names, or with the one that ends each text."""
+    folder = shutil.copytree(checkpoint("qwen2"), "model")
+    transformers.AutoConfig.from_pretrained(folder, pad_token_id=config_pad).save_pretrained(folder)
+    (tokenizer := transformers.AutoTokenizer.from_pretrained(folder, pad_token="<end>")).save_pretrained(folder)
+    ours = assemble("task=tnews", *tiny, f"model.path={folder}", f"train.unpad={unpad}")[0]
+    examples, model = [TextExample(0, "我"), TextExample(1, "我们在这个中国")], ours.model.module.eval()
+    for example, found in zip(examples, ours(examples, "dev").logits, strict=True):
+        hidden = model.model(torch.tensor([tokenizer(f"<end>{example.text}<end>").input_ids])).last_hidden_state
+        np.testing.assert_allclose(found, model.score(hidden)[0, read].detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("answer", ["龘", "靐龘", "entail", "😀 我"])
+def test_a_span_is_whole_characters_though_a_token_is_part_of_one(tiny, checkpoint, answer):
+    head = assemble("task=cmrc", *tiny, f"model.path={checkpoint('gpt2')}")[0].head
+    assert len(head.tokenizer.ids(["龘"])[0]) == 3
+    examples = [SpanExample(0, "是", f"我们 {answer} 齉他", (answer,), (3, 3 + len(answer)))]
+    windows = head.encode(examples)
+    outputs = [10.0 * (np.arange(window.tokens)[:, None] == window.target) for window in windows]
+    candidates = head.scores(examples, windows, outputs).candidates[0].tolist()
+    assert candidates[0] == answer
+    assert all(candidate in examples[0].context for candidate in candidates)
 
 
 def test_weights_that_would_stay_random_are_an_error(refusal, tiny, checkpoint):

@@ -129,6 +129,19 @@ def test_generation_is_greedy_and_alike_in_any_batch(predictor, checkpoint, fami
     assert any(expected)
 
 
+def test_generation_stops_at_the_end_of_the_first_line_with_text(predictor):
+    ours, passes = predictor("gpt2", task="cmrc", head="generate"), []
+    answer, rest = ours.head.tokenizer.ids(["\n龘是\n", "问：我们"])  # 龘 is three tokens, none of which is text alone
+
+    def dictate(_module, _given, logits):
+        passes.append((answer + rest)[len(passes)])
+        return logits.index_fill(-1, torch.tensor(passes[-1:]), 1e4)
+
+    ours.model.module.lm_head.register_forward_hook(dictate)
+    assert ours([SpanExample(0, "他是", "我们")], "dev").candidates.tolist() == [["龘是"]]
+    assert passes == answer
+
+
 def test_the_loss_is_on_the_answers_tokens_alone(predictor, checkpoint):
     ours, (model, tokenizer) = predictor("qwen2"), stock(checkpoint("qwen2"))
     head, examples, expected = ours.head, [question._replace(label=1) for question in QUESTIONS], 0

@@ -16,7 +16,7 @@ from tests.corpus import lines, write
 from tests.helpers import answer_type, assemble, json_lines, measure, members
 
 
-@pytest.fixture(scope="module", params=["bert", "xlm-r", "xlnet", "modernbert"])
+@pytest.fixture(scope="module", params=["bert", "xlm-r", "xlnet", "modernbert", "gpt2"])
 def backbone(request, tiny, checkpoint):
     return assemble("task=cluener", *tiny, f"model.path={checkpoint(request.param)}")[0].head.backbone
 

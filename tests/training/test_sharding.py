@@ -44,12 +44,14 @@ def assert_alike(sharded, single):
     torch.testing.assert_close(ours, theirs, atol=2e-2, rtol=0)  # Adam magnifies the rounding of a gradient near 0
 
 
-def test_two_processes_give_one_processs_results(train, tiny, checkpoint, start):
+def test_two_processes_give_one_processs_results(train, tiny, checkpoint, start, module):
+    module("watch", WATCH)
     jobs = [
         ("tnews", f"model.path={checkpoint('qwen2')}", "head=likelihood", "head.shots=1", "train.lora=2"),
         ("cmrc", f"model.path={checkpoint('llama')}", "head=generate", "head.max_new_tokens=5"),
         ("c3", f"model.path={checkpoint('gpt2')}", "train.fgm=0.1", "train.layer_decay=0.5"),
         ("cluener", "train.freeze=1", "train.activation_checkpointing=true"),
+        ("ocnli", f"model.path={checkpoint('qwen3')}", "methods.watch._target_=watch.Watch"),
     ]
     commands = [
         [f"task={task}", *tiny, *RECIPE, *more, "train.shard=true", "output_dir=sharded"] for task, *more in jobs
@@ -65,7 +67,14 @@ def test_two_processes_give_one_processs_results(train, tiny, checkpoint, start)
     )
     for task, *more in jobs:
         single = train(task, *RECIPE, *more)
-        assert_alike(RunFolder(Path("sharded", single.path.name)), single)
+        assert_alike(sharded := RunFolder(Path("sharded", single.path.name)), single)
+    assert logged(sharded, "held") == pytest.approx([1 / 2] * 4, abs=0.05)
+
+
+def test_a_method_that_may_need_whole_weights_is_refused_by_name(refusal, tiny, module):
+    module("watch", WATCH.replace("shardable = True", ""))
+    message = refusal("task=ocnli", *tiny, "train.shard=true", "methods.watch._target_=watch.Watch")
+    assert "methods.watch cannot work with train.shard" in message
 
 
 @pytest.mark.slow
