@@ -11,6 +11,7 @@ os.environ["HF_HOME"] = os.environ["XDG_STATE_HOME"] = (_HUB_HOME := tempfile.Te
 
 import contextlib
 import functools
+import gc
 import runpy
 import subprocess
 import sys
@@ -32,6 +33,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_collection_finish():
+    """Hydra makes garbage by the million, and each full collection would walk all of torch and `transformers` again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 class Finished(NamedTuple):

@@ -39,9 +39,11 @@ def configure(*words: str, settings: Sequence[dict[str, Any]] = ()) -> Config:
 
 def _merged(composed: DictConfig, settings: Iterable[Any]) -> DictConfig:
     """A component's keys are not in the schema, so any key gets in here. `check_keys` refuses the unknown ones."""
+    if not (given := [values for values in settings if values]):
+        return composed  # a copy takes tens of milliseconds
     merged = composed.copy()
     with open_dict(merged):
-        merged.merge_with(*settings)
+        merged.merge_with(*given)
     return merged
 
 

@@ -10,7 +10,8 @@ import torch
 
 def seed_everything(seed: int) -> None:
     """A user's component may draw from any of these."""
-    torch.manual_seed(seed)
+    # `torch.manual_seed` formats a stack trace for each kind of device that is absent, and this runs at every update.
+    (torch if torch.accelerator.is_available() else torch.default_generator).manual_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
 
