@@ -79,6 +79,11 @@ def validate(config: Config) -> None:
         raise UserError("train.cuda_graphs cannot be combined with train.compile or train.activation_checkpointing.")
     if config.train.shard and (config.train.compile or config.train.cuda_graphs or config.train.precision == "fp16"):
         raise UserError("train.shard cannot be combined with train.compile, train.cuda_graphs or fp16.")
+    if config.data.to_simplified and config.head["name"] == "generate":
+        raise UserError(
+            "With data.to_simplified, head=generate would write Simplified answers, which match no Traditional "
+            "gold answer. Set data.to_simplified=false."
+        )
     if config.train.rdrop and config.model.dropout == 0:
         raise UserError("train.rdrop compares two draws of dropout, so model.dropout cannot be 0.")
 

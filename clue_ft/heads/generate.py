@@ -12,6 +12,7 @@ from clue_ft.backbones.decoder import plain_row
 from clue_ft.data.examples import SpanExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.language import Answered, LanguageHead
+from clue_ft.heads.prompting import written_answer
 from clue_ft.utils.errors import UserError
 
 # A checkpoint's own generation settings apply even without sampling, unless they are overruled.
@@ -91,7 +92,7 @@ class GenerateHead(LanguageHead):
     ) -> Scores:
         """One candidate each. Its place in the context, if it has one, lets it vote in an ensemble of spans."""
         texts = (self.tokenizer.hf_tokenizer.decode(ids, skip_special_tokens=True) for ids in outputs)
-        answers = [text.strip().partition("\n")[0].strip() for text in texts]
+        answers = [written_answer(text) for text in texts]
         starts = [example.context.find(answer) for example, answer in zip(examples, answers, strict=True)]
         offsets = [[(at, at + len(answer)) if at >= 0 else (0, 0)] for at, answer in zip(starts, answers, strict=True)]
         logits = np.zeros((len(answers), 1), dtype=np.float32)

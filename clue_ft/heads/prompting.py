@@ -1,4 +1,4 @@
-"""From a filled template and its continuations to token ids. An export's script takes this file as it is."""
+"""From a filled template to token ids, and back to an answer. An export's script takes this file as it is."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -74,6 +74,11 @@ class Prompter:
         room = max(1, self.max_length - max(map(len, branches)) - (0 if self.shared else lead))
         trunk = (ids[:lead] + ids[lead:][-room:])[len(self.shared) :]
         return Tree(trunk or [self.start], branches, len(ids) - lead > room)
+
+
+def written_answer(text: str) -> str:
+    """The first line, less any character of which the limit on tokens has left only the first bytes."""
+    return text.strip().partition("\n")[0].rstrip("\ufffd").strip()
 
 
 def common_length(one: Sequence[int], other: Sequence[int]) -> int:

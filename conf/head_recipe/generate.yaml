@@ -1,4 +1,4 @@
 # @package _global_
-# A task's own length is for an encoder's token a character. A decoder may need three, and a template besides.
 data:
-  max_length: 1024
+  max_length: 1024  # a task's own is for a token a character; a decoder may need three, and a template besides
+  to_simplified: false  # a decoder reads Traditional Chinese, and must answer in it

@@ -13,6 +13,7 @@ import clue_ft
 from clue_ft.config.catalog import load_task
 from clue_ft.data.examples import ChoiceExample, SpanExample, TextExample
 from clue_ft.heads.likelihood import LikelihoodHead
+from clue_ft.heads.prompting import written_answer
 from tests.checkpoints import DECODERS
 from tests.corpus import HANZI
 from tests.helpers import TASKS, assemble, members
@@ -124,22 +125,32 @@ def test_generation_is_greedy_and_alike_in_any_batch(predictor, checkpoint, fami
         ids, written = tokenizer(ours.head.context(example)).input_ids, []
         while len(written) < 6 and 1 not in written:
             written.append(int(model(torch.tensor([ids + written])).logits[0, -1].argmax()))
-        expected.append(tokenizer.decode(written, skip_special_tokens=True).strip().partition("\n")[0].strip())
+        expected.append(written_answer(tokenizer.decode(written, skip_special_tokens=True)))
     assert ours(examples, "dev").candidates[:, 0].tolist() == expected
     assert any(expected)
 
 
-def test_generation_stops_at_the_end_of_the_first_line_with_text(predictor):
-    ours, passes = predictor("gpt2", task="cmrc", head="generate"), []
-    answer, rest = ours.head.tokenizer.ids(["\n龘是\n", "问：我们"])  # 龘 is three tokens, none of which is text alone
+@pytest.mark.parametrize(("most", "expected"), [(20, "是龘"), (4, "是")])
+def test_generation_stops_after_the_first_line_with_text_and_keeps_whole_characters(predictor, most, expected):
+    ours, passes = predictor("gpt2", f"head.max_new_tokens={most}", task="cmrc", head="generate"), []
+    answer, rest = ours.head.tokenizer.ids(["\n是龘\n", "问：我们"])  # 龘 is three tokens, none of which is text alone
 
     def dictate(_module, _given, logits):
         passes.append((answer + rest)[len(passes)])
         return logits.index_fill(-1, torch.tensor(passes[-1:]), 1e4)
 
     ours.model.module.lm_head.register_forward_hook(dictate)
-    assert ours([SpanExample(0, "他是", "我们")], "dev").candidates.tolist() == [["龘是"]]
-    assert passes == answer
+    assert ours([SpanExample(0, "他是", "我们")], "dev").candidates.tolist() == [[expected]]
+    assert passes == answer[:most]
+
+
+@pytest.mark.parametrize("head", ["generate", "likelihood"])
+def test_drcd_is_read_and_answered_in_traditional_characters(predictor, head):
+    """Its recipe for encoders converts the text, and a model would then write answers that match no gold one."""
+    ours = predictor("gpt2", task="drcd", head=head).head
+    (feature,) = ours.encode([SpanExample(0, "誰", "德國學者", ("德國",))])
+    context, answer = (ours.tokenizer.hf_tokenizer.decode(ids) for ids in feature.right)
+    assert ("德國學者" in context, answer) == (True, "德國<end>")
 
 
 def test_the_loss_is_on_the_answers_tokens_alone(predictor, checkpoint):
@@ -206,6 +217,7 @@ def test_own_data_is_learnt_and_the_export_gives_its_answers(finetune, checkpoin
         ("qwen2", "task=tnews head=prompt", "Use head=likelihood"),
         ("qwen2", "task=afqmc head=likelihood head.template={text},是", "lacks {pair}"),
         ("qwen2", "task=tnews head=likelihood head.template={text}{mask}", "cannot fill {mask}"),
+        ("qwen2", "task=drcd head=generate data.to_simplified=true", "Set data.to_simplified=false"),
         ("qwen2", "task=stsb head=likelihood", "cannot do stsb"),
         ("qwen2", "task=tnews head=likelihood head.shots=999", "examples to draw from"),
         ("gpt2", "task=tnews head=likelihood head.shots=20 head.template={text}" + HANZI * 2, "Lower head.shots"),

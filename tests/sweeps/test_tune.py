@@ -4,6 +4,8 @@ from pathlib import Path
 
 import optuna
 import pytest
+from hydra import compose
+from omegaconf import OmegaConf
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
@@ -12,7 +14,6 @@ from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.launch import supervise
 from clue_ft.results.folder import find_runs
 from clue_ft.sweeps.space import build_space
-from clue_ft.sweeps.tune import _Search
 from clue_ft.utils.errors import Pruned
 from tests.helpers import TASKS, finish, wait_for
 from tests.training.test_recovery import only_run, terminate_at
@@ -42,8 +43,8 @@ def test_the_command_line_pins_replaces_and_adds_dimensions():
 @pytest.mark.parametrize("task", [task for task in TASKS if "/" not in task] + ["fewclue/tnews", "fewclue/csl"])
 def test_a_tasks_space_holds_its_recipe(task):
     with hydra_session():
-        space = _Search([f"task={task}"], None)._space
-    recipe = configure(f"task={task}").train
+        composed = compose("config", [f"task={task}"])
+        space, recipe = build_space(OmegaConf.to_container(composed.tune.space), []), composed.train
     assert space["train.lr"].low <= recipe.lr <= space["train.lr"].high
     assert str(recipe.batch_size) in space["train.batch_size"].choices
 

@@ -4,7 +4,7 @@ from typing import Any, cast
 import numpy as np
 import torch
 
-from clue_ft.heads.prompting import Prompter
+from clue_ft.heads.prompting import Prompter, written_answer
 
 from .model import Model, log_softmax
 
@@ -53,4 +53,4 @@ def generate(model: Model, prompter: Prompter, fields: dict[str, Any]) -> dict[s
     ids = torch.tensor([prompter.shared + prompter.open_tree(filled(settings["template"], fields), [0] * most).trunk])
     written = network.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=most, **settings["greedy"])
     text = model.tokenizer.decode(written[0, ids.shape[1] :].tolist())
-    return {"label": text.strip().partition("\n")[0].strip(), "probability": 1.0}
+    return {"label": written_answer(text), "probability": 1.0}
