@@ -31,6 +31,10 @@ Configs = dict[str, list[SeedGroup]]  # by task, best first
 
 def baseline_table(study: Study, baseline: str, data_dir: str | None) -> Table:
     rows = _rows(study)
+    if {run.score for run in study.runs if run.variant == baseline} == {None}:
+        raise UserError(
+            f"The runs of {baseline!r} have no dev score, as after data.train_on_dev. Name another baseline."
+        )
     baselines = _baselines(rows, baseline)
     names = sorted(rows, key=lambda name: (name.model, name != baselines[name], name.variant))
     shown = {name: _choose(rows[name], rows[baselines[name]]) for name in names}

@@ -97,6 +97,12 @@ def test_without_variants_rows_are_named_by_their_keys(refusal, plant):
     assert "train.lr=1e-05" in refusal("report", "study", "--baseline", "base")
 
 
+def test_a_baseline_without_a_dev_score_is_refused_as_that(refusal, plant, template):
+    plant("idea", 0.6, ["one"], [1])
+    variant(template, "study/final", variant="final", score=None)
+    assert "'final' have no dev score" in refusal("report", "study", "--baseline", "final")
+
+
 def test_each_model_has_its_own_baseline(refusal, plant):
     for model, share in {"small": 0, "large": 1}.items():
         for name in ("base", "idea"):

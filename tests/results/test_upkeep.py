@@ -4,6 +4,8 @@ import io
 import os
 import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ import pytest
 from clue_ft.results.folder import RunFolder, find_folders
 from clue_ft.training.trainer import Trainer
 from tests.corpus import write
+from tests.helpers import RELEASED
 
 
 @pytest.fixture
@@ -100,3 +103,11 @@ def test_clean_can_keep_the_best_or_remove_one_kind(cli, train, unfinished):
     assert cli("clean", "outputs", "--keep", "1", "--only", "weights", "--yes").status == 0
     assert [run.model.is_dir() for run in runs] == [False, True]
     assert stopped.checkpoints.is_dir()
+
+
+def test_a_reader_that_has_seen_enough_causes_no_traceback():
+    """As in `clue-ft status runs | head -1`."""
+    command = [sys.executable, "-m", "clue_ft", "status", RELEASED / "finished"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 1)
