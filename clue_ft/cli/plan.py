@@ -72,7 +72,7 @@ def _totals(jobs: list[Job], slowness: float, witnesses: int) -> str:
         return text
     basis = f"{witnesses:,} finished job{'s' * (witnesses > 1)}" if witnesses else "a brief timing"
     return (
-        f"{text}\nTo do: {sum(cost.tokens * left for cost, left in to_do):,.0f} tokens, "
+        f"{text}\nTo do: {sum(cost.tokens * left for cost, left in to_do):,.0f} tokens to train on, "
         f"{show_bytes(sum(cost.disk for cost, _ in to_do))} of weights, "
         f"and {show_bytes(max(cost.scratch for cost, _ in to_do))} of checkpoints while a job runs.\n"
         f"About {show_duration(sum(job.seconds(slowness) for job in jobs))}, one job after another on this "

@@ -70,10 +70,10 @@ def check_keys(composed: DictConfig) -> None:
             raise unknown_key(key)
 
 
-def check_head_keys(name: str, settings: dict[str, Any]) -> None:
+def check_head_keys(names: set[str], settings: dict[str, Any]) -> None:
     """A built-in head takes the keys of its file in conf/head/. A user's is checked against its signature later."""
     if not settings.get(TARGET):
-        for key in sorted(settings.keys() - {TARGET, *catalog.load_head_settings(name)}):
+        for key in sorted(settings.keys() - {TARGET}.union(*map(catalog.load_head_settings, names))):
             raise unknown_key(f"head.{key}")
 
 

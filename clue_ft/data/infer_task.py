@@ -87,6 +87,7 @@ def infer_task(
     elif kind == "choice":
         task.typed_as = option_style(first.records, first.fields, None) if first.fields else "text"
     elif kind == "span":
+        task.heads = task.heads | {"likelihood": {"name": "generate"}}  # there are no options to score
         _find_unanswerable(task, read_split(task, files, labelled=True, dialect=dialect).examples, first)
     else:
         _find_ends(task, records if first.fields and not first.layout else [], source)

@@ -1,5 +1,6 @@
 """The base of the heads that use a decoder as a language model: template, demonstrations, and loss on the answer."""
 
+import logging
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -23,6 +24,9 @@ _SLOT = re.compile(r"\{(\w*)\}")
 _DEMONSTRATIONS = "clue_ft_demonstrations"  # in a saved config.json, since a run predicts without its data
 _LEAST_ROOM = 64  # tokens for an example
 _PLACEHOLDER = "\ue000{}\ue001"
+_SHOWN = 30  # characters of each field, where a prompt is printed
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -78,19 +82,30 @@ class LanguageHead(Head):
     def answer(self, example: Any) -> str:
         """The text that rightly follows the example's template."""
 
-    def context(self, example: Example, blank: bool = False) -> str:
-        """`blank` leaves every field empty."""
+    def context(self, example: Example, most: int | None = None) -> str:
+        """With the `most` first characters of each field."""
         template, (needed, optional) = self.template or self.default_template(example), self.fields(example)
-        return _SLOT.sub(lambda slot: "" if blank else (needed | optional)[slot[1]], str(template).replace("\\n", "\n"))
+        return _SLOT.sub(lambda slot: (needed | optional)[slot[1]][:most], str(template).replace("\\n", "\n"))
 
     def observe(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
+        drawn = self.draw_demonstrations(examples, seed)
+        setattr(self.backbone.model.config, _DEMONSTRATIONS, self._demonstrations)
+        for example in examples[:1]:
+            log.info("A prompt, with its fields cut short: %r", self.context(example, _SHOWN))
+        return drawn
+
+    def draw_demonstrations(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
         if self.shots > len(examples):
             raise UserError(f"head.shots={self.shots}, but there are {len(examples)} training examples to draw from.")
         drawn = [examples[row] for row in np.random.RandomState(seed).permutation(len(examples))[: self.shots]]
-        demonstrations = [[self.context(example), self.answer(example)] for example in drawn]
-        setattr(self.backbone.model.config, _DEMONSTRATIONS, demonstrations)
-        self._use(demonstrations)
+        self._use([[self.context(example), self.answer(example)] for example in drawn])
         return drawn
+
+    def cut_share(self, examples: Sequence[Example]) -> float:
+        """Of the examples that lose the beginning of their context."""
+        before = self.counts["truncated"]
+        self.encode(examples)
+        return (self.counts["truncated"] - before) / len(examples)
 
     def build(self, backbone: Backbone) -> torch.nn.Module:
         return backbone.load(AutoModelForCausalLM, pretrained_head=True)
@@ -117,7 +132,7 @@ class LanguageHead(Head):
         return Choices(logits, batch["targets"])
 
     def _use(self, demonstrations: Sequence[Sequence[str]]) -> None:
-        stock = self.tokenizer.hf_tokenizer
+        stock, self._demonstrations = self.tokenizer.hf_tokenizer, demonstrations
         if self.chat:
             before, after = self._chat([text for pair in demonstrations for text in pair])
         else:

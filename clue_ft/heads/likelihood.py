@@ -17,10 +17,11 @@ from clue_ft.backbones.tokenizer import TokenSequence
 from clue_ft.data.examples import BlankExample, ChoiceExample, Example, TextExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.blanks import option_scores
+from clue_ft.heads.label_words import label_words
 from clue_ft.heads.language import Answered, LanguageHead
 from clue_ft.heads.prompt import marked_words
 from clue_ft.heads.prompting import Tree
-from clue_ft.utils.errors import UserError, some, unknown
+from clue_ft.utils.errors import UserError, unknown
 
 SCORINGS = ("sum", "mean", "whole")
 _AFTER_A_BLANK = 24  # characters that are scored with each candidate
@@ -52,11 +53,8 @@ class LikelihoodHead(LanguageHead):
             raise unknown("head.scoring", str(self.scoring), SCORINGS)
         if self.words is not None and not self.labels:
             raise UserError("This task's options are their own words, so leave head.words out.")
-        words = self.labels if self.words is None else self.words
-        if not isinstance(words, list) or len(words) != len(self.labels):
-            raise UserError(f"head.words needs a list with words for each label, in order: {some(self.labels, 15)}.")
-        self.continuations = list(map(str, words))
-        if len({word.strip() for word in self.continuations} - {""}) < len(words):
+        self.continuations = label_words(self.labels, self.words)
+        if len({word.strip() for word in self.continuations} - {""}) < len(self.labels):
             raise UserError("Each label needs words of its own in head.words, or it cannot be told from another.")
 
     def supports(self, example: Example) -> bool:
@@ -94,7 +92,7 @@ class LikelihoodHead(LanguageHead):
     def _feature(self, example: Example) -> Branching:
         context, options, index = self.context(example), self.options(example), self._index(example)
         trees = [self.prompter.tree(context, options)]
-        trees += [self.prompter.tree(self.context(example, blank=True), options)] if self.calibrate else []
+        trees += [self.prompter.tree(self.context(example, most=0), options)] if self.calibrate else []
         self.counts["truncated"] += trees[0].is_cut
         alone = self.prompter.tree(context, example.options) if isinstance(example, BlankExample) else trees[0]
         right = alone.trunk, alone.branches[index] or [self.prompter.start]

@@ -14,9 +14,10 @@ from clue_ft.answers.scores import Scores
 from clue_ft.backbones.base import Backbone
 from clue_ft.data.examples import Example, TextExample
 from clue_ft.heads.base import Batch, Feature, ids_of
+from clue_ft.heads.label_words import label_words
 from clue_ft.heads.masked import MaskedHead, at_masks
 from clue_ft.heads.truncation import fit_texts
-from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 
 _SLOT = re.compile(r"\{(\w*)\}")
@@ -115,10 +116,7 @@ class PromptHead(MaskedHead):
             raise UserError(f"head.template has no slot {{{slot}}}. Use {{text}}, {{pair}} and {{mask}}.")
 
     def _spell_words(self) -> None:
-        chosen = self.labels if self.words is None else self.words
-        if not isinstance(chosen, list) or len(chosen) != len(self.labels):
-            raise UserError(f"head.words needs a list with a word for each label, in order: {some(self.labels, 15)}.")
-        words = ["".join(str(word).split()) for word in chosen]
+        words = ["".join(word.split()) for word in label_words(self.labels, self.words)]
         spelling = self.tokenizer.characters(words)
         spelt = [tuple(token for character in word for token in spelling[character]) for word in words]
         for word, ids in zip(words, spelt, strict=True):
@@ -129,7 +127,6 @@ class PromptHead(MaskedHead):
         self._lengths = sorted(set(map(len, spelt)))
         self._word_ids = np.array([ids + (-1,) * (self._lengths[-1] - len(ids)) for ids in spelt])
         self._word_rows = np.array([self._lengths.index(len(ids)) for ids in spelt])
-        log.info("Label words: %s", some(map(" → ".join, zip(self.labels, words, strict=True)), 5))
 
     def _prompt(self, example: TextExample, ids: dict[str, list[int]]) -> Prompt:
         template = self.tokenizer.single

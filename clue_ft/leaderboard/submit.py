@@ -65,7 +65,10 @@ def submit(
             f"These predictions are not for the official test sets of {board.name}:\n  " + "\n  ".join(refusals)
         )
     if not entries:
-        raise UserError(f"None of the {len(folders)} runs has test predictions for a task of {board.name}.")
+        raise UserError(
+            f"None of the {len(folders)} runs has test predictions for a task of {board.name}. "
+            "After data.limit_test=0, `clue-ft predict RUN` makes them."
+        )
 
     packed = [*entries, *_diagnostics(entries, board, unofficial)]
     manifest = output.with_name(f"{output.name.removesuffix('.zip')}.manifest.json")

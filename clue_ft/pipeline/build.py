@@ -39,7 +39,9 @@ def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugi
         log.warning("Using data.max_length=%d, since the model has no more positions.", max_length)
     head.attach(backbone, max_length, config.task.labels)
     if not head.supports(example):
-        raise UserError(f"head={head_name(config)} cannot do {config.task.name}. Leave `head` to the task.")
+        has_options = config.head["name"] == "generate" and config.task.answer in ("label", "option", "blank")
+        cure = "Use head=likelihood" if has_options else "Leave `head` to the task"
+        raise UserError(f"head={head_name(config)} cannot do {config.task.name}. {cure}.")
     return head
 
 

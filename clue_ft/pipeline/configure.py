@@ -124,12 +124,12 @@ def _settle_task(config: Config) -> None:
         task, name = infer_task(
             task, list(map(Path, config.data.own_files("train"))), name, dialect_of(config.data, "train")
         )
-        overrides = catalog.load_head_settings(name) | overrides
+        overrides = {key: value for key, value in catalog.load_head_settings(name).items() if key != "name"} | overrides
     # In a built-in head's file, null leaves the value to the task. For a user's head it is an argument like any other.
     nullable = {TARGET, *(key.removeprefix("head.") for key in heads_by_key())}
     overrides = {key: value for key, value in overrides.items() if value is not None or key not in nullable}
-    check_head_keys(name, overrides)
     of_task = task.heads.get(name, {})
+    check_head_keys({name, of_task.get("name", name)}, overrides)
     if of_task.get("name", name) != name:  # the task has another head do this one's work
         settings, defaults = catalog.load_head_settings(of_task["name"]), catalog.load_head_settings(name)
         chosen = {key: value for key, value in overrides.items() if key in settings}

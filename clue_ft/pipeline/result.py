@@ -1,6 +1,7 @@
 """The content of result.json: the score, what it should be read against, and reasons to doubt it."""
 
 import platform
+import re
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -13,11 +14,15 @@ from clue_ft.answers.base import AnswerType
 from clue_ft.answers.baselines import TAGGERS, majority_score, only_answer
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.registry import answer_type_of
+from clue_ft.backbones.checkpoint import HEAD_WEIGHTS
 from clue_ft.backbones.linear import matmul_library
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config, TaskConfig
 from clue_ft.data.leaks import Leak
 from clue_ft.data.splits import Split, sample
+from clue_ft.heads.base import Head
+from clue_ft.heads.language import LanguageHead
+from clue_ft.heads.output_layers import OutputLayerHead
 from clue_ft.pipeline.build import head_name
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.results.folder import FORMAT
@@ -27,6 +32,8 @@ from clue_ft.utils.version import __version__
 
 _FEW_UPDATES = 100
 _MANY_UNKNOWN_TOKENS = 0.05
+_SAMPLE = 500  # examples that are tokenized again
+_TASK_CLASS = re.compile("Classification|QuestionAnswering|MultipleChoice")  # of `transformers`, with a trained head
 
 
 def build_result(
@@ -83,6 +90,7 @@ def build_result(
         "teacher_fingerprint": inputs.fingerprints.get("teacher"),
         "plugins": {key: plugin.fingerprint for key, plugin in inputs.plugins.items()},
     }
+    result["warnings"] += _head_warnings(predictor.head, inputs, progress.step)
     if leak and leak.warning:
         result["warnings"].insert(0, leak.warning)
     if dev and splits["dev"].examples[0].decoded_with is not None:
@@ -119,7 +127,21 @@ def _published(config: Config) -> dict[str, Any] | None:
 
 
 def _unknown_share(split: Split, tokenizer: Tokenizer) -> float:
-    return tokenizer.unknown_share([text for example in sample(split.examples, 500) for text in example.texts])
+    return tokenizer.unknown_share([text for example in sample(split.examples, _SAMPLE) for text in example.texts])
+
+
+def _head_warnings(head: Head, inputs: Inputs, updates: int) -> Iterator[str]:
+    was_trained = (inputs.checkpoint / HEAD_WEIGHTS).is_file() or _TASK_CLASS.search(
+        str(head.backbone.config.architectures)
+    )
+    if isinstance(head, OutputLayerHead) and not updates and not was_trained:
+        others = "head=likelihood and head=generate" if head.backbone.is_decoder else "head=prompt and head=cloze"
+        yield f"Nothing was trained, so the head's weights are random. Only {others} work without training."
+    dev = inputs.splits.get("dev")
+    if isinstance(head, LanguageHead) and dev and (share := head.cut_share(sample(dev.examples, _SAMPLE))):
+        room = head.prompter.max_length
+        cure = "The demonstrations leave no more: lower head.shots" if room < head.max_length else "See data.max_length"
+        yield f"{share:.1%} of dev is longer than {room:,} tokens, and loses its beginning. {cure}."
 
 
 def _warnings(

@@ -93,9 +93,13 @@ class Parts(NamedTuple):
 def prepare(config: Config, inputs: Inputs) -> Parts:
     """Build and check all that needs no weights."""
     train, dev = inputs.splits.get("train"), inputs.splits.get("dev")
-    examples = [example for example in train.examples if example.trainable] if train else []
+    writes = config.head["name"] == "generate"  # and so needs no place in the context for an answer
+    examples = [one for one in train.examples if one.trainable or (writes and one.gold)] if train else []
     if train and not examples:
-        raise UserError(f"No answer in {train.source} occurs in its context, so there is nothing to train on.")
+        raise UserError(
+            f"No answer in {train.source} occurs in its context, so there is nothing to train on. "
+            "A decoder can learn such answers, with head=generate."
+        )
     seed_everything(config.seed)  # a component may draw its initial weights
     metrics = build_metrics(config, inputs.plugins, dev.examples if dev else [])
     methods = build_users_methods(config, inputs.plugins, examples)

@@ -10,7 +10,7 @@ import numpy as np
 
 from clue_ft.reports import significance
 from clue_ft.reports.significance import LEVEL, Arm, Effect
-from clue_ft.reports.table import Cell, Gap, Row, Study, Table, by_model, cell_of, notes_on
+from clue_ft.reports.table import Cell, Gap, Row, Study, Table, by_model, cell_of, notes_on, shots_of
 from clue_ft.results.finished import SeedGroup, differing_settings
 from clue_ft.results.ranking import can_compare, ranked
 from clue_ft.results.resampled import Resampler
@@ -83,11 +83,14 @@ def baseline_table(study: Study, baseline: str, data_dir: str | None) -> Table:
 
 
 def _rows(study: Study) -> dict[RowName, Configs]:
-    """A config without a variant is named by the keys in which it differs from the model's other such configs."""
+    """A config without a variant is named by its shots, and by the keys that tell it from the model's other such."""
     rows: dict[RowName, list[SeedGroup]] = {}
-    for (model, variant), configs in by_model(study).items():
-        for config, words in zip(configs, differing_settings(configs), strict=True):
-            rows.setdefault(RowName(variant or words or "default", model), []).append(config)
+    for (model, variant), all_configs in by_model(study, shots_apart=False).items():
+        for shots, configs in (kinds := group_by(all_configs, shots_of)).items():
+            kind = "" if variant and len(kinds) == 1 else shots or "trained" * (len(kinds) > 1)
+            for config, words in zip(configs, differing_settings(configs), strict=True):
+                name = " ".join(filter(None, (variant, kind) if variant else (kind, words)))
+                rows.setdefault(RowName(name or "default", model), []).append(config)
     return {name: group_by(configs, lambda config: config.task) for name, configs in rows.items()}
 
 
@@ -95,14 +98,14 @@ def _baselines(rows: dict[RowName, Configs], asked: str) -> dict[RowName, RowNam
     """For each row, the baseline on its own model. A lone baseline serves every model."""
     found = (
         [name for name in rows if name.variant == asked]
-        or [name for name in rows if "=" in asked and _as_shown(asked) <= set(name.variant.split())]
         or [name for name in rows if name.model == asked]
+        or [name for name in rows if asked and _as_shown(asked) <= set(name.variant.split())]
     )
     if not found:
         raise unknown("variant", asked, {part for name in rows for part in name})
     if len(by_models := {name.model: name for name in found}) < len(found):
         raise UserError(f"The baseline {asked!r} fits {some((repr(name.variant) for name in found), 6)}. Name one.")
-    if len(rows) == 1:
+    if len(rows) == len(found):
         raise UserError(f"All the runs are of the baseline, {asked!r}. Give the others another `variant`.")
     lacking = {name.model for name in rows} - by_models.keys()
     if lacking and len(found) > 1:

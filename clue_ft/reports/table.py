@@ -144,13 +144,19 @@ def configs_table(study: Study, tasks: Sequence[str]) -> Table:
     return table
 
 
-def by_model(study: Study) -> dict[tuple[str, str], list[SeedGroup]]:
+def shots_of(config: SeedGroup) -> str | None:
+    """`zero-shot` or `4-shot`, for a model that was prompted and not trained."""
+    run = config.best
+    is_prompted = run.result["head"] in ("prompt", "cloze", *_DECODERS_HEADS) and not run.result["steps"]
+    return f"{run.config.get('head.shots') or 'zero'}-shot" if is_prompted else None
+
+
+def by_model(study: Study, shots_apart: bool = True) -> dict[tuple[str, str], list[SeedGroup]]:
     """The configs of each model and variant, best first. FewCLUE's splits are pooled: the best is just the easiest."""
 
     def row(config: SeedGroup) -> tuple[str, str]:
-        name, split, result = study.models[config], config.best.split, config.best.result
-        if result["head"] in ("prompt", "cloze", *_DECODERS_HEADS) and not result["steps"]:
-            name += f", {config.best.config.get('head.shots') or 'zero'}-shot"
+        name, split = study.models[config], config.best.split
+        name += f", {shots}" if shots_apart and (shots := shots_of(config)) else ""
         return name + (f", split {split}" if split and not split.isdecimal() else ""), config.best.variant or ""
 
     def recipe(config: SeedGroup) -> object:

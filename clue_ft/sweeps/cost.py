@@ -5,15 +5,17 @@ import time
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from transformers import AutoModel
 
 from clue_ft.backbones import linear
 from clue_ft.backbones.families import FAMILIES
 from clue_ft.config.schema import Config, TrainConfig
 from clue_ft.data.splits import sample
+from clue_ft.heads.language import LanguageHead
 from clue_ft.pipeline.build import load_head
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.training.batching import encode
@@ -61,11 +63,18 @@ class Workload:
         distinct_layers = getattr(shape, "num_hidden_groups", self._layers)  # ALBERT's share their weights
         positions_and_pooler = (getattr(shape, "max_position_embeddings", 0) + self._hidden) * self._hidden
         self._weights = self._embeddings + distinct_layers * self._layer_weights + positions_and_pooler
-        self._is_padded = not config.train.unpad or shape.model_type not in FAMILIES
+        if head.backbone.is_decoder:  # whose layers vary too much for a formula
+            self._weights = _count_weights(shape, config.model.trust_remote_code)
+            self._layer_weights = (self._weights - self._embeddings) // self._layers
+        self._is_padded = not (config.train.unpad and (head.backbone.is_decoder or shape.model_type in FAMILIES))
         self._masked_share = config.head["share"] if config.head["name"] == "mlm" else 0
         self._teachers, self._sizes = len(inputs.teachers), {}
+        if isinstance(head, LanguageHead) and "train" in inputs.splits:
+            head.draw_demonstrations(inputs.splits["train"].examples, config.seed)
         for name, split in inputs.splits.items():
             features = encode(head, some := sample(split.examples, _SAMPLE))
+            if isinstance(head, LanguageHead) and name == "train":  # with one answer, after the demonstrations
+                features = head.resample(features, np.random.RandomState(0))
             lengths = np.array([len(row.ids) for feature in features for row in feature.rows])
             scale, padding = len(split.examples) / len(some), np.quantile(lengths, 0.95) / lengths.mean()
             self._sizes[name] = _Size(
@@ -106,6 +115,11 @@ class Workload:
         """Multiplications for a token, going forward."""
         layer = self._layer_weights + _ATTENTION_SLOWNESS * 2 * size.length * self._hidden
         return self._layers * layer * _BESIDE_PRODUCTS + self._masked_share * self._embeddings
+
+
+def _count_weights(shape: Any, trust_remote_code: bool) -> int:
+    with torch.device("meta"):
+        return AutoModel.from_config(shape, trust_remote_code=trust_remote_code).num_parameters()
 
 
 def _rows(tokens: float) -> int:

@@ -80,7 +80,7 @@ class _Planner:
         swept = {key for key, words in choices.items() if len(words) > 1 or key == "task"}
         shared = {key: words for key, words in choices.items() if key not in _PLAIN or len(words) == 1}
         for words in itertools.product(*shared.values()):
-            name = [word for key, word in zip(shared, words, strict=True) if key in swept]
+            name = [word.lstrip("+") for key, word in zip(shared, words, strict=True) if key in swept]
             plain = {key: choices[key] for key in choices if key not in shared}
             composed = compose("config", [*words, *(own[0] for own in plain.values())])
             if plain and not _are_independent(composed, set(plain)):

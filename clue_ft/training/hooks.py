@@ -99,12 +99,13 @@ def compose_transforms(methods: dict[str, Method], seed: int) -> Transform | Non
 
     def transform(examples: list[Example], step: int) -> list[Example]:
         example_type = type(examples[0])
+        has_places = all(example.trainable for example in examples)  # `head=generate` needs none
         for key, method in transforming.items():
             stream = np.random.RandomState([seed, step, _TRANSFORM_STREAM, zlib.crc32(key.encode())])
             examples = method.transform(examples, stream)
             if not _is_list_of(examples, example_type):
                 raise unexpected(f"{key}.transform", f"a list of one or more {example_type.__name__}", examples)
-            for example in (example for example in examples if not example.trainable):
+            for example in (example for example in examples if has_places and not example.trainable):
                 raise UserError(
                     f"{key}.transform: example {example.id} has lost its gold answer, or its offsets no longer fit "
                     "its text. Move them with the text."

@@ -1,6 +1,7 @@
 """`head=likelihood` and `head=generate`, against plain passes of the stock model."""
 
 import json
+import re
 import runpy
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from clue_ft.data.examples import ChoiceExample, SpanExample, TextExample
 from clue_ft.heads.likelihood import LikelihoodHead
 from clue_ft.heads.prompting import written_answer
 from tests.checkpoints import DECODERS
-from tests.corpus import HANZI
+from tests.corpus import HANZI, lines, write
 from tests.helpers import TASKS, assemble, members
 
 QUESTIONS = [
@@ -23,6 +24,12 @@ QUESTIONS = [
     ChoiceExample(1, "是", "你有", ("有", "不是这个")),
     ChoiceExample(2, HANZI[:9], "我", ("大", "中国", "的", "上")),
 ]
+PAIRS = "".join(f"\n{HANZI[row : row + 4]},{'我他'[row % 2]}" for row in range(20))
+
+
+class Unchanged(clue_ft.Method):
+    def transform(self, examples, random):
+        return examples
 
 
 @pytest.fixture
@@ -210,6 +217,42 @@ def test_own_data_is_learnt_and_the_export_gives_its_answers(finetune, checkpoin
     assert "clue_ft" not in Path("model/predict.py").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(("family", "head"), [("qwen2", "likelihood"), ("bert", "prompt")])
+def test_label_words_in_another_order_than_the_labels_get_a_warning(cli, tiny, checkpoint, family, head):
+    own = ["task=custom", f"data.train_file={write(Path('own.csv'), 'text,label' + PAIRS)}", f"head={head}"]
+    own += [
+        *tiny,
+        f"model.path={checkpoint(family)}",
+        "train.epochs=0",
+        "head.template={text}是" + "{mask}" * (head == "prompt"),
+    ]
+    right, crossed = (cli(*own, f"head.words=[{words}]").err for words in ("他,我", "我,他"))
+    assert ("Label words: 他 → 他, 我 → 我" in right, "another label's name" in right) == (True, False)
+    assert "another label's name (他 → 我, 我 → 他)" in crossed
+
+
+def test_a_run_warns_of_a_random_head_and_of_examples_that_the_demonstrations_crowd_out(train, checkpoint, tmp_path):
+    def warnings(model, *words):
+        return " ".join(train("tnews", f"model.path={model}", "train.epochs=0", *words).result()["warnings"])
+
+    assert "random. Only head=likelihood" in warnings(checkpoint("qwen2"))
+    assert "random" not in warnings(train("tnews", f"model.path={checkpoint('qwen2')}").model)
+    prompted = ["head=likelihood", "data.max_length=1024", "head.template={text}" + "龘" * 130]  # 390 tokens of 1,024
+    assert "loses" not in warnings(checkpoint("gpt2"), *prompted, "head.shots=1")
+    assert re.search(r"100.0% of dev .* lower head.shots", warnings(checkpoint("gpt2"), *prompted, "head.shots=2"))
+
+
+def test_generation_learns_answers_that_are_not_in_the_context(finetune, checkpoint, refusal, tiny):
+    rows = [{"context": HANZI[row : row + 5], "question": "是", "answer": "龘"} for row in range(20)]
+    file = write(Path("own.jsonl"), lines(rows))
+    assert "with head=generate" in refusal("task=custom", f"data.train_file={file}", *tiny)
+    recipe = {"train__epochs": 30, "train__lr": 2e-2, "train__eval_every": 999, "methods": {"same": Unchanged()}}
+    run = finetune(
+        "custom", checkpoint("qwen2"), head="likelihood", head__max_new_tokens=4, data__train_file=file, **recipe
+    )
+    assert run.predict([{"context": "我们", "question": "是"}]) == ["龘"]
+
+
 @pytest.mark.parametrize(
     ("family", "words", "message"),
     [
@@ -218,6 +261,8 @@ def test_own_data_is_learnt_and_the_export_gives_its_answers(finetune, checkpoin
         ("qwen2", "task=afqmc head=likelihood head.template={text},是", "lacks {pair}"),
         ("qwen2", "task=tnews head=likelihood head.template={text}{mask}", "cannot fill {mask}"),
         ("qwen2", "task=drcd head=generate data.to_simplified=true", "Set data.to_simplified=false"),
+        ("qwen2", "task=tnews head=generate head.max_new_tokens=5", "Use head=likelihood"),
+        ("qwen2", "task=tnews head=likelihood head.max_new_tokens=5", "key of another head"),
         ("qwen2", "task=stsb head=likelihood", "cannot do stsb"),
         ("qwen2", "task=tnews head=likelihood head.shots=999", "examples to draw from"),
         ("gpt2", "task=tnews head=likelihood head.shots=20 head.template={text}" + HANZI * 2, "Lower head.shots"),

@@ -76,7 +76,7 @@ def test_a_long_text_is_cut_and_the_template_never(settings):
         ("head.template='{text}{pair}'", "{text} and {mask} once each"),
         ("head.template='{text}{mask}'", "put {pair} in"),
         ("head.template='{text}{pair}{mask}{title}'", "no slot {title}"),
-        ("head.words=[的,一]", "a word for each label"),
+        ("head.words=[的,一]", "words for each label in this order"),
         ("head.words=[的,一,的]", "Two labels have the word '的'"),
         ("head.words=[的,一,龘]", "cannot spell the label word '龘'"),
         ("task=stsb", "cannot do stsb"),

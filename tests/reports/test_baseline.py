@@ -97,6 +97,15 @@ def test_without_variants_rows_are_named_by_their_keys(refusal, plant):
     assert "train.lr=1e-05" in refusal("report", "study", "--baseline", "base")
 
 
+def test_shots_are_rows_of_one_model_and_can_be_the_baseline(refusal, plant):
+    plant(None, 0.5, ["one"], [1], head="likelihood")
+    assert "All the runs are of the baseline" in refusal("report", "study", "--baseline", "zero-shot")
+    plant(None, 1, ["one"], [1], lr=1e-4, head="likelihood", steps=9)
+    table = clue_ft.report("study", baseline="zero-shot")
+    assert list(table.variant) == ["zero-shot", "trained"]
+    assert table.one_delta.dropna().tolist() == pytest.approx([50], abs=10)
+
+
 def test_a_baseline_without_a_dev_score_is_refused_as_that(refusal, plant, template):
     plant("idea", 0.6, ["one"], [1])
     variant(template, "study/final", variant="final", score=None)

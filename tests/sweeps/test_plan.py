@@ -39,7 +39,7 @@ def test_a_first_stage_is_listed_once_and_the_rest_wait_for_it(cli, tiny):
     words = ["task=afqmc", *tiny, "train.transfer=wsc", "per_task.wsc.train.max_steps=1"]
     out = cli("plan", *words, "seed=1,2").out
     assert "3 jobs: 1 new, 2 waiting." in out
-    assert re.search(r"To do: [\d,]+ tokens, .* MB of weights", out)
+    assert re.search(r"To do: [\d,]+ tokens to train on, .* MB of weights", out)
     assert cli(*words, "seed=1").status == 0
     assert "3 jobs: 2 finished, 1 new." in cli("plan", *words, "seed=1,2").out
 
@@ -72,3 +72,15 @@ def test_a_sweep_says_when_it_cannot_write(refusal, tiny):
     assert refusal("task=tnews", *tiny, "seed=1,2", "output_dir=taken/runs").startswith("Cannot write")
     Path("outputs/.sweep/multirun.yaml").mkdir(parents=True)
     assert refusal("task=tnews", *tiny, "seed=1,2").startswith("Cannot write")
+
+
+def test_a_decoders_tokens_include_its_demonstrations_and_its_size_is_counted(train, tiny, checkpoint, monkeypatch):
+    words = [f"model.path={checkpoint('qwen2')}", "head=likelihood"]
+    bare, shown = plan(["task=tnews", *tiny, *words, "++head.shots=0,2"])
+    assert (bare.name, shown.name) == ("task=tnews head.shots=0", "task=tnews head.shots=2")
+    fit, trained = Trainer.fit, []
+    monkeypatch.setattr(Trainer, "fit", lambda self: trained.append(fit(self)) or trained[0])
+    run = train("tnews", *words, "head.shots=2")
+    assert shown.cost.tokens > 2 * bare.cost.tokens
+    assert shown.cost.tokens == pytest.approx(trained[0].tokens, rel=0.1)
+    assert shown.cost.disk == pytest.approx((run.model / "model.safetensors").stat().st_size, rel=0.1)
