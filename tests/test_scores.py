@@ -1,4 +1,4 @@
-"""The published full runs: their records, and what is made from them."""
+"""What docs/scores.md rests on: the records of full runs, what is made from them, and the control for C3."""
 
 import json
 import shutil
@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from benchmarks import publish
+from benchmarks import passages, publish
+from clue_ft.data.examples import ChoiceExample
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import UserError
 from tests.helpers import variant
@@ -77,3 +78,19 @@ def test_a_report_shows_the_reference_for_the_tasks_that_have_one(cli):
     assert f"bert-base reference dev {TNEWS.result()['score']:.2f}" in lines
     variant(TNEWS, "other/run", task="fewclue/eprstmt")
     assert "reference" not in cli("report", "other").out
+
+
+def test_no_question_keeps_its_passage_in_the_swap():
+    texts = ["一", "二二", "一", "三三三", "四四"]
+    examples = [ChoiceExample(row, text, "问", ("甲", "乙"), 0) for row, text in enumerate(texts)]
+    assert [example.passage for example in passages.swapped(examples)] == ["二二", "四四", "二二", "四四", "三三三"]
+
+
+def test_the_control_accounts_for_each_changed_answer(train, monkeypatch, capsys):
+    run = train("c3", "head=onepass")
+    monkeypatch.setattr("sys.argv", ["passages", str(run.path)])
+    passages.main()
+    *_, own, swapped, blank = capsys.readouterr().out.splitlines()
+    assert float(own.split()[-1]) == pytest.approx(score := run.result()["score"], abs=0.05)
+    for accuracy, lost, won, _ in (map(float, line.split()[-4:]) for line in (swapped, blank)):
+        assert accuracy == pytest.approx(score + 100 * (won - lost) / run.result()["data"]["dev"]["examples"], abs=0.05)
