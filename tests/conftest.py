@@ -22,6 +22,7 @@ from typing import NamedTuple
 
 import psutil
 import pytest
+from hydra.core.config_store import ConfigStore
 from hypothesis import settings
 
 import clue_ft
@@ -31,6 +32,9 @@ from tests import corpus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# Hydra copies this singleton, with every config in it, each time that it composes one. It never changes the copy.
+ConfigStore.__deepcopy__ = lambda self, memo: self
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
