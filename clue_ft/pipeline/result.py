@@ -130,11 +130,13 @@ def _unknown_share(split: Split, tokenizer: Tokenizer) -> float:
     return tokenizer.unknown_share([text for example in sample(split.examples, _SAMPLE) for text in example.texts])
 
 
+def _came_trained(head: Head, inputs: Inputs) -> bool:
+    architectures = str(head.backbone.config.architectures)
+    return (inputs.checkpoint / HEAD_WEIGHTS).is_file() or bool(_TASK_CLASS.search(architectures))
+
+
 def _head_warnings(head: Head, inputs: Inputs, updates: int) -> Iterator[str]:
-    was_trained = (inputs.checkpoint / HEAD_WEIGHTS).is_file() or _TASK_CLASS.search(
-        str(head.backbone.config.architectures)
-    )
-    if isinstance(head, OutputLayerHead) and not updates and not was_trained:
+    if isinstance(head, OutputLayerHead) and not updates and not _came_trained(head, inputs):
         others = "head=likelihood and head=generate" if head.backbone.is_decoder else "head=prompt and head=cloze"
         yield f"Nothing was trained, so the head's weights are random. Only {others} work without training."
     dev = inputs.splits.get("dev")

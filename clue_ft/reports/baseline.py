@@ -83,15 +83,22 @@ def baseline_table(study: Study, baseline: str, data_dir: str | None) -> Table:
 
 
 def _rows(study: Study) -> dict[RowName, Configs]:
-    """A config without a variant is named by its shots, and by the keys that tell it from the model's other such."""
     rows: dict[RowName, list[SeedGroup]] = {}
     for (model, variant), all_configs in by_model(study, shots_apart=False).items():
         for shots, configs in (kinds := group_by(all_configs, shots_of)).items():
-            kind = "" if variant and len(kinds) == 1 else shots or "trained" * (len(kinds) > 1)
             for config, words in zip(configs, differing_settings(configs), strict=True):
-                name = " ".join(filter(None, (variant, kind) if variant else (kind, words)))
-                rows.setdefault(RowName(name or "default", model), []).append(config)
+                name = _row_name(variant, shots, words, has_other_shots=len(kinds) > 1)
+                rows.setdefault(RowName(name, model), []).append(config)
     return {name: group_by(configs, lambda config: config.task) for name, configs in rows.items()}
+
+
+def _row_name(variant: str, shots: str | None, words: str, has_other_shots: bool) -> str:
+    """A config without a variant is named by its shots, and by the keys that tell it from the model's other such."""
+    if has_other_shots:
+        parts = [variant, shots or "trained"] if variant else [shots or "trained", words]
+    else:
+        parts = [variant] if variant else [shots or "", words]
+    return " ".join(filter(None, parts)) or "default"
 
 
 def _baselines(rows: dict[RowName, Configs], asked: str) -> dict[RowName, RowName]:
