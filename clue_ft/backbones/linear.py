@@ -1,6 +1,7 @@
 """Linear layers on a CPU, through whichever library multiplies faster on that processor.
 
-torch gives fp32 products to MKL, which leaves much of an AMD processor unused, and bf16 products to oneDNN.
+torch gives bf16 products to oneDNN, and fp32 products to MKL, which leaves an AMD processor's AVX-512 unused. With AVX2
+alone MKL is the faster of the two, most of all on the transposed operands of the backward pass.
 """
 
 import logging
@@ -32,7 +33,7 @@ def processor_name() -> str:
 
 
 def matmul_library(device: torch.device, precision: str) -> str:
-    """By the processor's make and not by a timing, so that a machine always rounds alike, and resumes exactly."""
+    """By the kind of processor and not by a timing, so that a machine always rounds alike, and resumes exactly."""
     if device.type != "cpu":
         return "cuBLAS" if device.type == "cuda" else device.type.upper()
     if _has_onednn_bf16() if precision == "bf16" else _prefers_onednn():
@@ -119,8 +120,8 @@ def _prefers_onednn() -> bool:
         output = linear(*(tensor.requires_grad_() for tensor in tensors))
         return [output, *torch.autograd.grad(output.square().sum(), tensors)]
 
-    is_amd = "AMD" in processor_name()
-    return is_amd and _agrees("fp32", partial(results, _OneDnnLinear.apply), partial(results, F.linear))
+    is_amd_avx512 = "AMD" in processor_name() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return is_amd_avx512 and _agrees("fp32", partial(results, _OneDnnLinear.apply), partial(results, F.linear))
 
 
 @cache

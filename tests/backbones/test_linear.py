@@ -13,8 +13,9 @@ pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason
 
 @pytest.fixture
 def processor(monkeypatch):
-    def pretend(name):
+    def pretend(name, instructions="AVX512"):
         monkeypatch.setattr(linear, "processor_name", lambda: name)
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: instructions)
         linear._prefers_onednn.cache_clear()
 
     monkeypatch.setattr(linear, "_FEWEST_WEIGHTS", 0)
@@ -38,6 +39,19 @@ def test_onednn_gives_the_stock_results_and_both_derivatives(processor, shape, b
         found = results(fast)
     assert ("_linear_pointwise" in seen.names) == bool(rows.numel())
     torch.testing.assert_close(found, results(stock))
+
+
+@pytest.mark.parametrize(
+    ("name", "instructions", "is_onednn"),
+    [("AMD EPYC", "AVX512", True), ("AMD EPYC", "AVX2", False), ("Intel Xeon", "AVX512", False), ("", "AVX2", False)],
+)
+def test_fp32_goes_to_onednn_only_on_amd_with_avx512(processor, name, instructions, is_onednn):
+    processor(name, instructions)
+    assert (linear.matmul_library(torch.device("cpu"), "fp32") == "oneDNN") == is_onednn
+    linear.install(layer := torch.nn.Linear(3, 4))
+    with Operations() as seen:
+        layer(torch.ones(2, 3))
+    assert ("_linear_pointwise" in seen.names) == is_onednn
 
 
 def test_the_processor_chooses_the_library_and_the_run_says_which(cli, train, tiny, monkeypatch, processor):
