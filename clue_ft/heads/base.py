@@ -103,6 +103,10 @@ class Head(ABC):
         """Whether the head can do a task with such examples."""
         return isinstance(example, self.example_types)
 
+    @staticmethod
+    def can_learn(example: Example) -> bool:  # static, since the training set is checked before there is a head
+        return example.trainable
+
     def observe(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
         """See the training examples, after `build` and before any is encoded. Return those that prompts will show."""
         return []

@@ -9,7 +9,7 @@ import torch
 
 from clue_ft.answers.scores import Scores
 from clue_ft.backbones.decoder import plain_row
-from clue_ft.data.examples import SpanExample
+from clue_ft.data.examples import Example, SpanExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.language import Answered, LanguageHead
 from clue_ft.heads.prompting import written_answer
@@ -35,6 +35,11 @@ class GenerateHead(LanguageHead):
         super().setup()
         if type(self.max_new_tokens) is not int or not 0 < self.max_new_tokens < self.max_length:
             raise UserError(f"head.max_new_tokens={self.max_new_tokens} must be a whole number below data.max_length.")
+
+    @staticmethod
+    def can_learn(example: Example) -> bool:
+        """It writes its answer, which so needs no place in the context."""
+        return bool(example.gold)
 
     def fields(self, example: SpanExample) -> tuple[dict[str, str], dict[str, str]]:
         return {"context": example.context, "question": example.question}, {}

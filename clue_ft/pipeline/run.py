@@ -15,6 +15,8 @@ from clue_ft.config.schema import Config
 from clue_ft.config.serialization import to_yaml
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import Split
+from clue_ft.heads.base import Head
+from clue_ft.heads.registry import HEADS
 from clue_ft.methods.registry import assemble_methods
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.components import build_components, build_metrics, build_users_methods
@@ -34,7 +36,7 @@ from clue_ft.results.status import StatusFile
 from clue_ft.training.batching import BatchSampler
 from clue_ft.training.checkpoints import Checkpoints
 from clue_ft.training.distributed import Distributed
-from clue_ft.training.hooks import compose_transforms
+from clue_ft.training.hooks import Transform, compose_transforms
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.precision import precision_for_training
 from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
@@ -86,6 +88,7 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
 
 class Parts(NamedTuple):
     examples: list[Example]  # to train on
+    transform: Transform | None
     metrics: dict[str, Metric]
     components: Components  # with the user's methods alone
 
@@ -93,8 +96,8 @@ class Parts(NamedTuple):
 def prepare(config: Config, inputs: Inputs) -> Parts:
     """Build and check all that needs no weights."""
     train, dev = inputs.splits.get("train"), inputs.splits.get("dev")
-    writes = config.head["name"] == "generate"  # and so needs no place in the context for an answer
-    examples = [one for one in train.examples if one.trainable or (writes and one.gold)] if train else []
+    can_learn = HEADS.get(config.head["name"], Head).can_learn
+    examples = list(filter(can_learn, train.examples)) if train else []
     if train and not examples:
         raise UserError(
             f"No answer in {train.source} occurs in its context, so there is nothing to train on. "
@@ -105,7 +108,8 @@ def prepare(config: Config, inputs: Inputs) -> Parts:
     methods = build_users_methods(config, inputs.plugins, examples)
     if config.train.shard:
         check_shardable(assemble_methods(config.train, methods))
-    return Parts(examples, metrics, build_components(config, inputs.plugins, methods))
+    transform = compose_transforms(methods, config.seed, can_learn)
+    return Parts(examples, transform, metrics, build_components(config, inputs.plugins, methods))
 
 
 def _execute(
@@ -169,8 +173,7 @@ def _training_set(
     """The batches, and all the methods. Distillation is the one that needs the batches' features."""
     head, users, soft_targets = predictor.head, parts.components.methods, None
     head.counts.clear()
-    transform = compose_transforms(users, config.seed)
-    sampler = BatchSampler(head, parts.examples, config.train.batch_size, config.seed, transform)
+    sampler = BatchSampler(head, parts.examples, config.train.batch_size, config.seed, parts.transform)
     if "train" in inputs.splits:
         inputs.splits["train"].repairs.update(head.counts)
     if inputs.teachers and parts.examples:

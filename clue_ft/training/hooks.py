@@ -93,19 +93,18 @@ class Hooks:
             self.methods[key].load_state_dict(state)
 
 
-def compose_transforms(methods: dict[str, Method], seed: int) -> Transform | None:
+def compose_transforms(methods: dict[str, Method], seed: int, can_learn: Callable[[Example], bool]) -> Transform | None:
     """Each method draws from a stream of its own, so that adding one leaves the others' draws alone."""
     transforming = {key: method for key, method in methods.items() if overrides(method, "transform")}
 
     def transform(examples: list[Example], step: int) -> list[Example]:
         example_type = type(examples[0])
-        has_places = all(example.trainable for example in examples)  # `head=generate` needs none
         for key, method in transforming.items():
             stream = np.random.RandomState([seed, step, _TRANSFORM_STREAM, zlib.crc32(key.encode())])
             examples = method.transform(examples, stream)
             if not _is_list_of(examples, example_type):
                 raise unexpected(f"{key}.transform", f"a list of one or more {example_type.__name__}", examples)
-            for example in (example for example in examples if has_places and not example.trainable):
+            for example in (example for example in examples if not can_learn(example)):
                 raise UserError(
                     f"{key}.transform: example {example.id} has lost its gold answer, or its offsets no longer fit "
                     "its text. Move them with the text."

@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,11 @@ PAIRS = "".join(f"\n{HANZI[row : row + 4]},{'我他'[row % 2]}" for row in range
 class Unchanged(clue_ft.Method):
     def transform(self, examples, random):
         return examples
+
+
+class Forgetting(clue_ft.Method):
+    def transform(self, examples, random):
+        return [replace(example, answers=()) for example in examples]
 
 
 @pytest.fixture
@@ -246,11 +252,12 @@ def test_generation_learns_answers_that_are_not_in_the_context(finetune, checkpo
     rows = [{"context": HANZI[row : row + 5], "question": "是", "answer": "龘"} for row in range(20)]
     file = write(Path("own.jsonl"), lines(rows))
     assert "with head=generate" in refusal("task=custom", f"data.train_file={file}", *tiny)
+    setup = {"head": "likelihood", "head__max_new_tokens": 4, "data__train_file": file}
     recipe = {"train__epochs": 30, "train__lr": 2e-2, "train__eval_every": 999, "methods": {"same": Unchanged()}}
-    run = finetune(
-        "custom", checkpoint("qwen2"), head="likelihood", head__max_new_tokens=4, data__train_file=file, **recipe
-    )
+    run = finetune("custom", checkpoint("qwen2"), **setup, **recipe)
     assert run.predict([{"context": "我们", "question": "是"}]) == ["龘"]
+    with pytest.raises(clue_ft.UserError, match="has lost its gold answer"):
+        finetune("custom", checkpoint("qwen2"), **setup, methods={"m": Forgetting()})
 
 
 @pytest.mark.parametrize(
