@@ -129,7 +129,8 @@ class Trainer:
         if not self.total:
             return
         progress, settings = self.progress, self.settings
-        with progress_bar("train", total=self.total, initial=progress.step, unit="update") as bar:
+        # The time left goes by the mean pace. The recent one would take each evaluation for a slowdown.
+        with progress_bar("train", total=self.total, initial=progress.step, unit="update", smoothing=0) as bar:
             self._evaluate_if_due()  # a stop may have cut it short
             while not self._finished():
                 started = time.perf_counter()
