@@ -96,7 +96,8 @@ class Parts(NamedTuple):
 def prepare(config: Config, inputs: Inputs) -> Parts:
     """Build and check all that needs no weights."""
     train, dev = inputs.splits.get("train"), inputs.splits.get("dev")
-    can_learn = HEADS.get(config.head["name"], Head).can_learn
+    users_head = inputs.plugins["head"].target if "head" in inputs.plugins else None  # or a function that makes it
+    can_learn = getattr(users_head, "can_learn", HEADS.get(config.head["name"], Head).can_learn)
     examples = list(filter(can_learn, train.examples)) if train else []
     if train and not examples:
         raise UserError(

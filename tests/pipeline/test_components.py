@@ -183,6 +183,17 @@ def test_a_first_stage_gets_none_of_the_components(train, pretrained):
     assert len(find_runs([Path("outputs")])) == 3
 
 
+class WithoutGames(clue_ft.ClassificationHead):
+    @staticmethod
+    def can_learn(example):
+        return example.label != "116"
+
+
+def test_a_users_head_chooses_the_examples_that_it_learns(finetune):
+    run = finetune("tnews", head=WithoutGames, train={"epochs": 1, "batch_size": 1, "log_every": 1})
+    assert len(logged(RunFolder(run.path), "loss")) == 22 - 7
+
+
 SCRIPT = """
 import json, sys
 from functools import partial
