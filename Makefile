@@ -7,7 +7,7 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: quickstart test test-slow lint test-wheel test-notebooks docs keys
+.PHONY: quickstart test test-slow test-gpu lint test-wheel test-notebooks docs keys
 
 quickstart: $(VENV)/.installed
 	$(BIN)/python -m clue_ft experiment=quickstart
@@ -17,6 +17,9 @@ test: $(VENV)/.installed
 
 test-slow: $(VENV)/.installed
 	$(BIN)/python -m pytest -m slow
+
+test-gpu: $(VENV)/.installed
+	CLUE_FT_TEST_GPU=1 $(BIN)/python -m pytest -n 4 tests/gpu
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -2,7 +2,11 @@ import os
 import tempfile
 
 # Before any import reads them: no test may reach the network, or lean on the data or threads of this machine.
-os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false", CUDA_VISIBLE_DEVICES="")
+os.environ.update(HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+if ON_GPU := os.environ.get("CLUE_FT_TEST_GPU") == "1":  # as `make test-gpu` sets it
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+else:
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.update(GLOO_SOCKET_IFNAME="lo" if os.path.exists("/sys/class/net/lo") else "lo0")  # noqa: PTH110
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.update(ONEDNN_MAX_CPU_ISA="AVX2")  # hides bf16 instructions, so that `auto` is fp32 on any x86 machine
@@ -35,6 +39,8 @@ settings.load_profile("seeded")
 
 # Hydra copies this singleton, with every config in it, each time that it composes one. It never changes the copy.
 ConfigStore.__deepcopy__ = lambda self, memo: self
+
+collect_ignore = [] if ON_GPU else ["gpu"]
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
