@@ -150,10 +150,11 @@ def take_turns(
         processes.append(context.Process(target=compete, args=arguments, daemon=True))
         processes[-1].start()
         far_end.close()
-        pipes[name].recv()
+    for pipe in pipes.values():
+        pipe.recv()
         for _ in range(_WARM_UP - 1):
-            pipes[name].send(True)
-            pipes[name].recv()
+            pipe.send(True)
+            pipe.recv()
     for _ in batches[OURS]:
         for name, pipe in pipes.items():
             pipe.send(True)
