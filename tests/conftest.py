@@ -16,6 +16,8 @@ os.environ["HF_HOME"] = os.environ["XDG_STATE_HOME"] = (_HUB_HOME := tempfile.Te
 import contextlib
 import functools
 import gc
+import io
+import pickle
 import runpy
 import subprocess
 import sys
@@ -28,6 +30,7 @@ import psutil
 import pytest
 from hydra.core.config_store import ConfigStore
 from hypothesis import settings
+from omegaconf import OmegaConf
 
 import clue_ft
 from clue_ft.cli import main
@@ -39,6 +42,20 @@ settings.load_profile("seeded")
 
 # Hydra copies this singleton, with every config in it, each time that it composes one. It never changes the copy.
 ConfigStore.__deepcopy__ = lambda self, memo: self
+_load, _parsed = OmegaConf.load, {}
+
+
+def _load_once(file):
+    """Hydra also parses a dozen files each time. They are kept by their text, and unpickling is the quickest copy."""
+    if not isinstance(file, io.TextIOBase):
+        return _load(file)
+    if (text := file.read()) not in _parsed:
+        file.seek(0)
+        _parsed[text] = pickle.dumps(_load(file))
+    return pickle.loads(_parsed[text])
+
+
+OmegaConf.load = staticmethod(_load_once)
 
 collect_ignore = [] if ON_GPU else ["gpu"]
 
