@@ -5,7 +5,8 @@ clue-ft task=wsc train.precision=fp32 methods.rounding._target_=benchmarks.round
 Each distance goes to metrics.jsonl as a share of the gradient's norm. The run trains as it would without this.
 """
 
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,22 +52,32 @@ class Rounding(Method):
             return inner(batch)
 
     def backward(self, inner: Backward, batch: Batch, weight: float, sync: bool, state: State) -> Tensor:
+        if state.step % self.every == 0:
+            products = nullcontext() if has_precision("bf16") else EmulatedProducts()
+            with self._aside("bf16", state), products:
+                inner(batch, weight, False)
+            with self._aside("dropout", state):
+                torch.manual_seed(int(torch.randint(2**62, ())))
+                inner(batch, weight, False)
+        return inner(batch, weight, sync)
+
+    @contextmanager
+    def _aside(self, change: str, state: State) -> Iterator[None]:
+        """A pass in here adds to the gradient of `change`, and leaves the run's gradient and random numbers alone."""
         weights = list(state.model.parameters())
         own = [each.grad for each in weights]
-        for change in ("bf16", "dropout") if state.step % self.every == 0 else ():
-            if change not in self._gradients:
-                self._gradients[change] = list(map(torch.zeros_like, weights))
-            for each, gradient in zip(weights, self._gradients[change], strict=True):
+        if change not in self._gradients:
+            self._gradients[change] = list(map(torch.zeros_like, weights))
+        for each, gradient in zip(weights, self._gradients[change], strict=True):
+            each.grad = gradient
+        self._in_bf16 = change == "bf16"
+        try:
+            with torch.random.fork_rng():
+                yield
+        finally:
+            self._in_bf16 = False
+            for each, gradient in zip(weights, own, strict=True):
                 each.grad = gradient
-            self._in_bf16 = change == "bf16"
-            emulates = self._in_bf16 and not has_precision("bf16")
-            with torch.random.fork_rng(), EmulatedProducts() if emulates else nullcontext():
-                if change == "dropout":
-                    torch.manual_seed(int(torch.randint(2**62, ())))
-                inner(batch, weight, False)
-        for each, earlier in zip(weights, own, strict=True):
-            each.grad = earlier
-        return inner(batch, weight, sync)
 
     def after_backward(self, state: State) -> None:
         exact = [each.grad for each in state.model.parameters()]

@@ -1,15 +1,9 @@
-import pytest
 import torch
 
 from benchmarks.rounding import EmulatedProducts
-from tests.helpers import ROOT, logged, weights
+from tests.helpers import logged, weights
 
 MEASURED = ["methods.rounding._target_=benchmarks.rounding.Rounding", "methods.rounding.every=2"]
-
-
-@pytest.fixture(autouse=True)
-def _importable(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT)
 
 
 def test_emulated_products_are_those_of_bf16():
