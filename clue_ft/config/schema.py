@@ -262,6 +262,9 @@ class TrainConfig:
     """Passes over the training set. It may be a fraction, and 0 scores the model untrained."""
     max_steps: int | None = None
     """Train for this many updates, in place of `train.epochs`."""
+    stop_at: float | None = None
+    """End at this share of the updates, under the schedule of the whole. With `data.train_on_dev` it is by default
+    where the same recipe scored best on dev."""
     lr: float = 3e-5
     """The peak learning rate."""
     schedule: str = "linear"
@@ -425,6 +428,9 @@ class Config:
     """Seeds the new head's weights, the order of the examples, and dropout."""
     output_dir: str = "outputs"
     """The folder that holds the run folders."""
+    if_stale: str = "stop"
+    """What to do when clue_ft's own code has changed since the run began: `stop`, `retrain` beside the old run, or
+    `keep` the old run."""
 
 
 @dataclass

@@ -25,6 +25,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "data.max_length": (8, math.inf),
     **{f"train.{key}": (0, 1) for key in ("warmup", "layer_decay", "label_smoothing", "ema", "teacher_weight")},
     **{f"train.{key}": (0, math.inf) for key in ("fgm", "rdrop", "lora", "freeze", "tapt", "tapt_lr")},
+    "train.stop_at": (0.001, 1),
     "train.temperature": (0.01, math.inf),
     "train.min_evaluations": (1, math.inf),
     "sweep.keep_weights": (0, math.inf),
@@ -49,6 +50,7 @@ _CHOICES = {
     "task.grouped_by": (None, "text", "pair"),
     "tracker.name": ("none", "wandb", "tensorboard"),
     "submit.select": SELECTIONS,
+    "if_stale": ("stop", "retrain", "keep"),
 }
 
 

@@ -13,7 +13,7 @@ DEFAULTS = flatten(asdict(Config()))
 
 # These say where things are, how fast they go and what is reported. What they point to is hashed by its content.
 _NOT_IN_NAME = re.compile(
-    r"output_dir|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
+    r"output_dir|if_stale|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
     r"|model\.(name|path|revision|tokenizer|type|trust_remote_code)"
     r"|data\.(dir|\w+_file|limit_\w+|encoding|header|delimiter|columns\..*)"
     r"|train\.(max_tokens|processes|shard|log_every|save_every|activation_checkpointing|cuda_graphs)"
@@ -44,4 +44,5 @@ def run_name(config: Config, fingerprints: dict[str, str]) -> str:
 
 
 def safe_name(text: str) -> str:
-    return re.sub(r"[^\w.-]+", "-", text)
+    """A file name that no system refuses or hides."""
+    return re.sub(r"^\.|[^\w.-]+", "-", text)
