@@ -4,7 +4,9 @@ import time
 import zipfile
 from pathlib import Path
 
+import pytest
 import yaml
+from safetensors.torch import load_file
 
 from clue_ft.answers.base import compute_metrics
 from clue_ft.answers.registry import answer_type_of
@@ -38,6 +40,15 @@ def json_lines(file):
 
 def logged(folder, key):
     return [entry[key] for entry in json_lines(folder.metrics_file) if key in entry]
+
+
+def assert_as_released(run, expected):
+    assert run.path.name == expected["name"]
+    assert logged(run, "loss") == pytest.approx(expected["loss"], abs=1e-4)
+    assert logged(run, "lr") == expected["lr"]
+    assert logged(run, "dev") == [pytest.approx(dev, abs=0.01) for dev in expected["dev"]]
+    total = sum(weight.double().abs().sum().item() for weight in load_file(run.model / "model.safetensors").values())
+    assert total == pytest.approx(expected["weights"], rel=1e-4)
 
 
 def weights(folder):

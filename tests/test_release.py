@@ -1,4 +1,4 @@
-"""The code against what a released version recorded in tests/released: names, losses, run folders and answers."""
+"""The code against what commit 2f7c066 recorded in tests/released: names, losses, run folders and answers."""
 
 import json
 import shutil
@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
 
 import clue_ft
 from clue_ft.answers.base import compute_metrics
@@ -20,7 +19,7 @@ from clue_ft.pipeline.predict import RunPredictor
 from clue_ft.pipeline.trust import Trust
 from clue_ft.results.folder import FORMAT, RunFolder
 from clue_ft.results.naming import run_name
-from tests.helpers import RELEASED, logged, members
+from tests.helpers import RELEASED, assert_as_released, members
 
 NAMES, CURVES, ANSWERS = (
     json.loads((RELEASED / f"{name}.json").read_text(encoding="utf-8")) for name in ("names", "curves", "answers")
@@ -34,15 +33,6 @@ def _as_recorded(data_dir, tmp_path):
     for name in ("tiny", "finished", "unfinished"):
         shutil.copytree(RELEASED / name, tmp_path / name)
     (tmp_path / "data").symlink_to(data_dir)
-
-
-def assert_as_released(run, expected):
-    assert run.path.name == expected["name"]
-    assert logged(run, "loss") == pytest.approx(expected["loss"], abs=1e-4)
-    assert logged(run, "lr") == expected["lr"]
-    assert logged(run, "dev") == [pytest.approx(dev, abs=0.01) for dev in expected["dev"]]
-    total = sum(weight.double().abs().sum().item() for weight in load_file(run.model / "model.safetensors").values())
-    assert total == pytest.approx(expected["weights"], rel=1e-4)
 
 
 @pytest.mark.parametrize("command", NAMES)
