@@ -29,10 +29,12 @@ LIST_KEYS = (
     "head.words",
     "data.columns.options",
     "data.columns.labels",
+    "data.columns.ignore",
     "data.train_file",
     "train.class_weights",
 )
 AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
+FIRST_RULES = 1  # the `data.rules` of a saved config that names none
 
 
 @dataclass
@@ -48,7 +50,7 @@ class Source:
     origin: str | None = None
     """Where to get data that cannot be downloaded."""
     mirror_md5: str | None = None
-    """The checksum of PaddleNLP's mirror of the zip, if there is one."""
+    """The checksum of PaddleNLP's mirror of the zip, where it is published."""
     hub_config: str | None = None
     """The configuration of the hub's `clue/clue` that can stand in for the zip."""
 
@@ -87,11 +89,13 @@ class TaskConfig:
     rows: dict[str, int] = field(default_factory=dict)
     """Official numbers of labelled examples, under `train`, `dev` or `dev_SPLIT`."""
     fingerprints: dict[str, str] = field(default_factory=dict)
-    """Hashes of the official sets' texts and answers, under `train`, `dev` or `dev_SPLIT`."""
+    """Hashes of the official sets' texts and answers, under `train`, `dev` or `dev_SPLIT`. `hub_train` and the like
+    are those of the hub's copy, where it has stripped white space."""
     dev_in_train: int = 0
     """How many official dev examples also occur in the official training set."""
     grouped_by: str | None = None
-    """`text` or `pair`: examples that share it stay in one fold, such as the hypotheses of one premise."""
+    """`text` or `pair`: examples that share it stay on one side of the holdout and in one fold, such as the
+    hypotheses of one premise."""
     tests: list[TestSet] = field(default_factory=list)
     """The official test files, with their submission names and fingerprints."""
     reader: str = MISSING
@@ -116,6 +120,9 @@ class TaskConfig:
     typed_as: str | None = None
     """How your file writes its answers: labels as `json` or `multi_hot`; options by `letter`, `number` or `text`;
     mentions with an `inclusive` or `exclusive` end."""
+    offsets: str | None = None
+    """What the places of mentions count: `characters`; `utf16` units, of which an emoji has two; or `characters_lf`
+    and `utf16_lf`, in which CR LF is one. By default each file must show it, where it matters."""
     separator: str | None = None
     """What joins several labels in one cell. By default it is guessed."""
     unanswerable: bool | None = None
@@ -200,6 +207,8 @@ class Columns:
     """The column of the question."""
     options: list[str] | None = None
     """The column that lists the options, or one column for each."""
+    ignore: list[str] | None = None
+    """Columns of text that the model is not meant to see."""
 
 
 @dataclass
@@ -223,6 +232,13 @@ class DataConfig:
     """Whether those files' tables have a header row. By default it is guessed."""
     delimiter: str | None = None
     """What parts their cells, such as `tab` or `_!_`. By default it is guessed."""
+    quotes: bool | None = None
+    """Whether a quotation mark at a cell's start quotes the cell, as in a CSV, or is text. By default it is guessed."""
+    sheet: str | None = None
+    """The sheet to read in a workbook that has several tables, or `all` to read them as one."""
+    rules: int = FIRST_RULES
+    """The version of the rules by which files are read and split. A run saves it, to find its dev set again. New runs
+    use 2. Under 1, only exact copies stay together, and a workbook's later sheets and empty lines are passed over."""
     columns: Columns = field(default_factory=Columns)
     split: str | None = None
     """Which of FewCLUE's training sets: `0` (the default) to `4`, or `all`."""

@@ -1,5 +1,7 @@
 """Examples: what readers make, heads encode, and a method's `transform` may change."""
 
+import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +29,18 @@ Mentions = tuple[Mention, ...]  # in the order of the text
 Answer = str | int | float | Mentions | tuple[str, ...]
 
 _AROUND_AN_ANSWER = 60  # characters of a context, in an excerpt
+# Control characters other than white space, and characters that take no room.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u00ad\u034f\u061c\u115f\u1160\u180b-\u180f\u200b-\u200f"
+    "\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f\ufeff\U000e0000-\U000e01ef]"
+)
+_IDLE_SPACE = re.compile(r" (?:(?<![a-z0-9] )|(?![a-z0-9]))")  # any but one that parts two Latin words or numbers
+
+
+def normalized(text: str) -> str:
+    """What copies of a text share when they differ only by white space, invisible characters, case or width."""
+    folded = unicodedata.normalize("NFKC", _UNSEEN.sub("", text)).casefold()
+    return _IDLE_SPACE.sub("", " ".join(folded.split()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +84,7 @@ class Example(ABC):
         return self.texts
 
     @property
-    def shared_text(self) -> Hashable:
+    def shared_text(self) -> str | tuple[str, ...]:
         """Examples that share it stay on one side of a split, or dev would be scored on what was learnt by heart."""
         return self.texts
 
@@ -161,7 +175,7 @@ class SpanExample(Example):
         return self.span
 
     @property
-    def shared_text(self) -> Hashable:
+    def shared_text(self) -> str:
         return self.context
 
     @property
@@ -188,7 +202,7 @@ class ChoiceExample(Example):
         return self.passage, self.question, *self.options
 
     @property
-    def shared_text(self) -> Hashable:
+    def shared_text(self) -> str | tuple[str, ...]:
         return self.passage or self.texts
 
     def excerpt(self) -> str:

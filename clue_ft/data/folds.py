@@ -1,21 +1,23 @@
 """Cutting a set into folds for cross-validation: stratified, with groups kept together, and alike for every seed."""
 
 import random
-import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from clue_ft.data.examples import Example
-from clue_ft.utils.values import group_by
+from clue_ft.data.groups import groups_of
 
 _BANDS = 5  # of a regression's targets, which stand in for classes
 
 
-def assign_folds(examples: Sequence[Example], count: int, grouped_by: str | None = None) -> list[int]:
+def assign_folds(
+    examples: Sequence[Example], count: int, grouped_by: str | None = None, near_copies: bool = True
+) -> list[int]:
     """Each example's fold. The largest groups go first, each to the fold that has the least of its classes."""
-    groups = list(group_by(range(len(examples)), lambda row: _group(examples[row], grouped_by)).values())
+    groups = groups_of(examples, grouped_by, near_copies)
+    count = min(count, len(groups))  # any further folds stay empty
     draw = random.Random(0).random  # the one method whose stream Python promises to keep
     groups.sort(key=lambda rows: (-len(rows), draw()))
     classes = _classes(examples)
@@ -33,13 +35,6 @@ def assign_folds(examples: Sequence[Example], count: int, grouped_by: str | None
         for row in rows:
             folds[row] = chosen
     return folds
-
-
-def _group(example: Example, grouped_by: str | None) -> Hashable:
-    if example.decoded_with is not None:
-        return example.decoded_with
-    text = getattr(example, grouped_by, None) if grouped_by else None
-    return example.shared_text if text is None else re.sub(r"[\W_]", "", text)  # WSC's marks differ within a group
 
 
 def _classes(examples: Sequence[Example]) -> list[Sequence[Hashable]]:

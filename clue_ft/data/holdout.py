@@ -4,6 +4,7 @@ import random
 from collections.abc import Hashable, Sequence
 
 from clue_ft.data.examples import Example
+from clue_ft.data.groups import groups_of
 from clue_ft.utils.values import group_by
 
 _SMALLEST_CLASS = 3  # a rarer one stays in train whole
@@ -11,9 +12,11 @@ _BANDS = 5
 _LARGE_GROUP = 20
 
 
-def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
+def hold_out(
+    examples: Sequence[Example], share: float, grouped_by: str | None = None, near_copies: bool = True
+) -> tuple[list[Example], list[Example]]:
     """Train and dev, in file order and the same for every seed. Each class gives its share, and keeps the most."""
-    units = list(group_by(range(len(examples)), lambda position: examples[position].shared_text).values())
+    units = groups_of(examples, grouped_by, near_copies)
     draw = random.Random(0).random  # the one method whose stream Python promises to keep
     held: set[int] = set()
     for stratum in _strata(units, examples):

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 
-from clue_ft.config.schema import DataConfig, TaskConfig, TestSet
+from clue_ft.config.schema import FIRST_RULES, DataConfig, TaskConfig, TestSet
 from clue_ft.data.examples import NO_AGREEMENT, Example, sampling_units
 from clue_ft.data.folds import assign_folds
 from clue_ft.data.holdout import hold_out
@@ -67,7 +67,7 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
         return None
     split = read_split(task, files, labelled=name != "test", dialect=dialect_of(data, read_as))
     if is_part:
-        split = _fold(split, name, task, data) if data.folds else _part(split, name, data.holdout)
+        split = _fold(split, name, task, data) if data.folds else _part(split, name, task, data)
     elif name == "test" and task.source.archive:
         split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
     else:
@@ -138,11 +138,16 @@ def dialect_of(data: DataConfig, name: str) -> Dialect:
     return Dialect(data.encoding, data.header, data.delimiter) if name in own or not own else GUESSED
 
 
-def _part(whole: Split, name: str, share: float) -> Split:
-    train, dev = hold_out(whole.examples, share)
+def _part(whole: Split, name: str, task: TaskConfig, data: DataConfig) -> Split:
+    share = data.holdout
+    if data.rules == FIRST_RULES:
+        train, dev = hold_out(whole.examples, share, near_copies=False)
+    else:
+        train, dev = hold_out(whole.examples, share, task.grouped_by)
     if not dev:
         raise UserError(
-            f"{whole.source} has too few examples to hold some out. Set data.dev_file, or data.limit_dev=0 for no dev."
+            f"{whole.source} has too few examples to hold some out, since copies and groups stay on one side. "
+            "Set data.dev_file, or data.limit_dev=0 for no dev."
         )
     if name == "train":
         if whole.total >= _ROUNDING_FADES and not 0.5 <= len(dev) / (share * whole.total) <= 2:
@@ -154,7 +159,7 @@ def _part(whole: Split, name: str, share: float) -> Split:
 
 def _fold(whole: Split, name: str, task: TaskConfig, data: DataConfig) -> Split:
     assert data.folds
-    folds = assign_folds(whole.examples, data.folds, task.grouped_by)
+    folds = assign_folds(whole.examples, data.folds, task.grouped_by, near_copies=data.rules != FIRST_RULES)
     if len(set(folds)) < data.folds:
         raise UserError(f"{whole.source} has too few distinct examples for data.folds={data.folds}.")
     is_dev = name == "dev"
@@ -187,7 +192,7 @@ def _why_changed(split: Split, name: str, task: TaskConfig, data: DataConfig) ->
     rows, pinned = (facts.get(key, facts.get(name)) for facts in (task.rows, task.fingerprints))
     if rows not in (None, split.total):
         return f"not the official set ({split.total:,} examples for its {rows:,})"
-    if pinned and pinned != content_fingerprint(split.examples):
+    if pinned and content_fingerprint(split.examples) not in (pinned, task.fingerprints.get(f"hub_{name}")):
         return "not the official set (it has its size, but other texts or answers)"
     return "not known to be the official set" if rows and not pinned and data.own_files(name) else None
 
@@ -209,6 +214,8 @@ def _find_test_file(task: TaskConfig, data: DataConfig, download: bool) -> File:
 
 def _why_unofficial(split: Split, file: File, task: TaskConfig, version: str) -> str | None:
     test = task.test_set(version)
+    if split.fingerprint == task.fingerprints.get("hub_test"):
+        return None
     if _is(test, split) or (test.fingerprint is None and _is_in_official_zip(file, task, test)):
         return None
     for other in task.tests:

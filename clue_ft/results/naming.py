@@ -15,7 +15,7 @@ DEFAULTS = flatten(asdict(Config()))
 _NOT_IN_NAME = re.compile(
     r"output_dir|if_stale|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
     r"|model\.(name|path|revision|tokenizer|type|trust_remote_code)"
-    r"|data\.(dir|\w+_file|limit_\w+|encoding|header|delimiter|columns\..*)"
+    r"|data\.(dir|\w+_file|limit_\w+|encoding|header|delimiter|quotes|sheet|rules|columns\..*)"
     r"|train\.(max_tokens|processes|shard|log_every|save_every|activation_checkpointing|cuda_graphs)"
     r"|train\.(teacher|transfer|tapt|tapt_lr)"
 )

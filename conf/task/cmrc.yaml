@@ -13,7 +13,7 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 10142, dev: 3219}
-  fingerprints: {train: "d2859dd9166dd005", dev: "df1a4833fb5ea2ce"}
+  fingerprints: {train: "d2859dd9166dd005", dev: "df1a4833fb5ea2ce", hub_train: "9a662cacacf7c4ae", hub_dev: "15f3d593823bf230"}
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

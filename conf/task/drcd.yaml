@@ -13,6 +13,7 @@ task:
   train: [train.json]
   dev: [dev.json]
   rows: {train: 26936, dev: 3524}
+  fingerprints: {hub_test: "c24e8ed019a025ab"}
   tests:
     - versions: ["1.0", "1.1"]
       file: test.json

@@ -101,7 +101,7 @@ GOOD = dumps(titles(SIMPLIFIED)[0])
         ("tnews", f"{GOOD}\n{GOOD[:20]}", "line 2: this is not valid JSON"),
         ("tnews", f"[\n{GOOD},\n7\n]", "line 3: the record should be an object"),
         ("tnews", '{"sentence": "\\ud83d", "label": 100}', "line 1: 'sentence' holds half of a surrogate pair"),
-        ("tnews", f"{GOOD}\n{GOOD}\n".encode() + b'{"sentence": "\xe4\xb8"}', "line 3: this is not UTF-8"),
+        ("tnews", f"{GOOD}\n{GOOD}\n".encode() + b'{"sentence": "\xe4\xb8"}', "line 3: this is not utf-8"),
         ("tnews", "[" * 100_000, "line 1: the record is nested deeper"),
         ("tnews", "[" * 70 + "]" * 70, "line 1: the record is nested deeper"),
         ("tnews", dumps({"sentence": "一" * 1_000_001}), "line 1: 'sentence' is over the limit"),

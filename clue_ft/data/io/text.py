@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
+import chardet
 
 from clue_ft.utils.errors import UserError, first_line
 
@@ -14,7 +14,7 @@ File = Path | zipfile.Path
 
 MAX_FILE_BYTES = 2**30
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)  # the last: encrypted
-_DETECTED = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp950"]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "big5")
 
 
 class Dialect(NamedTuple):
@@ -50,21 +50,17 @@ def lines_of(text: str) -> list[str]:
 
 
 def decode(data: bytes, name: str, encoding: str | None = None) -> str:
-    """Valid UTF-8 is UTF-8: detection would garble some short or unusual files. Its zero bytes give UTF-16 away."""
+    """The text, in the named encoding or else the detected one."""
+    if encoding is None:
+        found = chardet.detect(data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+        encoding = (found["encoding"] or "utf-8").replace("Big5", "cp950")  # which is Big5 as Windows saves it
     try:
-        text = data.decode(encoding or "utf-8").removeprefix("\ufeff")
-        if encoding or b"\0" not in data[:2]:
-            return text
-        line = 1
+        return data.decode(encoding).removeprefix("\ufeff")
     except LookupError:
         raise UserError(f"There is no text encoding {encoding!r}. Use a name such as gbk, big5 or utf-16.") from None
     except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding or "utf-8", "replace").count("\n") + 1
-    match = None if encoding else charset_normalizer.from_bytes(data, threshold=0.5, cp_isolation=_DETECTED).best()
-    if match is None:
-        tried = encoding or "UTF-8, and the file is not UTF-16, GB18030 or Big5 either"
+        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise UserError(
-            f"{name}, line {line}: this is not {tried}. "
+            f"{name}, line {line}: this is not {encoding}. "
             "Mend the line, or name the file's encoding with data.encoding (--encoding for predict and score)."
-        )
-    return str(match).removeprefix("\ufeff")
+        ) from None
