@@ -35,6 +35,7 @@ LIST_KEYS = (
 )
 AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
 FIRST_RULES = 1  # the `data.rules` of a saved config that names none
+LATEST_RULES = 2
 
 
 @dataclass
