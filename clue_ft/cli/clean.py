@@ -1,6 +1,7 @@
 """Free the disk of runs' weights and checkpoints. It lists what it would remove, and asks first.
 
-Scores, predictions and logs always stay, and so do a running job and a run that another needs.
+Scores, predictions and logs always stay. So do a running job, weights that another run needs, files that you added,
+and whatever a link leads out to.
 """
 
 import argparse
@@ -11,9 +12,8 @@ from tabulate import tabulate
 
 from clue_ft.cli.options import add_runs
 from clue_ft.reports.formats import visible
-from clue_ft.results.cleanup import KINDS, Removal, carry_out, plan_cleaning
-from clue_ft.results.folder import RunFolder, find_folders
-from clue_ft.utils.errors import UserError, some
+from clue_ft.results.cleanup import KINDS, Removal, Spared, carry_out, plan_cleaning
+from clue_ft.utils.errors import UserError
 from clue_ft.utils.values import show_bytes
 
 
@@ -29,9 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     if arguments.keep < 0:
         raise UserError("--keep takes a number of runs, from 0.")
-    if not (folders := find_folders(arguments.runs)):
-        raise UserError(f"There is no run in {some(arguments.runs)}.")
-    removals, spared = plan_cleaning(folders, [arguments.only] if arguments.only else list(KINDS), arguments.keep)
+    kinds = [arguments.only] if arguments.only else list(KINDS)
+    removals, spared = plan_cleaning(arguments.runs, kinds, arguments.keep)
     _tell_spared(spared)
     if not removals:
         print("There is nothing to remove.")
@@ -43,23 +42,24 @@ def main(arguments: argparse.Namespace) -> int:
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             print("Nothing was removed. In a script, add --yes.")
             return 0
-    done, spared = carry_out(removals)
+    done, spared = carry_out(removals, arguments.runs)
     _tell_spared(spared)
     print(f"Removed {_total(done)}.")
     return int(bool(spared))
 
 
 def _loss(removal: Removal) -> str:
-    if removal.folder.finished:
-        return "cannot predict again" if removal.part == removal.folder.model else ""
-    return "starts anew" if removal.part == removal.folder.checkpoints else ""
+    folder = removal.folder
+    if removal.part == folder.model:
+        return "cannot predict again" if folder.finished else "loses its best weights"
+    return "starts anew" if removal.part == folder.checkpoints and not folder.finished else ""
 
 
 def _total(removals: Sequence[Removal]) -> str:
     size = show_bytes(sum(removal.size for removal in removals))
-    return f"{size} in {len(removals):,} folder{'s' * (len(removals) != 1)}"
+    return f"{size} in {len(removals):,} {'folder' if len(removals) == 1 else 'folders'}"
 
 
-def _tell_spared(spared: dict[RunFolder, str]) -> None:
+def _tell_spared(spared: Spared) -> None:
     for folder, reason in spared.items():
         print(visible(f"Keeping {folder.path}: {reason.removesuffix('.')}."))

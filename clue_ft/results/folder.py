@@ -2,7 +2,7 @@
 
 import json
 import os
-import uuid
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
@@ -11,11 +11,25 @@ from typing import Any
 
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import from_yaml, read_flat
-from clue_ft.utils.errors import UserError, first_line
-from clue_ft.utils.files import PARTIAL, cannot_write, checksum, remove, write_json
+from clue_ft.utils.errors import Busy, UserError, first_line
+from clue_ft.utils.files import checksum, is_scratch, real_path, remove, reporting_write_errors, write_json
 from clue_ft.utils.values import group_by
 
 FORMAT = 1
+
+# The names that a run writes, in its folder and in its two large parts. Any other is the user's.
+_OWN_ENTRIES = re.compile(
+    r"config\.yaml|(result|status|provenance|tuned)\.json|metrics\.jsonl|trained_on\.npy|\.lock|\.needs|\.needed-by"
+    r"|(dev|test_public)_predictions\.json|model|checkpoints|scores|wandb|wandb-id|tensorboard"
+)
+_MODEL_ENTRIES = re.compile(
+    r"(config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json"
+    r"|(head|model(-\d+-of-\d+)?)\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin|[\w.]+\.index\.json|trained_on\.npy"
+    r"|(vocab|merges)\.txt|(spiece|sentencepiece\.bpe|spm|tokenizer)\.model|\w+\.tiktoken"
+    r"|chat_template\.jinja|additional_chat_templates"
+)
+_CHECKPOINT_ENTRIES = re.compile(r"(step|best)-\d+\.safetensors|teacher\.npz")
+_LITTER = ("__pycache__", ".DS_Store", "Thumbs.db")  # made by merely looking at a folder, or using it
 
 
 @dataclass(frozen=True)
@@ -39,8 +53,11 @@ class RunFolder:
         self.provenance_file = path / "provenance.json"
         self.dev_predictions = self.predictions_file("dev")
         self.resampled_file = path / "scores" / "dev_resampled.npy"
+        self.trained_on = path / "trained_on.npy"
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
+        self.needs = path / ".needs"
+        self.needed_by = path / ".needed-by"
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
@@ -72,9 +89,32 @@ class RunFolder:
             )
         return self.model
 
+    def owns(self, name: str) -> bool:
+        """Whether the entry of this name in the run's folder is the run's, or would be taken for the run's."""
+        is_prediction = name.endswith("_predict.json") and (self.path / name).exists()
+        return is_prediction or bool(_OWN_ENTRIES.fullmatch(name.lower()))  # some file systems ignore case
+
+    def additions(self, part: Path) -> list[Path]:
+        """What the user has put into `model/` or `checkpoints/`."""
+        is_own = is_model_file if part == self.model else lambda entry: _CHECKPOINT_ENTRIES.fullmatch(entry.name)
+        return sorted(entry for entry in part.iterdir() if not (is_own(entry) or is_litter(entry)))
+
     def discard(self, part: Path) -> None:
-        """Removes `model/` or `checkpoints/`, so that it is never seen half deleted."""
-        remove(part.rename(self.path / f".{part.name}-{uuid.uuid4().hex[:8]}{PARTIAL}"))
+        """Remove `model/` or `checkpoints/`, but for the user's additions. Of a link, only the link goes."""
+        additions = self.additions(part) if part.is_dir() and not part.is_symlink() else []
+        for path in set(part.iterdir()).difference(additions) if additions else [part]:
+            remove(path)
+
+    def leftovers(self) -> list[Path]:
+        """The scratch files of commands that were killed here, and of any that is writing now."""
+        places = (self.path, self.model, self.checkpoints, self.resampled_file.parent)
+        return sorted(
+            entry
+            for place in places
+            if place == self.path or not place.is_symlink()
+            for entry in place.glob(".*")
+            if is_scratch(entry)
+        )
 
     def log(self) -> list[dict[str, Any]]:
         try:
@@ -119,21 +159,33 @@ class RunFolder:
         from filelock import FileLock, Timeout  # slow to import, and readers need no lock
 
         lock = FileLock(self._lock_file, timeout=0.5)  # `is_locked` holds it for a moment
-        try:
+        with reporting_write_errors(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout:
-            raise UserError(
-                f"Another command is writing {self.path}. Wait for it, or set another output_dir."
-            ) from None
-        except OSError as error:
-            raise cannot_write(self.path, error) from error
+            try:
+                lock.acquire()
+            except Timeout:
+                raise Busy(
+                    f"Another command is writing {self.path}. Wait for it, or set another output_dir."
+                ) from None
         try:
-            for leftover in list(self.path.rglob(f".*{PARTIAL}")):
+            for leftover in self.leftovers():
                 remove(leftover)
             yield
         finally:
             lock.release()
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether a checkpoint has a file of this name. A Python file counts if its settings or its other code name it."""
+    if path.suffix != ".py":
+        return bool(_MODEL_ENTRIES.fullmatch(path.name))
+    mention = re.compile(rf'["-]{re.escape(path.stem)}\.\w+"|from \.{re.escape(path.stem)} import'.encode())
+    sources = [*path.parent.glob("*config.json"), *path.parent.glob("*.py")]
+    return any(mention.search(source.read_bytes()) for source in sources if source.is_file())
+
+
+def is_litter(path: Path) -> bool:
+    return path.name in _LITTER or is_scratch(path)
 
 
 def check_format(number: object, file: Path) -> None:
@@ -155,26 +207,47 @@ def find_runs(roots: Iterable[Path]) -> list[RunFolder]:
     return _distinct(runs)
 
 
-def find_folders(roots: Iterable[Path]) -> list[RunFolder]:
-    """The same, with the unfinished runs."""
+def find_folders(roots: Iterable[Path], nested: bool = False) -> list[RunFolder]:
+    """The same, with the unfinished runs. `nested` also looks for runs inside the folders of others."""
     found = []
     for root in roots:
         if not root.is_dir():
             raise UserError(f"{root} is not a folder. Name a run folder, or a folder above some.")
-        for folder, children, files in os.walk(root, followlinks=True):
-            children[:] = sorted(child for child in children if not child.startswith("."))
-            if "config.yaml" in files and ("result.json" in files or _is_unfinished_run(Path(folder), files)):
-                found.append(RunFolder(Path(folder)))
-                children.clear()
+        found += _walk(root, nested)
     return _distinct(found)
 
 
-def _is_unfinished_run(folder: Path, files: list[str]) -> bool:
+def _walk(root: Path, nested: bool) -> Iterator[RunFolder]:
+    """Follows links, but enters no folder twice, and none that lies above the root or above the link."""
+    entered = set(real_path(root).parents)
+    for folder, children, _ in os.walk(root, followlinks=True):
+        place = real_path(Path(folder))
+        if place in entered:
+            children.clear()
+            continue
+        entered.add(place)
+        children[:] = sorted(
+            child for child in children if not child.startswith(".") and not _leads_up(place / child)
+        )
+        if is_run(Path(folder)):
+            yield (run := RunFolder(Path(folder)))
+            children[:] = [child for child in children if nested and not run.owns(child)]
+
+
+def _leads_up(path: Path) -> bool:
+    return os.path.islink(path) and real_path(path) in path.parents  # noqa: PTH114 (Path raises without permission)
+
+
+def is_run(folder: Path) -> bool:
     """Other programs' folders also hold a config.yaml, a log and checkpoints, and `clean` must leave those alone."""
-    if not {"metrics.jsonl", "status.json", ".lock"} & set(files):
-        return False
-    with suppress(UserError):
-        return {"task.reader", "model.path"} <= read_flat(folder / "config.yaml").keys()
+    run = RunFolder(folder)
+    with suppress(UserError, OSError):
+        if not run.config_file.is_file():
+            return False
+        if run.finished:
+            return True
+        has_begun = any((folder / name).exists() for name in ("metrics.jsonl", "status.json", ".lock"))
+        return has_begun and {"task.reader", "model.path"} <= read_flat(run.config_file).keys()
     return False
 
 

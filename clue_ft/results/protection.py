@@ -1,42 +1,75 @@
-"""Keeping a command's output from replacing a run's data, or the run itself."""
+"""What a command may not write over: any run's files, any model's, and the data that runs and commands read."""
 
+import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from clue_ft.config.serialization import read_flat
 from clue_ft.data.splits import SPLITS
 from clue_ft.results.finished import FinishedRun
+from clue_ft.results.folder import RunFolder, is_model_file, is_run
+from clue_ft.results.neighbours import known_runs, places_of
+from clue_ft.results.origin import export_settings
 from clue_ft.utils.errors import UserError
-
-_RUN_FILES = (
-    "config.yaml",
-    "result.json",
-    "provenance.json",
-    "metrics.jsonl",
-    "*_predict*.json",
-    "model/*",
-    "scores/*",
-)
+from clue_ft.utils.files import real_path, reporting_write_errors
 
 
 def check_output(output: Path, runs: Iterable[FinishedRun], inputs: Iterable[Path] = ()) -> None:
-    if output.is_dir():
-        raise UserError(f"{output} is a folder. Name a file to write.")
-    if not output.exists():
-        return
-    protected: dict[Path, str] = {}
-    for run in runs:
-        protected |= dict.fromkeys(_data_files(run), f"data of {run.folder.path.name}")
-        if output.resolve().is_relative_to(run.folder.path.resolve()):
-            own = (run.folder.path.glob(pattern) for pattern in _RUN_FILES)
-            protected |= {file: "a part of the run" for files in own for file in files}
-    for file, what in (protected | dict.fromkeys(inputs, "the input")).items():
-        if file.exists() and output.samefile(file):
+    """Refuse a file to write that is not the command's to replace. `runs` and `inputs` are what the command reads."""
+    with reporting_write_errors(output):
+        if output.is_dir():
+            raise UserError(f"{output} is a folder. Name a file to write.")
+        check_outside_runs(output)
+        if output.exists() and (what := _what_it_is(output, [run.folder for run in runs], inputs)):
             raise UserError(f"The output would overwrite {what}, {output}. Choose another file.")
 
 
-def _data_files(run: FinishedRun) -> Iterator[Path]:
-    for split in SPLITS:
-        own = run.config[f"data.{split}_file"] or []
-        yield from map(Path, own if isinstance(own, list) else [own])
-        for source in run.splits.get(split, {}).get("source", "").split(" and "):
-            yield from (Path(source), *Path(source).parents)  # it may lie in a zip
+def check_outside_runs(output: Path) -> None:
+    """Refuse a place that is a run's own, whether or not anything is there yet."""
+    for path in (Path(os.path.abspath(output)), real_path(output)):  # noqa: PTH100 (which must not follow links)
+        for entry in (path, *path.parents):
+            if RunFolder(entry.parent).owns(entry.name) and is_run(entry.parent):
+                verb = "overwrite" if path.is_file() else "lie in"
+                raise UserError(
+                    f"The output would {verb} a part of the run {entry.parent.name}, {output}. Choose another place."
+                )
+
+
+def _what_it_is(file: Path, runs: list[RunFolder], inputs: Iterable[Path]) -> str | None:
+    """Why an existing file must stay, if it must."""
+    if any(path.exists() and file.samefile(path) for path in inputs):
+        return "the input"
+    if not file.stat().st_mode & 0o222:
+        return "a write-protected file"
+    for path in (file, real_path(file)):  # the hub's cache holds links
+        if path.name in (export_settings(path.parent) or {}).get("files", ()):
+            return "a part of an export"
+        if is_model_file(path) and (path.parent / "config.json").is_file():
+            return "a part of a model"
+    for run in runs + known_runs([Path("outputs"), *(run.path.parent for run in runs)]):
+        places = (place for name in _files_read(run) for place in places_of(name, run))
+        if any(map(file.samefile, places)):
+            return f"data of {run.path.name}"
+    return None
+
+
+def _files_read(run: RunFolder) -> set[str]:
+    """The paths in a run's config, and those of the data that it found by itself."""
+    names = set()
+    with suppress(UserError):
+        config = read_flat(run.config_file)
+        keys = [f"data.{split}_file" for split in SPLITS] + ["model.tokenizer"]
+        keys += [key for key in config if key.startswith(("head.", "loss.", "methods.", "metrics."))]
+        names.update(name for key in keys for name in _texts(config.get(key)))
+    with suppress(UserError, AttributeError, KeyError):  # unfinished, or damaged
+        for split in run.result()["data"].values():
+            for source in map(Path, split["source"].split(" and ")):
+                names.add(str(source))
+                names.update(str(above) for above in source.parents if above.suffix == ".zip")
+    return names
+
+
+def _texts(value: Any) -> Iterator[str]:
+    return (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str) and item)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from clue_ft.results.cleanup import beaten_runs
-from clue_ft.results.dependents import needed_runs
+from clue_ft.results.cleanup import beaten_runs, why_kept
 from clue_ft.results.finished import FinishedRun, sound_runs
 from clue_ft.results.folder import RunFolder
-from clue_ft.utils.files import cannot_write, digest, remove, write_json
+from clue_ft.utils.errors import Busy
+from clue_ft.utils.files import digest, remove, reporting_write_errors, write_json
 
 log = logging.getLogger(__name__)
 
@@ -36,21 +36,26 @@ class WeightKeeper:
         if keep is None or run.score is None or not folder.model.is_dir():
             return
         file = self._folder / f"{digest(run.task)}.json"
-        try:
-            with FileLock(file.with_suffix(".lock")):
-                listed = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else []
-                runs = sound_runs(
-                    RunFolder(Path(path)) for path in dict.fromkeys([*listed, str(folder.path.resolve())])
-                )
-                beaten = beaten_runs(runs, keep)
-                write_json(file, [str(other.folder.path) for other in runs if other not in beaten])
-                for other in beaten:
-                    _remove_weights(other.folder)
-        except OSError as error:
-            raise cannot_write(file, error) from error
+        with reporting_write_errors(file), FileLock(file.with_suffix(".lock")):
+            listed = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else []
+            # Not resolved, so that a run which is a link to someone else's stays known as one.
+            paths = dict.fromkeys([*listed, str(folder.path.absolute())])
+            rivals = (RunFolder(Path(path)) for path in paths)
+            runs = sound_runs(rival for rival in rivals if rival.model.is_dir())
+            beaten = beaten_runs(runs, keep)
+            write_json(file, [str(other.folder.path) for other in runs if other not in beaten])
+            for other in beaten:
+                _remove_weights(other.folder)
 
 
 def _remove_weights(folder: RunFolder) -> None:
-    if folder.model.is_dir() and not needed_runs([folder]):
-        folder.discard(folder.model)
+    if reason := why_kept(folder):
+        log.info("Keeping the weights of %s: %s.", folder.path.name, reason)
+        return
+    try:
+        with folder.locked():
+            folder.discard(folder.model)
+    except Busy:
+        log.info("Keeping the weights of %s: another command is using them.", folder.path.name)
+    else:
         log.info("Removed the weights of %s, as sweep.keep_weights asks.", folder.path.name)

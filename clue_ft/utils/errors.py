@@ -1,8 +1,14 @@
 """Failures that the command line reports in a few words, without a traceback."""
 
 import difflib
+import errno
+import os
 import re
 from collections.abc import Iterable
+
+_DISK_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
+# Rust's libraries (tokenizers, safetensors), Arrow and SQLite keep the system's error only as text.
+_DISK_MESSAGES = {os.strerror(number): number for number in _DISK_ERRNOS} | {"database or disk is full": errno.ENOSPC}
 
 
 class UserError(Exception):
@@ -11,6 +17,10 @@ class UserError(Exception):
 
 class MissingData(UserError):
     """The file is not there, as opposed to being there and broken."""
+
+
+class Busy(UserError):
+    """Another command holds the run's lock."""
 
 
 class LostProcess(UserError):
@@ -63,6 +73,21 @@ def unexpected(key: str, expected: str, found: object) -> UserError:
 def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in one of our messages."""
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def disk_fault(error: BaseException | None) -> OSError | None:
+    """The full or read-only disk behind an exception, if there is one among its causes."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        if isinstance(error, OSError) and error.errno in _DISK_ERRNOS:
+            return error
+        if not isinstance(error, UserError):  # which may quote the user's own text
+            for message, number in _DISK_MESSAGES.items():
+                if message in str(error):
+                    return OSError(number, os.strerror(number))
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def cause_of(error: Exception) -> str:
