@@ -100,7 +100,9 @@ def _among_the_best(folders: Sequence[RunFolder], kinds: Sequence[str], keep: in
         return {}
     runs = [FinishedRun(folder) for folder in folders if folder.finished and folder.model.is_dir()]
     beaten = set(beaten_runs(runs, keep))
-    unranked = {folder: "it is unfinished, so it may hold the best weights" for folder in folders if not folder.finished}
+    unranked = {
+        folder: "it is unfinished, so it may hold the best weights" for folder in folders if not folder.finished
+    }
     return unranked | {run.folder: "it is among the best on its dev set" for run in runs if run not in beaten}
 
 

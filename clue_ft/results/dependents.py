@@ -14,7 +14,7 @@ from clue_ft.config.schema import Config
 from clue_ft.config.serialization import read_flat
 from clue_ft.results.folder import RunFolder, find_folders, is_run
 from clue_ft.results.naming import chosen_settings
-from clue_ft.results.neighbours import known_runs, register
+from clue_ft.results.neighbours import known_runs, places_of, register
 from clue_ft.results.origin import is_export
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest, real_path, reporting_write_errors, write_text
@@ -26,7 +26,8 @@ _BLOCK_BYTES = 4096
 
 
 def note_dependencies(config: Config) -> None:
-    register(Path(config.output_dir))
+    if config.train.teacher or _model_at(Path(config.model.path)):
+        register(Path(config.output_dir))
 
 
 def record_needs(folder: RunFolder, config: Config, checkpoint: Path, teachers: Sequence[RunFolder]) -> None:
@@ -55,7 +56,8 @@ def needed_runs(folders: Sequence[RunFolder], roots: Sequence[Path] = ()) -> dic
     others += find_folders(roots, nested=True)
     needed = {folder: reason for folder in holders.values() if (reason := _tied_to(folder))}
     for model, dependent in _dependents(list(holders), others):
-        if real_path(dependent.path) != real_path(holders[model].path):
+        is_itself = real_path(dependent.path) == real_path(holders[model].path)
+        if not is_itself and not _starts_from_a_twin(dependent, model):
             needed[holders[model]] = f"{dependent.path} needs it"
     return needed
 
@@ -83,6 +85,15 @@ def _dependents(models: list[Path], runs: list[RunFolder]) -> Iterator[tuple[Pat
         from clue_ft.results.inferred_needs import infer_needs  # which imports the hub's client
 
         yield from infer_needs(unrecorded, models, runs)
+
+
+def _starts_from_a_twin(run: RunFolder, model: Path) -> bool:
+    """Two studies may each have trained the same first stage, and then each needs only its own."""
+    twin = real_path(run.path).parent / model.parent.name / "model"
+    with suppress(UserError):
+        starts = set(map(_model_at, places_of(str(read_flat(run.config_file).get("model.path")), run)))
+        return twin != model and starts == {twin} and _mark(twin) == _mark(model)
+    return False
 
 
 def _model_at(path: Path) -> Path | None:

@@ -164,9 +164,7 @@ class RunFolder:
             try:
                 lock.acquire()
             except Timeout:
-                raise Busy(
-                    f"Another command is writing {self.path}. Wait for it, or set another output_dir."
-                ) from None
+                raise Busy(f"Another command is writing {self.path}. Wait for it, or set another output_dir.") from None
         try:
             for leftover in self.leftovers():
                 remove(leftover)
@@ -209,7 +207,7 @@ def find_runs(roots: Iterable[Path]) -> list[RunFolder]:
 
 def find_folders(roots: Iterable[Path], nested: bool = False) -> list[RunFolder]:
     """The same, with the unfinished runs. `nested` also looks for runs inside the folders of others."""
-    found = []
+    found: list[RunFolder] = []
     for root in roots:
         if not root.is_dir():
             raise UserError(f"{root} is not a folder. Name a run folder, or a folder above some.")
@@ -226,9 +224,7 @@ def _walk(root: Path, nested: bool) -> Iterator[RunFolder]:
             children.clear()
             continue
         entered.add(place)
-        children[:] = sorted(
-            child for child in children if not child.startswith(".") and not _leads_up(place / child)
-        )
+        children[:] = sorted(child for child in children if not child.startswith(".") and not _leads_up(place / child))
         if is_run(Path(folder)):
             yield (run := RunFolder(Path(folder)))
             children[:] = [child for child in children if nested and not run.owns(child)]

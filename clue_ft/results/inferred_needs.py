@@ -75,7 +75,9 @@ class _Search:
         if student is None:  # it has recorded no fingerprint yet, so a path that leads nowhere may mean any of them
             return by_path or possible
         for candidates in (by_path, possible):
-            if found := [one for group in _ensembles(candidates, student) if self._taught(group, student) for one in group]:
+            if found := [
+                one for group in _ensembles(candidates, student) if self._taught(group, student) for one in group
+            ]:
                 return found
         return by_path
 
@@ -99,7 +101,7 @@ class _Search:
 
 def _ensembles(runs: Sequence[FinishedRun], student: FinishedRun) -> set[tuple[FinishedRun, ...]]:
     """What `train.teacher` could select among the runs: any one, or those below one folder that are no students."""
-    groups = defaultdict(list)
+    groups: dict[tuple[Path, str | None], list[FinishedRun]] = defaultdict(list)
     for run in runs:
         if run.config["train.teacher"] or run.split != student.split or run.result["head"] == "mlm":
             continue

@@ -23,7 +23,7 @@ def known_runs(output_dirs: Iterable[Path]) -> list[RunFolder]:
     given = set(map(real_path, output_dirs))
     patterns = {(place, "*/config.yaml") for place in given | _registered()}
     patterns |= {(place.parent, "*/*/config.yaml") for place in given}
-    folders = set()
+    folders: set[Path] = set()
     for place, pattern in patterns:
         with suppress(OSError):  # a mount that is gone
             folders.update(real_path(file.parent) for file in place.glob(pattern))
@@ -33,7 +33,7 @@ def known_runs(output_dirs: Iterable[Path]) -> list[RunFolder]:
 def places_of(name: str, run: RunFolder) -> list[Path]:
     """What a path in a run's config may mean now. The working directory of its command is not recorded."""
     bases = [Path.cwd(), *real_path(run.path).parents]
-    places = {}
+    places: dict[Path, None] = {}
     for base in bases:
         with suppress(OSError, ValueError, RuntimeError):  # a name that no file can have, or an unknown user's home
             if (place := base / Path(name).expanduser()).exists():

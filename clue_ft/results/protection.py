@@ -57,7 +57,7 @@ def _what_it_is(file: Path, runs: list[RunFolder], inputs: Iterable[Path]) -> st
 
 def _files_read(run: RunFolder) -> set[str]:
     """The paths in a run's config, and those of the data that it found by itself."""
-    names = set()
+    names: set[str] = set()
     with suppress(UserError):
         config = read_flat(run.config_file)
         keys = [f"data.{split}_file" for split in SPLITS] + ["model.tokenizer"]

@@ -12,7 +12,7 @@ from clue_ft.results.cleanup import beaten_runs, why_kept
 from clue_ft.results.finished import FinishedRun, sound_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import Busy
-from clue_ft.utils.files import digest, remove, reporting_write_errors, write_json
+from clue_ft.utils.files import digest, real_path, remove, reporting_write_errors, write_json
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,8 @@ class WeightKeeper:
         with reporting_write_errors(file), FileLock(file.with_suffix(".lock")):
             listed = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else []
             # Not resolved, so that a run which is a link to someone else's stays known as one.
-            paths = dict.fromkeys([*listed, str(folder.path.absolute())])
-            rivals = (RunFolder(Path(path)) for path in paths)
+            paths = {real_path(path): path for path in [*map(Path, listed), folder.path.absolute()]}
+            rivals = map(RunFolder, paths.values())
             runs = sound_runs(rival for rival in rivals if rival.model.is_dir())
             beaten = beaten_runs(runs, keep)
             write_json(file, [str(other.folder.path) for other in runs if other not in beaten])
