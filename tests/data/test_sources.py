@@ -4,7 +4,9 @@ import hashlib
 import http.server
 import io
 import json
+import random
 import shutil
+import socket
 import threading
 import zipfile
 
@@ -15,7 +17,8 @@ import pytest
 from clue_ft.config.catalog import load_task
 from clue_ft.config.schema import DataConfig
 from clue_ft.data.io import text
-from clue_ft.data.sources import download
+from clue_ft.data.sources import download, transfer
+from clue_ft.data.sources.locate import find_file
 from clue_ft.data.splits import load_split
 from clue_ft.utils.errors import UserError
 from tests.corpus import lines, write
@@ -101,7 +104,10 @@ def test_chid_is_official_by_its_zip_or_by_its_shape(tmp_path, data_dir):
 
 @pytest.fixture
 def server(monkeypatch):
-    """Paths to answers: a status, or bytes, or (bytes, claimed length). Every source points here."""
+    """Paths to answers: a status, bytes, (bytes, claimed length, any status), or a function that gives one.
+
+    Every source points here.
+    """
 
     class Answers(dict):
         asked: list
@@ -113,10 +119,12 @@ def server(monkeypatch):
         def do_GET(self):
             answers.asked.append(self.path)
             answer = answers.get(self.path, 404)
+            start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+            answer = answer(start) if callable(answer) else answer
             if isinstance(answer, int):
                 return self.send_error(answer)
-            body, length = answer if isinstance(answer, tuple) else (answer, len(answer))
-            self.send_response(200)
+            body, length, status = (*answer, 200)[:3] if isinstance(answer, tuple) else (answer, len(answer), 200)
+            self.send_response(status)
             self.send_header("Content-Length", str(length))
             self.end_headers()
             self.wfile.write(body)
@@ -129,6 +137,7 @@ def server(monkeypatch):
         monkeypatch.setattr(download, "OFFICIAL", f"{answers.url}/official")
         monkeypatch.setattr(download, "MIRROR", f"{answers.url}/mirror")
         monkeypatch.setenv("HF_ENDPOINT", f"{answers.url}/hub")
+        monkeypatch.setattr(transfer._RETRY, "backoff_factor", 0)
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         monkeypatch.delenv("CLUE_DATA_URL", raising=False)
         monkeypatch.delenv("HF_HUB_OFFLINE")
@@ -180,7 +189,63 @@ def test_a_failed_download_keeps_nothing_and_says_what_to_put_where(server, afqm
     with pytest.raises(UserError, match=cause) as caught:
         load(tmp_path / "data", afqmc)
     assert f"put it at {tmp_path / 'data' / 'afqmc_public.zip'}" in str(caught.value)
+    assert "CLUE_DATA_URL" in str(caught.value) and "HF_ENDPOINT" in str(caught.value)
     assert not list((tmp_path / "data").iterdir())
+
+
+@pytest.mark.parametrize("name", ["cmrc", "drcd", "chid", "c3"])
+def test_the_mirror_serves_any_task_but_only_with_the_pinned_bytes(server, tmp_path, data_dir, name):
+    task = load_task(name)
+    content = zipped({file.name: file.read_bytes() for file in (data_dir / task.source.archive).iterdir()})
+    server[f"/mirror/{task.source.archive}.zip"] = content
+    with pytest.raises(UserError, match=r"/mirror/.*its checksum is"):
+        load(tmp_path, task)
+    task.source.sha256 = hashlib.sha256(content).hexdigest()
+    assert load(tmp_path, task).examples == load(data_dir, task).examples
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_download_outlasts_cuts_and_a_busy_server(server, tmp_path, seed):
+    draw, starts = random.Random(seed), []
+    content, knows_ranges = draw.randbytes(400_000), seed % 4 > 0
+
+    def answer(start):
+        starts.append(start)
+        if len(starts) % 3 == 1:
+            return draw.choice([429, 500, 503])
+        if not knows_ranges:
+            return content[: 90_000 * len(starts)], len(content)
+        return content[start : start + draw.randint(20_000, 90_000)], len(content) - start, 206 if start else 200
+
+    server["/file"] = answer
+    transfer.fetch(f"{server.url}/file", tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == content
+    assert starts == sorted(starts) and starts[-1] > 0
+
+
+def test_a_download_past_the_limit_stops_at_once(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(transfer, "MAX_FILE_BYTES", 50_000)
+    server["/file"] = bytes(60_000)
+    with pytest.raises(transfer.DownloadError, match="over the limit"):
+        transfer.fetch(f"{server.url}/file", tmp_path / "file")
+    assert not (tmp_path / "file").read_bytes()
+
+
+def test_a_download_goes_through_a_socks_proxy(server, tmp_path, monkeypatch):
+    def proxy():
+        """It agrees to connect, and then answers in the server's place."""
+        with listener.accept()[0] as client:
+            for reply in (b"\5\0", b"\5\0\0\1" + bytes(6), b"HTTP/1.0 200 OK\r\n\r\nby proxy"):
+                client.recv(4096)
+                client.sendall(reply)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        for name in ("NO_PROXY", "no_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("http_proxy", f"socks5://127.0.0.1:{listener.getsockname()[1]}")
+        threading.Thread(target=proxy, daemon=True).start()
+        transfer.fetch(f"{server.url}/file", tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == b"by proxy"
 
 
 def test_offline_mode_asks_nobody(server, afqmc, tmp_path, monkeypatch):
@@ -212,7 +277,7 @@ def test_hub_labels_are_decoded_by_name(server, tmp_path):
 def test_the_hub_cannot_give_chid(server, tmp_path):
     with pytest.raises(UserError, match="lacks this task, or the tags"):
         load(tmp_path, "chid")
-    assert server.asked == ["/official/chid_public.zip"]
+    assert server.asked == ["/official/chid_public.zip", "/mirror/chid_public.zip"]
 
 
 def as_hub_rows(task, examples):
@@ -240,3 +305,21 @@ def test_the_hub_copy_gives_the_same_examples(server, tmp_path, data_dir, task):
     if task == "csl":
         expected = [example._replace(id=example.id + 50) for example in expected]
     assert load(tmp_path, task).examples == expected
+
+
+@pytest.mark.parametrize(("name", "splits"), [("cmrc", ["train", "dev", "test"]), ("drcd", ["test"])])
+def test_the_hubs_stripped_texts_are_official_and_other_changes_are_not(tmp_path, shared, name, splits):
+    archive = load_task(name).source.archive
+    for split in splits:
+        content = json.loads(find_file(load_task(name), shared / "data", f"{split}.json").read_bytes())
+        paragraphs = [paragraph for article in content["data"] for paragraph in article["paragraphs"]]
+        questions = [question for paragraph in paragraphs for question in paragraph["qas"]]
+        answers = [answer for question in questions for answer in question["answers"]]
+        for holders, key in ((paragraphs, "context"), (questions, "question"), (answers, "text")):
+            for holder in holders:
+                holder[key] = str(holder[key]).strip()
+        write(tmp_path / archive / f"{split}.json", json.dumps(content))
+        assert load(tmp_path, name, split).unofficial is None
+    questions[0]["question"] += "吗"
+    write(tmp_path / archive / "test.json", json.dumps(content))
+    assert "not the official" in load(tmp_path, name, "test").unofficial

@@ -5,28 +5,19 @@ import os
 import tempfile
 from pathlib import Path
 
-import pooch
-import requests
 from filelock import FileLock
-from tqdm import tqdm
 
 from clue_ft.config.schema import Source, TaskConfig
-from clue_ft.data.io.text import MAX_FILE_BYTES
 from clue_ft.data.sources.hub_copy import HubCopyError, file_splits, hub_copy_name, write_official_layout
+from clue_ft.data.sources.transfer import DownloadError, fetch
 from clue_ft.utils.errors import MissingData
-from clue_ft.utils.files import atomic, cannot_write, checksum
-from clue_ft.utils.progress import progress_bar
+from clue_ft.utils.files import atomic, cannot_write, checksum, remove_leftovers
 
 OFFICIAL = "https://storage.googleapis.com/cluebenchmark/tasks"
 MIRROR = "https://bj.bcebos.com/paddlenlp/datasets"
 _OFFLINE_SWITCHES = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "TRANSFORMERS_OFFLINE")
-_TIMEOUT = (10, 60)  # seconds to connect, and between two pieces of the answer
 
 log = logging.getLogger(__name__)
-
-
-class DownloadError(Exception):
-    pass
 
 
 def download_task(task: TaskConfig, folder: Path, needed: str, shown_folder: Path) -> None:
@@ -41,24 +32,27 @@ def download_task(task: TaskConfig, folder: Path, needed: str, shown_folder: Pat
             raise cannot_write(folder, error) from error
         # Processes that start together download once. Unlocked it would still be safe, since writes are atomic.
         with FileLock(Path(tempfile.gettempdir()) / f"clue_ft-{Path.home().name}-{archive.name}.lock"):
+            for target in (archive, folder / hub_copy_name(task)):
+                remove_leftovers(target)
             failures = [] if archive.exists() else _try_sources(task, archive, needed)
     if failures:
         tried = "".join(f"\n  {failure}" for failure in failures)
         raise MissingData(
             f"There is no {task.name} data in {shown_folder}, and it could not be downloaded:{tried}\n"
-            f"Get {OFFICIAL}/{archive.name} by other means and put it at {shown_folder / archive.name}."
+            f"Get {OFFICIAL}/{archive.name} by other means and put it at {shown_folder / archive.name}. "
+            "Or name a mirror: of the zips in CLUE_DATA_URL, or of the hub in HF_ENDPOINT."
         )
 
 
 def _try_sources(task: TaskConfig, archive: Path, needed: str) -> list[str]:
     """Returns why each source failed, or nothing if one worked."""
     failures = []
-    bases = os.environ.get("CLUE_DATA_URL", "").split() or [OFFICIAL, *([MIRROR] if task.source.mirror_md5 else [])]
+    bases = os.environ.get("CLUE_DATA_URL", "").split() or [OFFICIAL, MIRROR]
     for base in bases:
         url = f"{base.rstrip('/')}/{archive.name}"
         try:
             with atomic(archive) as scratch:
-                _fetch(url, scratch)
+                fetch(url, scratch)
                 _verify(scratch, task.source)
             return []
         except DownloadError as error:
@@ -67,7 +61,7 @@ def _try_sources(task: TaskConfig, archive: Path, needed: str) -> list[str]:
         _download_hub_copy(task, archive.with_name(hub_copy_name(task)), needed)
     except (DownloadError, HubCopyError) as error:
         return [*failures, f"the hub's clue/clue: {error}"]
-    log.warning("Using the hub's copy of %s, since the zip could not be had (%s).", task.name, "; ".join(failures))
+    log.info("Using the hub's copy of %s, since the zip could not be had (%s).", task.name, "; ".join(failures))
     return []
 
 
@@ -79,42 +73,8 @@ def _download_hub_copy(task: TaskConfig, target: Path, needed: str) -> None:
     with tempfile.TemporaryDirectory() as temporary, atomic(target) as scratch:
         for split in splits:
             path = f"{task.source.hub_config}/{split}-00000-of-00001.parquet"
-            _fetch(f"{endpoint}/datasets/clue/clue/resolve/main/{path}", Path(temporary) / split)
+            fetch(f"{endpoint}/datasets/clue/clue/resolve/main/{path}", Path(temporary) / split)
         write_official_layout(task, Path(temporary), scratch)
-
-
-class _Progress:
-    """What pooch reports to. It also ends a download that grows past the size limit."""
-
-    def __init__(self, bar: tqdm) -> None:
-        self._bar, self.total = bar, 0
-
-    def update(self, size: int) -> None:
-        if max(self.total, self._bar.n + size) > MAX_FILE_BYTES:
-            raise DownloadError(f"the answer is over the limit of {MAX_FILE_BYTES:,} bytes")
-        self._bar.total = self.total or None
-        self._bar.update(size)
-
-    def reset(self) -> None:
-        """pooch counts whole chunks, and so counts again at the end."""
-        self._bar.n = 0
-
-    def close(self) -> None:
-        self._bar.close()
-
-
-def _fetch(url: str, target: Path) -> None:
-    """Not `pooch.retrieve`, which takes one checksum and replaces a file that does not match it."""
-    log.info("Downloading %s.", name := url.rpartition("/")[2])
-    try:
-        with progress_bar(name, unit="B", unit_scale=True) as bar:
-            pooch.HTTPDownloader(_Progress(bar), chunk_size=2**16, timeout=_TIMEOUT)(url, target, None)
-    except requests.HTTPError as error:
-        raise DownloadError(f"HTTP {error.response.status_code} {error.response.reason}") from error
-    except requests.exceptions.ChunkedEncodingError as error:
-        raise DownloadError("the download was cut short") from error
-    except requests.RequestException as error:
-        raise DownloadError(f"no answer ({type(error).__name__})") from error
 
 
 def _verify(file: Path, source: Source) -> None:
