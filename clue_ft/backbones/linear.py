@@ -17,6 +17,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from clue_ft.utils.errors import first_line
+from clue_ft.utils.processor import has_onednn_bf16, is_x86
 
 Linear = Callable[..., Tensor]  # rows, weight, bias
 
@@ -36,7 +37,7 @@ def matmul_library(device: torch.device, precision: str) -> str:
     """By the kind of processor and not by a timing, so that a machine always rounds alike, and resumes exactly."""
     if device.type != "cpu":
         return "cuBLAS" if device.type == "cuda" else device.type.upper()
-    if _has_onednn_bf16() if precision == "bf16" else _prefers_onednn():
+    if has_onednn_bf16() if precision == "bf16" else _prefers_onednn():
         return "oneDNN"
     return "MKL" if torch.backends.mkl.is_available() else "BLAS"
 
@@ -109,11 +110,6 @@ class _OneDnnLinear(torch.autograd.Function):
         )
 
 
-def _has_onednn_bf16() -> bool:
-    """False also where ONEDNN_MAX_CPU_ISA hides the instructions."""
-    return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-
-
 @cache
 def _prefers_onednn() -> bool:
     def results(linear: Linear, *tensors: Tensor) -> list[Tensor]:
@@ -129,8 +125,7 @@ def _can_prepack() -> bool:
     def prepacked(rows: Tensor, weight: Tensor, bias: Tensor) -> list[Tensor]:
         return [_product(rows.bfloat16(), _prepack(weight), bias.bfloat16())]
 
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return is_x86 and _has_onednn_bf16() and _agrees("bf16", prepacked, lambda *tensors: [F.linear(*tensors)])
+    return is_x86() and has_onednn_bf16() and _agrees("bf16", prepacked, lambda *tensors: [F.linear(*tensors)])
 
 
 @torch.inference_mode(False)

@@ -5,6 +5,7 @@ Each is one safetensors file with a checksum, so it is written atomically, runs 
 
 import json
 import logging
+import re
 import zlib
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +23,9 @@ from clue_ft.training.distributed import Distributed
 from clue_ft.training.precision import UNRECORDED
 from clue_ft.training.state_dicts import Tensors, pack, unpack
 from clue_ft.utils.errors import UserError, first_line
-from clue_ft.utils.files import atomic
+from clue_ft.utils.files import atomic, remove
+
+_OWN_FILE = re.compile(r"(step|best)-\d{9,}\.safetensors")
 
 log = logging.getLogger(__name__)
 
@@ -131,8 +134,9 @@ class Checkpoints:
     def _prune(self, best_step: int | None) -> None:
         needed = {self._file("step", step) for step in self._kept}
         needed |= {self._file("best", step) for step in (best_step, *self._kept.values()) if step is not None}
-        for file in set(self._folder.glob("*.safetensors")) - needed:
-            file.unlink()
+        for file in set(self._folder.iterdir()) - needed:
+            if _OWN_FILE.fullmatch(file.name):
+                remove(file)
 
     def _file(self, kind: str, step: int) -> Path:
         return self._folder / f"{kind}-{step:09}.safetensors"
@@ -170,7 +174,8 @@ def _write(file: Path, tensors: Tensors, state: str) -> None:
 
 def _read(file: Path) -> tuple[Tensors, dict[str, Any]]:
     try:
-        with safetensors.safe_open(file, "pt") as handle:
+        # Not memory-mapped: the optimizer keeps these tensors, and Windows and NFS cannot delete a file that is in use.
+        with safetensors.safe_open(file, "pt", backend="pread") as handle:
             metadata = handle.metadata() or {}
             tensors = {name: handle.get_tensor(name) for name in handle.keys()}  # noqa: SIM118 (not a dict)
         check_format(int(metadata["clue_ft_format"]), file)

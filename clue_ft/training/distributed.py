@@ -3,7 +3,8 @@
 import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 import torch
@@ -52,13 +53,7 @@ class Distributed:
 
     def set_precision(self, precision: str) -> None:
         self.precision = resolve_precision(precision)
-        # Accelerate keeps the first job's precision for the life of the process, and has no public way to forget it.
-        AcceleratorState._reset_state(reset_partial_state=False)
-        GradientState._reset_state()
-        self.accelerator = Accelerator(
-            cpu=device_type() == "cpu",  # without it, CPU processes under torchrun would each train alone
-            mixed_precision="no" if self.precision == "fp32" else self.precision,
-        )
+        self.accelerator = _new_accelerator(self.precision)
 
     def prepare_model(self, module: torch.nn.Module, use_ddp: bool) -> torch.nn.Module:
         """Accelerate would also wrap a lone process, and takes LOCAL_RANK for the index of a card that Slurm hid."""
@@ -142,3 +137,20 @@ class Distributed:
                 f"Process {self.rank} stops, since another process of this run has died or cannot be reached. "
                 f"Run the same command again to resume. ({first_line(error)[:200]})"
             ) from error
+
+
+def _new_accelerator(precision: str) -> Accelerator:
+    """Accelerate keeps the first precision for the life of the process, and has no public way to forget it."""
+    with suppress(AttributeError, TypeError):  # harmless unless the precision changes, which Accelerate then refuses
+        AcceleratorState._reset_state(reset_partial_state=False)
+        GradientState._reset_state()
+    try:
+        return Accelerator(
+            cpu=device_type() == "cpu",  # without it, CPU processes under torchrun would each train alone
+            mixed_precision="no" if precision == "fp32" else precision,
+        )
+    except ValueError as error:
+        raise UserError(
+            f"accelerate {version('accelerate')} cannot run in {precision} here: {first_line(error)}\n"
+            "Set train.precision=fp32, or install accelerate 1.16, which clue_ft is tested with."
+        ) from error

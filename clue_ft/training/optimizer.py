@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -68,8 +68,7 @@ class Optimizer:
             norm = norm.full_tensor()
         overflowed = ~norm.isfinite()
         excess = (norm / (self._settings.max_grad_norm or math.inf)).clamp(min=1)
-        # The fused kernel divides the gradient by the first, and skips on the second. On MPS or shards it is unproved.
-        if self._is_default and not (norm.is_mps or is_sharded):
+        if self._is_default and not (norm.is_mps or is_sharded) and _fused_step_clips(norm.device):
             self.inner.grad_scale, self.inner.found_inf = excess, overflowed.float()
             self.inner.step()
         elif not overflowed:
@@ -101,6 +100,22 @@ class Optimizer:
             self.inner.state[parameter] = {
                 part: place(tensor, parameter).to(parameter.device, copy=True) for part, tensor in parts.items()
             }
+
+
+@cache
+def _fused_step_clips(device: torch.device) -> bool:
+    """Whether fused AdamW divides the gradient by its `grad_scale`, and skips the step on its `found_inf`.
+
+    Both attributes are private to torch, and one that it no longer read would end clipping without a sign.
+    """
+    weight = torch.ones(1, device=device, requires_grad=True)
+    optimizer: Any = torch.optim.AdamW([weight], betas=(0.5, 0.5), fused=True)
+    optimizer.grad_scale = torch.tensor(4.0, device=device)
+    for overflowed in (1.0, 0.0):
+        weight.grad = torch.full_like(weight, 8)
+        optimizer.found_inf = torch.tensor(overflowed, device=device)
+        optimizer.step()
+    return optimizer.state[weight]["exp_avg"].item() == 1  # one step, with half of 8 / 4
 
 
 def _schedule(group: dict[str, Any], share: float) -> None:

@@ -6,6 +6,7 @@ import os
 import torch
 
 from clue_ft.utils.errors import UserError
+from clue_ft.utils.processor import has_bf16_instructions
 
 UNRECORDED = "unrecorded"  # the precision of a checkpoint of release 2f7c066, in which `auto` was fp32 on any CPU
 
@@ -28,10 +29,7 @@ def has_precision(precision: str) -> bool:
         return True
     if device == "cuda":
         return precision == "fp16" or torch.cuda.is_bf16_supported(including_emulation=False)
-    if (device, precision) != ("cpu", "bf16") or not torch.backends.mkldnn.is_available():
-        return False
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")  # where oneDNN says yes to any AVX-512
-    return torch.ops.mkldnn._is_mkldnn_bf16_supported() and (not is_x86 or torch.cpu._is_avx512_bf16_supported())
+    return (device, precision) == ("cpu", "bf16") and has_bf16_instructions()
 
 
 def resolve_precision(asked: str) -> str:

@@ -2,10 +2,12 @@
 
 import logging
 import os
+import shlex
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from clue_ft.config.components import NAMED, SINGLE
@@ -18,7 +20,7 @@ from clue_ft.utils.values import flatten, show_value
 log = logging.getLogger(__name__)
 
 _WANDB_PATIENCE = 30  # seconds, for its server at the start and at the end
-_OFFLINE = "wandb logs offline (%s). Upload later with `wandb sync`."
+_OFFLINE = "wandb logs offline (%s). Upload later with `wandb sync %s`."
 
 
 class Tracker:
@@ -78,12 +80,15 @@ class _Wandb:
         # Not the run's name: a run that was deleted and trained again must not be appended to its old self.
         id_file = folder.path / "wandb-id"
         self.has_history = id_file.is_file()
+        place = Path(os.environ.get("WANDB_DIR", folder.path))
+        logs = shlex.quote(str(place / "wandb"))
         options: dict[str, Any] = {
             "id": id_file.read_text(encoding="utf-8") if self.has_history else _new_id(),
             "name": folder.path.name,
             "project": config.tracker.project or os.environ.get("WANDB_PROJECT", "clue_ft"),
             "group": config.tracker.group,
-            "dir": os.environ.get("WANDB_DIR", folder.path),
+            "dir": place,
+            "resume": "allow",  # offline too, where `wandb sync` then appends each part to the one before
             "config": _settings(config),
             "reinit": "create_new",  # the caller's own wandb run, if there is one, is left alone
             "settings": wandb.Settings(
@@ -93,13 +98,13 @@ class _Wandb:
         if wandb.setup().settings.mode in ("offline", "dryrun", "disabled"):
             self._run = wandb.init(**options)
         elif not wandb.login(prompt=False, verify=False):
-            log.warning(_OFFLINE, "nobody is logged in")
+            log.warning(_OFFLINE, "nobody is logged in", logs)
             self._run = wandb.init(**options, mode="offline")
         else:
             try:
-                self._run = wandb.init(**options, resume="allow")
+                self._run = wandb.init(**options)
             except wandb.Error as error:
-                log.warning(_OFFLINE, first_line(error))
+                log.warning(_OFFLINE, first_line(error), logs)
                 options["id"], self.has_history = _new_id(), False  # the failed attempt still holds the old one
                 self._run = wandb.init(**options, mode="offline")
         write_text(id_file, options["id"])

@@ -75,11 +75,12 @@ def test_wandb_without_a_login_goes_offline_and_continues_on_resume(cli, train, 
     monkeypatch.setattr("wandb.sdk.lib.wbauth.prompt.prompt_and_save_api_key", lambda *_, **__: pytest.fail("asked"))
     with monkeypatch.context() as patch:
         terminate_at(patch, 2)
-        assert "wandb logs offline (nobody is logged in)" in cli("task=tnews", *tiny, "tracker=wandb").err
+        messages = cli("task=tnews", *tiny, "tracker=wandb").err
     time.sleep(1)  # wandb names a folder by the second
     run = train("tnews", "tracker=wandb")
     (first, before, _), (second, after, _) = sessions(run)
-    assert first.run_id == second.run_id
+    assert f"(nobody is logged in). Upload later with `wandb sync outputs/{run.path.name}/wandb`" in messages
+    assert (second.run_id, second.resume) == (first.run_id, True)
     assert losses(before + after) == pytest.approx(logged(run, "loss"))
 
 
