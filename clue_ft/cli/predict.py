@@ -28,6 +28,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--top-k", type=int, metavar="K", help="give only the K likeliest labels' probabilities")
     parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="whether --input has one (guessed)")
     parser.add_argument("--delimiter", metavar="TEXT", help="between the cells of --input, such as tab (guessed)")
+    parser.add_argument(
+        "--quotes", action=argparse.BooleanOptionalAction, help="whether quotation marks quote its cells (guessed)"
+    )
+    parser.add_argument("--sheet", metavar="NAME", help="of a workbook with several tables, or all")
     parser.add_argument("--trust-code", action="store_true", help="let the run import the Python code that it names")
     add_encoding(parser, "--input")
     add_data_dir(parser, default="the run's own")
@@ -37,6 +41,8 @@ def main(arguments: argparse.Namespace) -> int:
     folder = RunFolder.open(arguments.run)
     if arguments.output:
         check_output(arguments.output, [FinishedRun(folder)], filter(None, [arguments.input]))
+    if arguments.output and arguments.output.suffix.lower() in (".xls", ".xlsm", ".ods"):
+        raise UserError(f"Cannot write {arguments.output}. For a spreadsheet, end its name with .xlsx.")
     if arguments.top_k is not None and arguments.top_k < 1:
         raise UserError("--top-k takes a number of labels, from 1.")
     if (arguments.probabilities or arguments.top_k) and not arguments.input:
@@ -46,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     predictor, written = RunPredictor(folder, Trust(arguments.trust_code, "--trust-code")), arguments.output
     if arguments.input:
-        dialect = Dialect(arguments.encoding, arguments.header, arguments.delimiter)
+        dialect = Dialect(arguments.encoding, arguments.header, arguments.delimiter, arguments.quotes, arguments.sheet)
         text = predict_file(predictor, arguments.input, written, arguments.probabilities, arguments.top_k, dialect)
     else:
         file = predict_test(predictor, arguments.data_dir, arguments.test_version, arguments.diagnostics)

@@ -186,6 +186,8 @@ class ModelConfig:
     """The architecture, such as `bert`, for a checkpoint whose config.json names the wrong one."""
     trust_remote_code: bool = False
     """Let the checkpoint, or a teacher's run, import its own Python code."""
+    as_is: bool = False
+    """Use a checkpoint although its vocabulary, config and weights seem not to belong together."""
 
 
 @dataclass

@@ -49,6 +49,8 @@ def _as_json(name: str, values: Any, record: Callable[[Any, int], Any]) -> str:
 
 
 def _rows(values: Any) -> Iterable[Any]:
+    if hasattr(values, "notna") and not hasattr(values, "columns"):  # a Series
+        return values.astype(object).where(values.notna(), None).tolist()
     if hasattr(values, "columns") and hasattr(values, "notna"):  # a DataFrame iterates over its columns' names
         names = [str(name + 1 if isinstance(name, int) else name) for name in values.columns]
         if len(set(names)) < len(names):
@@ -74,6 +76,8 @@ def _record(task: TaskConfig, value: Any, number: int) -> Any:
         return {"text": value}
     if task.reader == "texts" and not isinstance(value, Mapping):
         names = [task.fields[part][0] for part in ("text", "pair") if part in task.fields]
+        if value is None:
+            return dict.fromkeys(names)
         parts = list(value) if isinstance(value, list | tuple) else [value]
         if len(parts) != len(names):
             raise TypeError(f"{task.name} takes {'one text' if len(names) == 1 else 'a pair of texts'} for each input")

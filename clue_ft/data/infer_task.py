@@ -1,29 +1,32 @@
 """The task that a user's training files hold, written into the config as a task's YAML would have it."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from clue_ft.config.schema import AUTO, Columns, TaskConfig
+from clue_ft.data.account import Account
 from clue_ft.data.examples import NO_ANSWER, WORD, Example, Mention
 from clue_ft.data.guess.answers import guess_kind, listed
 from clue_ft.data.guess.columns import Fields
-from clue_ft.data.guess.content import Nature, spread
-from clue_ft.data.guess.labels import find_classes, find_label_sets
+from clue_ft.data.guess.labels import find_classes, find_label_sets, merge_spellings
 from clue_ft.data.guess.layout import token_layout
+from clue_ft.data.guess.places import has_inclusive_ends
+from clue_ft.data.guess.unused import unused_columns
 from clue_ft.data.io.layouts import LINE_LAYOUTS
 from clue_ft.data.io.records import Node, as_number
 from clue_ft.data.io.text import GUESSED, Dialect
 from clue_ft.data.readers.clue import is_nested, option_style
 from clue_ft.data.readers.context import ReaderContext
-from clue_ft.data.readers.tagged import conllu_column, mention_parts
+from clue_ft.data.readers.tagged import conllu_column, control_joiner, places_in
 from clue_ft.data.splits import read_split
 from clue_ft.utils.errors import UserError, some, unknown
 from clue_ft.utils.memory import pausing_gc
+from clue_ft.utils.values import group_by
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,6 @@ KINDS = {
     "tagging": ("tagged", "mentions", "f1"),
 }
 _KINDS_OF_HEADS = {AUTO: None, "likelihood": None, "onepass": "choice", "generate": "span"}
-_READ_BESIDE = {"span": ("is_impossible", "answer_start")}  # columns that have no role of their own
 
 
 class _Reading(NamedTuple):
@@ -72,12 +74,13 @@ def infer_task(
     task = replace(task, reader=reader, answer=answer, metric=metric, layout=first.layout)
     if flat := {reading.file: reading.fields for reading in readings if reading.fields}:
         task.fields = _shared_columns(kind, flat)
-        task.unused_columns = {name: why for file in flat for name, why in _unused(task, kind, file, flat[file])}
+        task.unused_columns = {
+            name: why for fields in flat.values() for name, why in unused_columns(task, kind, fields).items()
+        }
     records = [record for reading in readings for record in reading.records if isinstance(record.value, dict)]
     answers = [node for record in records if (node := record.get(*task.fields.get("label", [])))]
     if kind == "classification":
-        checker = ReaderContext(task, labelled=True)  # many missing labels are a better cause than too few classes
-        checker.check_skipped(len([*checker.each(records, lambda record: record.field(*task.fields["label"]))]))
+        _check_labels_are_given(records, task.fields["label"])
         find_classes(task, answers, source)
     elif kind == "multilabel":
         find_label_sets(task, answers, source)
@@ -90,7 +93,9 @@ def infer_task(
         task.heads = task.heads | {"likelihood": {"name": "generate"}}  # there are no options to score
         _find_unanswerable(task, read_split(task, files, labelled=True, dialect=dialect).examples, first)
     else:
-        _find_ends(task, records if first.fields and not first.layout else [], source)
+        if first.fields and not first.layout:
+            task.separator = task.separator or next(filter(None, map(control_joiner, answers)), None)
+            _find_ends(task, records)
         _find_tags(task, read_split(task, files, labelled=True, dialect=dialect).examples, source)
     columns = "".join(f", {role} {some(map(repr, names), 10)}" for role, names in task.fields.items())
     labels = f"; labels {some(task.labels, 10)}" if task.labels else ""
@@ -107,7 +112,7 @@ def _read(task: TaskConfig, file: Path, asked: str | None, dialect: Dialect) -> 
         return _Reading(file, "tagging", [], None, None)
     reader = ReaderContext(task, labelled=True, dialect=dialect)
     records = reader.records(file)
-    reader.check_skipped(len(records))
+    reader.account.check_skipped()
     if not records:
         raise UserError(f"{file} holds no examples.")
     if not isinstance(records[0].value, dict) or is_nested(records[0]):
@@ -147,23 +152,11 @@ def _columns(kind: str, fields: Fields) -> dict[str, list[str]]:
     return {role: names for role, names in (found | {"id": fields.find("id")}).items() if names}
 
 
-def _unused(task: TaskConfig, kind: str, file: Path, fields: Fields) -> Iterator[tuple[str, str]]:
-    """Each column without a role, and what it holds. One that looks as if it should have a role gets a warning."""
-    used = {*(name for names in task.fields.values() for name in names), *_READ_BESIDE.get(kind, ())}
-    used.update(fields.find("tokens") if kind == "tagging" else ())
-    unused = {name: nature for name, nature in fields.natures.items() if name not in used}
-    for name, nature in unused.items():
-        if fields.could_be_pair(name) and task.reader == "texts" and "pair" not in task.fields:
-            cure = f"If it is a second text, set data.columns.pair={name}."
-            log.warning("%s: the column %r is not used. %s", file, name, cure)
-        yield name, f"it holds {nature.value}"
-    if kind == "classification" and (others := fields.other_answers(label := task.fields["label"][0])):
-        cure = f"If it is {others[0]!r}, set data.columns.label={others[0]}."
-        log.warning("%s: the label is taken to be %r. %s", file, label, cure)
-    flags = [name for name, nature in fields.natures.items() if nature is Nature.FLAG]
-    if kind == "classification" and len(flags) > 2 and task.fields["label"][0] in flags:
-        cure = f"If each is a label, set data.columns.labels=[{','.join(flags)}]."
-        log.warning("%s: of its columns of 0 and 1, only %r is used. %s", file, task.fields["label"][0], cure)
+def _check_labels_are_given(records: list[Node], names: list[str]) -> None:
+    """Many missing labels are a better cause than too few classes."""
+    account = Account(may_skip=True)
+    list(account.each(account.enter(records), lambda record: record.field(*names)))
+    account.close()
 
 
 def _scaling(values: list[float]) -> dict[str, Any]:
@@ -173,34 +166,38 @@ def _scaling(values: list[float]) -> dict[str, Any]:
 
 
 def _find_unanswerable(task: TaskConfig, examples: Sequence[Example], reading: _Reading) -> None:
-    count = sum(example.gold == (NO_ANSWER,) for example in examples)
-    if count and task.unanswerable is None:
-        task.unanswerable = True
-        if reading.fields and "is_impossible" not in reading.fields.names:
-            cure = "If they only lack an answer so far, set task.unanswerable=false."
-            log.warning("%s: %d questions without an answer are read as unanswerable. %s", reading.file, count, cure)
-
-
-def _find_ends(task: TaskConfig, records: Sequence[Node], source: str) -> None:
-    """Whether bare places include their end. An empty mention says yes, and one that ends with its text says no."""
-    places = []
-    for record in spread(records):
-        with suppress(UserError, KeyError):
-            text, items = record.field(*task.fields["text"]).text(), record.field(*task.fields["label"]).items()
-            places += [(text, start, end) for start, end, _, said in map(mention_parts, items) if said is None]
-    if not places or task.typed_as or any(end == len(text) for text, _, end in places):
+    """A mark or an empty list says that there is no answer. An empty cell may only have none so far."""
+    if task.unanswerable is not None or all(example.gold != (NO_ANSWER,) for example in examples):
         return
-    if any(start == end for _, start, end in places):
+    if reading.fields and "is_impossible" not in reading.fields.names:
+        cells = ((record, record.get(*task.fields["label"])) for record in reading.records)
+        if empty := [record for record, cell in cells if cell is None or not str(cell.value).strip()]:
+            raise empty[0].error(
+                f"the answer is empty, in {len(empty):,} of {len(reading.records):,} rows. Set task.unanswerable=true "
+                "if their contexts give none, or task.unanswerable=false if they are not labelled yet."
+            )
+    task.unanswerable = True
+
+
+def _find_ends(task: TaskConfig, records: Sequence[Node]) -> None:
+    if task.typed_as not in (None, "inclusive", "exclusive"):
+        raise unknown("task.typed_as", str(task.typed_as), ("inclusive", "exclusive"))
+    places = places_in(records, task.fields.get("text", []), task.fields["label"])
+    if task.typed_as is None and has_inclusive_ends(places):
         task.typed_as = "inclusive"
-        return
-    text, start, end = places[0]
-    cure = f"If it is {text[start : end + 1]!r}, set task.typed_as=inclusive."
-    log.warning("%s: ends are read as exclusive, so the first mention is %r. %s", source, text[start:end], cure)
+
+
+def _tag_types(mentions: Sequence[Mention], source: str) -> list[str]:
+    """Parts of speech such as `Ng` and `ng` differ by their case, so only types that look the same are merged."""
+    counts = Counter(mention.label for mention in mentions)
+    by_case = group_by(counts, lambda label: "".join(filter(str.isupper, label)))
+    merged = (merge_spellings(Counter({label: counts[label] for label in own}), source) for own in by_case.values())
+    return sorted(label for own in merged for label in own)
 
 
 def _find_tags(task: TaskConfig, examples: Sequence[Example], source: str) -> None:
     mentions: list[Mention] = [mention for example in examples for mention in example.gold]
-    task.labels = task.labels or sorted({mention.label for mention in mentions})
+    task.labels = task.labels or _tag_types(mentions, source)
     if not task.labels:
         raise UserError(f"{source} marks nothing in its texts, so there is nothing to learn.")
     covered = sum(len("".join(mention.text.split())) for mention in mentions)

@@ -72,6 +72,10 @@ def _short(text: str) -> str:
 def _keys(task: TaskConfig) -> list[str]:
     roles = {"squad": ("context", "question"), "choices": ("context", "question", "options"), "tagged": ("text",)}
     columns = [f"data.columns.{role}" for role in (*roles.get(task.reader, ("text", "pair")), "label")]
-    own = {"labels": ["data.columns.labels", "task.separator"], "text": ["task.unanswerable"]}.get(task.answer, [])
-    dialect = [f"data.{name}" for name in Dialect._fields]
+    own = {
+        "labels": ["data.columns.labels", "task.separator"],
+        "text": ["task.unanswerable"],
+        "mentions": ["task.typed_as", "task.offsets"],
+    }.get(task.answer, [])
+    dialect = [f"data.{name}" for name in Dialect._fields if name != "rules"]
     return ["head", *(["task.layout"] if task.layout else columns), *own, *dialect]

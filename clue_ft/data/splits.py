@@ -88,7 +88,7 @@ def read_split(
         raise unknown("task.reader", task.reader, READERS)
     reader, source = ReaderContext(task, labelled, dialect), " and ".join(map(str, files))
     rows = [example for file in files for example in READERS[task.reader](file, reader)]
-    reader.check_skipped(len(rows))
+    reader.account.close()
     undecided = [example.gold == NO_AGREEMENT and NO_AGREEMENT not in task.labels for example in rows]
     examples = [example for example, skipped in zip(rows, undecided, strict=True) if not skipped]
     left_out = frozenset(position for position, skipped in enumerate(undecided) if skipped)
@@ -96,9 +96,9 @@ def read_split(
         reader.repairs[f"rows labelled {NO_AGREEMENT!r} left out"] = len(left_out)
     if not examples:
         raise UserError(f"{source} holds no usable examples.")
-    records = reader.last_records * keep_records
+    records = reader.last_records if keep_records else []
     return Split(
-        examples, source, len(examples), dict(reader.repairs), left_out, records=records, skipped=reader.skipped
+        examples, source, len(examples), dict(reader.repairs), left_out, records=records, skipped=reader.account.skipped
     )
 
 
@@ -135,7 +135,9 @@ def _find_files(task: TaskConfig, data: DataConfig, name: str, download: bool) -
 def dialect_of(data: DataConfig, name: str) -> Dialect:
     """It is meant for the user's own files, and not for the official ones that are read beside them."""
     own = [split for split in SPLITS if getattr(data, f"{split}_file")]
-    return Dialect(data.encoding, data.header, data.delimiter) if name in own or not own else GUESSED
+    if own and name not in own:
+        return GUESSED
+    return Dialect(data.encoding, data.header, data.delimiter, data.quotes, data.sheet, data.rules)
 
 
 def _part(whole: Split, name: str, task: TaskConfig, data: DataConfig) -> Split:

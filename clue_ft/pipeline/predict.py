@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from clue_ft.answers.base import Decoding
@@ -72,8 +73,6 @@ def predict_file(
     if output and output.suffix.lower() in TABLE_ENDINGS:
         write_table(output, *as_table(answer_type, examples, scores, split.records, top_k))
         return ""
-    if output and output.suffix.lower() in (".xls", ".xlsm", ".ods"):
-        log.warning("%s gets JSON lines. For a spreadsheet, end its name with .xlsx.", output)
     # A known task's own kind of file gets the leaderboard's format, which has no room for more.
     if task.source.archive and container_of(file, dialect.encoding) == "json" and not (probabilities or top_k):
         text = format_predictions(task, examples, scores)
@@ -95,7 +94,7 @@ def predict_test(predictor: RunPredictor, data_dir: str | None, version: str | N
         test_file=None if data_dir or version or diagnostics else config.data.test_file,
     )
     if data.test_file:
-        data.encoding, data.header, data.delimiter = dialect_of(config.data, "test")
+        data = replace(data, **dialect_of(config.data, "test")._asdict())
     split = load_split(task, data, "test")
     if split is None:
         raise UserError(f"{folder.path} has no test set. Name a file with --input.")

@@ -14,7 +14,7 @@ DEFAULTS = flatten(asdict(Config()))
 # These say where things are, how fast they go and what is reported. What they point to is hashed by its content.
 _NOT_IN_NAME = re.compile(
     r"output_dir|if_stale|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
-    r"|model\.(name|path|revision|tokenizer|type|trust_remote_code)"
+    r"|model\.(name|path|revision|tokenizer|type|trust_remote_code|as_is)"
     r"|data\.(dir|\w+_file|limit_\w+|encoding|header|delimiter|quotes|sheet|rules|columns\..*)"
     r"|train\.(max_tokens|processes|shard|log_every|save_every|activation_checkpointing|cuda_graphs)"
     r"|train\.(teacher|transfer|tapt|tapt_lr)"
@@ -34,7 +34,10 @@ def chosen_settings(flat: dict[str, Any]) -> dict[str, Any]:
 
 
 def presentation_settings(flat: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in flat.items() if _PRESENTATION.fullmatch(key) and value != DEFAULTS.get(key)}
+    found = {key: value for key, value in flat.items() if _PRESENTATION.fullmatch(key) and value != DEFAULTS.get(key)}
+    if found.get("task.typed_as") == "exclusive":  # as a run that names nothing has read its places
+        del found["task.typed_as"]
+    return found
 
 
 def run_name(config: Config, fingerprints: dict[str, str]) -> str:

@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import clue_ft
 from clue_ft.config.catalog import load_task
 from clue_ft.config.schema import DataConfig
 from clue_ft.data.examples import TextExample
 from clue_ft.data.folds import assign_folds
+from clue_ft.data.holdout import hold_out
 from clue_ft.data.leaks import content_hashes, measure_leak
 from clue_ft.data.splits import load_split, sample
 from tests.corpus import lines, write
@@ -77,3 +79,29 @@ def test_dev_is_known_by_its_content_in_any_order(shared, tmp_path):
     assert verdict() is None
     records[0]["label"] = "10"[int(records[0]["label"])]
     assert "has its size, but other texts or answers" in verdict()
+
+
+COPIES = ["{} ", "\u3000{}", "{}\u200b", "{}\r\n", "\ufeff{}"]
+
+
+@given(st.lists(st.tuples(st.integers(0, 15), st.sampled_from(COPIES), st.sampled_from(["Ok", "ok", "ＯＫ"]))))
+def test_near_copies_stay_on_one_side(copies):
+    rows = [(number, "{}", "OK") for number in range(16)] + copies
+    examples = [TextExample(n, form.format(f"评论{n}{word}"), label="ab"[n % 2]) for n, form, word in rows]
+    train, dev = hold_out(examples, 0.3)
+    assert dev and not {example.id for example in train} & {example.id for example in dev}
+    assert len(set(zip((example.id for example in examples), assign_folds(examples, 3), strict=True))) == 16
+
+
+def test_a_run_finds_the_dev_of_its_own_rules(train, tmp_path):
+    rows = "".join(f"前提{row // 4}{' ' * (row % 2)},假设{row},{row // 4 % 2}\n" for row in range(80))
+    keys = [f"data.train_file={write(tmp_path / 'a.csv', 'premise,hypothesis,label' + chr(10) + rows)}"]
+    keys.append("task.grouped_by=text")
+
+    def sizes_of_premises_in_dev(run):
+        return set(Counter(text.split()[0] for text in clue_ft.load(run.path).dev().text).values())
+
+    assert sizes_of_premises_in_dev(train("custom", *keys)) == {4}
+    stored = train("custom", *keys, "data.rules=1")
+    write(stored.config_file, stored.config_file.read_text(encoding="utf-8").replace("  rules: 1\n", ""))
+    assert 1 in sizes_of_premises_in_dev(stored)

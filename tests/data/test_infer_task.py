@@ -107,7 +107,7 @@ def test_labels_are_sorted_with_numbers_first(tmp_path):
     assert configure("task=custom", f"data.train_file={file}").task.labels == ["-1", "02", "10", "A", "NA"]
 
 
-def test_a_regression_has_numbers_in_dev_and_warns_of_an_old_spreadsheet_name(train, cli, tmp_path):
+def test_a_regression_has_numbers_in_dev_and_refuses_an_old_spreadsheet_name(train, cli, tmp_path):
     run = train("stsb")
     dev = clue_ft.load(run.path).dev()
     assert 100 * dev.gold.corr(dev.predicted) == pytest.approx(run.result()["score"], abs=0.1)
@@ -160,7 +160,7 @@ def test_predict_answers_every_line_and_overwrites_no_data(train, cli, refusal):
     assert len(predicted(cli, run, write(Path("l.txt"), "很好\n很差\n内容,很好\n不错\n"))) == 4
     assert "--no-header" in cli("predict", run.path, "--input", write(Path("l.txt"), "内容\n很好\n")).err
     assert cli("predict", run.path, "--input", "l.txt", "--no-header").out.count("\n") == 2
-    predicted(cli, run, "l.txt", "--top-k", "1", "--output", "top.csv")
+    predicted(cli, run, "l.txt", "--no-header", "--top-k", "1", "--output", "top.csv")
     assert list(pd.read_csv("top.csv").columns[-2:]) == ["top1", "p(top1)"]
     before = file.read_bytes()
     for command, output in [("predict", "in.csv"), ("predict", run.result_file), ("report", file), ("submit", file)]:

@@ -48,11 +48,12 @@ def preview(cli):
     return call
 
 
-def test_the_shared_files_have_their_expected_readings(cli, shared):
-    folder = shared / "cases/own_files"
+@pytest.mark.parametrize("cases", ["own_files", "more_files"])
+def test_the_shared_files_have_their_expected_readings(cli, shared, cases):
+    folder = shared / "cases" / cases
     for name, case in json.loads((folder / "expected.json").read_text(encoding="utf-8")).items():
         finished = cli("preview", folder / name, *case.get("args", []), "--json")
-        assert finished.status == ("refuse" in case), name
+        assert finished.status == ("refuse" in case), (name, finished.err)
         assert all(word in finished.err for word in case.get("refuse", [])), name
         if "expect" in case:
             found = json.loads(finished.out)
@@ -155,11 +156,12 @@ def test_labels_with_two_readings_name_the_other_and_take_the_users_word(preview
 
 def test_other_doubts_name_the_key_that_settles_them(preview):
     ends = lines([{"text": "李明在北京。", "label": [[0, 1, "人"]]}])
-    assert "'李'. If it is '李明', set task.typed_as=inclusive" in preview(ends)["warnings"][0]
+    assert "means '李', or task.typed_as=inclusive if it means '李明'" in preview(ends)
     assert preview(ends, "task.typed_as=inclusive")["first"]["label"] == [[0, 2, "人"]]
     assert "Set data.columns.text" in preview(each("{0}\t{0}甲\t{0}乙\t{1}"))
     questions = "context,question,answer\n" + each("{0},问,{1}", [(t, t[:2] * (n > 0)) for n, t in enumerate(TEXTS)])
-    assert "task.unanswerable=false" in preview(questions)["warnings"][0]
+    assert "task.unanswerable=false" in preview(questions)
+    assert preview(questions, "task.unanswerable=true")["first"]["answers"] == []
     assert preview(questions, "task.unanswerable=false")["skipped"] == 1
     assert preview(each("{0}\t{1}", ROWS[1:]), "data.header=true")["examples"] == 18
     assert preview("一句很长很长的话在最前面\t无\n" + each("{0}\t{n}.5"))["skipped"] == 1  # and not a header
@@ -175,7 +177,7 @@ def test_other_doubts_name_the_key_that_settles_them(preview):
         ("a.csv", "{0},{1}", "我们,"),
         ("a.csv", "{0},{n}.5", "我们,N/A"),
         ("a.jsonl", '{{"text": "{0}", "label": "{1}"}}', '{"text": "我'),
-        ("a.jsonl", '{{"text": "{0}", "label": [[0, 1, "{1}"]]}}', '{"text": "我", "label": [[0, 9, "问题"]]}'),
+        ("a.jsonl", '{{"text": "甲，{0}", "label": [[0, 1, "{1}"]]}}', '{"text": "我", "label": [[0, 9, "问题"]]}'),
         ("a.txt", "{0}/n 的/u", "我们/r 的"),
     ],
 )
@@ -237,7 +239,8 @@ def test_no_row_or_column_vanishes(tmp_path_factory, kinds, header, delimiter, h
         task = own(file)[0]
     except UserError as refusal:
         has_one_reading = len({"class", "flag"} & set(kinds)) == 1 and {"text", "pair"} & set(kinds)
-        assert not has_one_reading and "data.columns" in str(refusal)
+        has_unnamed_pair = header == "known" and {"text", "pair"} <= set(kinds)
+        assert (has_unnamed_pair or not has_one_reading) and "data.columns" in str(refusal)
         return
     split = read_split(task, [file], labelled=True)
     assert split.total + len(split.skipped) == sum(any(cell != "" for cell in row) for row in rows)

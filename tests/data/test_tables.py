@@ -87,9 +87,8 @@ def test_stray_quotes_do_not_swallow_rows_unnoticed(tmp_path):
     rows = '文本,标签\n"开头,好\n中间,差\n5寸",好\n末尾,差\n'
     assert len(own(write(tmp_path / "a.tsv", "标题\n" + rows.replace(",", "\t")))[2]) == 4
     file = write(tmp_path / "a.csv", rows)
-    assert read_split(own(file)[0], [file], True).repairs == {
-        "quoted cells that seem to hold whole rows, first on line 2": 1
-    }
+    with pytest.raises(UserError, match=r"line 2: a quotation mark opens a cell that runs to line 4.*data\.quotes"):
+        own(file)
 
 
 def test_numbered_columns_are_for_the_file_without_a_header_alone(tmp_path):

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from clue_ft.config.schema import TaskConfig
-from clue_ft.data.guess.content import ANSWERS, Nature, nature_of, spread
+from clue_ft.data.guess.content import ANSWERS, Nature, are_codes, nature_of, spread
 from clue_ft.data.io.records import INVISIBLE, Node
 from clue_ft.utils.errors import UserError, some
 
@@ -33,11 +33,14 @@ _NAMES = {
     "options": ("options choices 选项", "choice candidates 候选 候选项"),
     "tokens": ("tokens", "words chars 词语"),
 }
-_OPTION = re.compile(r"(?:option|choice|ending|选项)([a-z]|\d{1,2})|([a-h])(?:选项)?")
-_RECORDS_SEEN = 1000
+_OPTION = re.compile(r"(?:option|choice|ending|选项)([a-z]|\d{1,2})|\(?([a-h])(?:选项|[.、)])?")
+_COUNTERS = ("abcdefghijklmnopqrstuvwxyz", "甲乙丙丁戊己庚辛壬癸", "一二三四五六七八九十")
+_COUNTED = re.compile(rf"(.*?)(\d+|[{''.join(_COUNTERS)}])(\W*|选项)")
+_FEW_RECORDS = 20
 _WHAT = {"label": "the answers", "pair": "the second texts", "options": "the options", "labels": "the labels"}
 
 
+@lru_cache(maxsize=2**16)
 def plain(name: str) -> str:
     return re.sub(r"[\s_*:-]+", "", unicodedata.normalize("NFKC", INVISIBLE.sub("", name)).casefold())
 
@@ -54,15 +57,15 @@ class Fields:
 
     def __init__(self, records: Sequence[Node], task: TaskConfig, can_be_set: bool, as_typed: bool = False) -> None:
         """`as_typed` says that the task's names were typed for this very file, so that a number counts its columns."""
-        seen = records[:_RECORDS_SEEN]
-        if seen:
-            seen[0].fields()  # which refuses what is no record
+        if records:
+            records[0].fields()  # which refuses what is no record
         self.names = list(
-            dict.fromkeys(name for record in seen if isinstance(record.value, dict) for name in record.value)
+            dict.fromkeys(name for record in records if isinstance(record.value, dict) for name in record.value)
         )
         self._as_typed = as_typed
-        self._first, self._wanted, self._can_be_set = seen[:1], task.fields, can_be_set
-        self._records, self._ignored = records, task.unused_columns
+        self._first, self._wanted, self._can_be_set = records[:1], task.fields, can_be_set
+        self.records = records
+        self._ignored = task.unused_columns
         self._is_own = not task.source.archive
         self._by_number = as_typed or not any(map(is_obvious, self.names))
 
@@ -121,6 +124,16 @@ class Fields:
         is_known = all(name not in wanted and "text" in self._ignored.get(name, "") for name in texts)
         return texts if there != [Nature.TEXT] * len(roles) and len(texts) == len(roles) and not is_known else []
 
+    def refuse_second_text(self, known: Sequence[str]) -> None:
+        """A file of pairs must not pass for single texts, whatever the task was trained on."""
+        seconds = " ".join(_NAMES["pair"]).split()
+        found = [name for name in self.names if plain(name) in seconds and name not in known]
+        if self._is_own and found and self.natures[found[0]] is Nature.TEXT:
+            raise UserError(
+                f"{self._first[0].document} has second texts under {found[0]!r}, but the training file has single "
+                "texts. Remove that column, or train on pairs."
+            )
+
     def other_answers(self, label: str) -> list[str]:
         """Columns of classes beside a label whose name, such as `category`, only suggests that it is the one."""
         is_suggested = "label" not in self._wanted and plain(label) in _NAMES["label"][1].split()
@@ -133,19 +146,34 @@ class Fields:
     @cached_property
     def natures(self) -> dict[str, Nature]:
         """Of every column, also one that only a late record has."""
-        rows = [record.value for record in self._records if isinstance(record.value, dict)]
-        names = dict.fromkeys(name for row in rows for name in row)
-        columns = {name: [row[name] for row in spread(rows) if name in row] for name in names}
+        rows = [record.value for record in self.records if isinstance(record.value, dict)]
+        sample = spread(rows)
+        columns = {name: [row[name] for row in sample if name in row] for name in self.names}
         return {name: nature_of(values or [row.get(name) for row in rows]) for name, values in columns.items()}
 
     def options(self) -> list[str]:
         """One field that holds a list, or a field for each option; none if there is neither."""
-        lettered = {name: m[1] or m[2] for name in self._free("options") if (m := _OPTION.fullmatch(plain(name)))}
-        in_order = sorted(lettered, key=lambda name: lettered[name].zfill(2))
         named = self.named("options")
-        if len(named) > 1 and set(named) < set(in_order) and not self._as_typed:  # more than the training file had
-            return [name for name in in_order if name not in self._ignored]
-        return named or self._obvious("options", "options") or in_order * (len(in_order) > 1)
+        if named and (self._as_typed or len(named) == 1):
+            return named
+        if not named and (listing := self._obvious("options", "options")):
+            return listing
+        free = [name for name in self._free("options") if name not in self._ignored]
+        found = named or [name for name in free if _OPTION.fullmatch(plain(name))]
+        if len(found) < 2:
+            return []
+        if not named:
+            found.sort(key=lambda name: _count_of(name)[1])
+        # The series may go on: past H, or further than in the training file.
+        series = {_count_of(name): name for name in free}
+        kinds = {_count_of(name)[0] for name in found}
+        place = _count_of(found[-1])[1] + 1
+        while place and (following := [series[kind, place] for kind in kinds if (kind, place) in series]):
+            found += [name for name in sorted(following) if name not in found]
+            place += 1
+        beyond = [name for (kind, at), name in series.items() if kind in kinds and at > place and name not in found]
+        # A letter that is far off, such as Q, names something else.
+        return found + [name for name in beyond if _count_of(name)[1] == place + 1 or _OPTION.fullmatch(plain(name))]
 
     def check_named(self) -> None:
         """A name that the user gave must not give way to an obvious one."""
@@ -193,8 +221,14 @@ class Fields:
         rest = [
             n for n in self._free("text") if plain(n) not in taken and n not in second and not n.rstrip("_").isdecimal()
         ]
-        is_blank = self._as_typed and rest and self.natures[rest[0]] is Nature.EMPTY
+        is_blank = self._as_typed and len(rest) == 1 and not self._holds_words(rest[0])
         return rest if len(rest) == 1 and not is_blank and (self._is_own or not self._can_be_set) else []
+
+    def _holds_words(self, name: str) -> bool:
+        """As opposed to dates, codes, numbers or a few values, which no name calls the text."""
+        is_few = self.natures[name] in (Nature.CONSTANT, Nature.CLASS) and len(self.records) >= _FEW_RECORDS
+        values = [record.value.get(name) for record in spread(self.records) if isinstance(record.value, dict)]
+        return not is_few and self.natures[name] is not Nature.EMPTY and not are_codes(values)
 
     def _obvious(self, kind: str, role: str) -> list[str]:
         if kind in self.names and not self._is_own:
@@ -221,6 +255,18 @@ class Fields:
             else f"Name the right one {'sentence2' if usual == 'pair' else usual!r}."
         )
         return UserError(f"{self._first[0].document} {problem}. Its columns are {_listed(self.names)}. {cure}")
+
+
+def _count_of(name: str) -> tuple[str, int]:
+    """The series that a column's name belongs to, and its place in it: `选项3` is 3 of `选项0`. -1 if it has none."""
+    match = _COUNTED.fullmatch(plain(name))
+    if match is None:
+        return name, -1
+    before, counter, after = match.groups()
+    if counter.isdecimal():
+        return f"{before}0{after}", int(counter[:9])
+    letters = next(letters for letters in _COUNTERS if counter in letters)
+    return f"{before}{letters[0]}{after}", letters.index(counter)
 
 
 def _what(role: str) -> str:

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 _SAMPLE = 1000
 _CODE = re.compile(r"(?=.*\d)[\w.:/?=&#-]+( [\d:]+)?", re.ASCII)  # an id, a date or a link
+_DATE = re.compile(r"\d[\d年月日号时分秒点:/. -]*")
 
 
 class Nature(Enum):
@@ -50,13 +51,19 @@ def nature_of(values: Sequence[Any]) -> Nature:
     are_all_different = len(distinct) > max(2, 0.95 * count)
     if are_numbers(texts):
         return Nature.SERIAL if are_all_different and all(map(str.isdecimal, texts)) else Nature.NUMBER
-    if are_all_different and all(map(_CODE.fullmatch, texts)):
+    if are_all_different and are_codes(texts):
         return Nature.SERIAL
     # A cell may join several labels.
     parts = [part.strip() for text in texts for part in re.split("[,;|、]", text)]
     length = median(len(part) / (4 if part.isascii() else 1) for part in parts)  # in Chinese characters
     most = 0.75 * count if length <= 4 else 0.5 * count if length <= 10 else 0
     return Nature.CLASS if min(len(distinct), len(set(parts))) <= most else Nature.TEXT
+
+
+def are_codes(values: Sequence[Any]) -> bool:
+    """Whether all are ids, numbers, dates or links."""
+    texts = [str(value).strip() for value in values if value is not None]
+    return all(_CODE.fullmatch(text) or _DATE.fullmatch(text) for text in texts)
 
 
 def are_numbers(values: Sequence[Any]) -> bool:

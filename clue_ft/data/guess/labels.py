@@ -5,18 +5,21 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from statistics import median
 from typing import Any
 
 from clue_ft.config.schema import TaskConfig
-from clue_ft.data.examples import NO_AGREEMENT
+from clue_ft.data.examples import NO_AGREEMENT, normalized
 from clue_ft.data.guess.answers import MANY_VALUES, are_multi_hot, guess_separator, label_items, listed
 from clue_ft.data.guess.content import spread
-from clue_ft.data.io.records import INVISIBLE, Node, as_number
+from clue_ft.data.io.records import FORMULA_ERRORS, INVISIBLE, Node, as_number
 from clue_ft.data.io.tables import Sheet
 from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.values import group_by
 
 log = logging.getLogger(__name__)
 
+_LONGEST_NAME = 30  # characters
 _NLI_LABELS = {"entailment", "neutral", "contradiction"}
 
 
@@ -54,28 +57,45 @@ def _count_labels(task: TaskConfig, values: Sequence[Any], source: str) -> None:
     for (_, value), count in typed.items():
         with suppress(UserError):
             counts[Node(value, Sheet(source, ""), 0).label()] += count
-    del counts[""]
+    for no_label in ("", *FORMULA_ERRORS):
+        del counts[no_label]
     if counts.keys() - {NO_AGREEMENT} == _NLI_LABELS:
         del counts[NO_AGREEMENT]
     for label in [label for label in counts if label.endswith(".0") and label[:-2] in counts]:
         counts[label[:-2]] += counts.pop(label)
-    task.labels = task.labels or sorted(counts, key=_numbers_first)
+    if not task.labels:
+        counts = merge_spellings(counts, source)
+        task.labels = sorted(counts, key=_numbers_first)
     task.typed_as = None if any(kind is str for kind, _ in typed) else "json"
     if len(task.labels) < 2:
         only = f"only the label {task.labels[0]!r}" if task.labels else "no label"
         raise UserError(f"{source} has {only}, so there is nothing to tell apart.")
     if hidden := sum(count for (kind, value), count in typed.items() if kind is str and INVISIBLE.search(value)):
         log.warning("%s: %d labels hold invisible characters, which are ignored.", source, hidden)
-    if len(counts) > max(MANY_VALUES, 0.9 * len(values)):
+    are_sentences = len(counts) > 2 and median(map(len, counts)) > _LONGEST_NAME
+    if len(counts) > max(0 if are_sentences else MANY_VALUES, 0.9 * len(values)):
         raise UserError(
             f"{source} has {len(counts):,} labels in {len(values):,} rows ({some(label[:20] for label in counts)}). "
-            "Is data.columns.label the right column?"
+            "Is data.columns.label the right column? No head learns to write free text."
         )
     if rare := [label for label, count in counts.items() if count == 1]:
         log.warning("These labels of %s occur once, and may be typing errors: %s.", source, some(rare, 10))
-    spellings = Counter(label.casefold() for label in counts)
-    if alike := [label for label in counts if spellings[label.casefold()] > 1]:
-        log.warning("These labels of %s differ only in case, and count as different: %s.", source, some(alike, 10))
+
+
+def merge_spellings(counts: Counter[str], source: str) -> Counter[str]:
+    """Labels that differ only by case, width, white space or invisible characters, under their usual spelling."""
+    merged = Counter[str]()
+    for key, spellings in group_by(counts, normalized).items():
+        if len(key) == 1 and {key.lower(), key.upper()} <= set(spellings) and key.lower() != key.upper():
+            raise UserError(
+                f"{source} has the labels {key.upper()} and {key}, which may be one class or two. "
+                "List the classes in task.labels."
+            )
+        usual = min(spellings, key=lambda label: (not label.isprintable(), -counts[label], len(label)))
+        merged[usual] = sum(counts[label] for label in spellings)
+        if len(spellings) > 1:
+            log.warning("%s: the labels %s are read as one, %r.", source, some(map(repr, spellings), 10), usual)
+    return merged
 
 
 def _numbers_first(label: str) -> tuple[bool, float, str]:

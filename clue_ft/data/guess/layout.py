@@ -17,6 +17,18 @@ TOKEN_AND_TAG = re.compile(r"(\S+|\s)(?:[ \t]+\S+)*?[ \t]+(\S+)\s*")
 CONLLU_WIDTH = 10
 _LINE_ENDINGS = (".bio", ".bmes", ".bioes", ".iob", ".conll", ".char")
 _LINES_SEEN = 200
+# Files that hold no examples as they are, by how they start.
+_OTHER_BYTES = {
+    "compressed": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",
+    "a pickle": rb"\x80[\x04\x05]\x95",
+    "an Arrow file": rb"ARROW1|\xff{4}",
+    "a database": rb"SQLite format",
+    "a PDF": rb"%PDF-",
+}
+_OTHER_TEXTS = {
+    "HTML or XML": r"\s*<(\?xml|!doctype|html\b)",
+    "brat's standoff annotation, which holds no texts": r"T\d+\t\S+ \d+ \d+[\d; ]*\t",
+}
 
 
 def container_of(file: File, encoding: str | None) -> str:
@@ -25,11 +37,13 @@ def container_of(file: File, encoding: str | None) -> str:
     is_zip = start.startswith(b"PK\x03\x04")
     if start.startswith(b"\xd0\xcf\x11\xe0") or (is_zip and ending in (".ods", ".numbers")):
         raise UserError(f"Cannot read {file}: this kind of spreadsheet is not supported. Save it as .xlsx or .csv.")
-    if start.startswith((b"\x1f\x8b", b"\x80\x04\x95", b"\x80\x05\x95")):
-        raise UserError(f"Cannot read {file}: it is compressed, or a pickle. Save it as a plain CSV or JSON file.")
+    if what := next((what for what, mark in _OTHER_BYTES.items() if re.match(mark, start)), None):
+        raise UserError(f"Cannot read {file}: it is {what}. Save its examples as a plain CSV or JSON file.")
     if is_zip or start.startswith(b"PAR1"):
         return "workbook" if is_zip else "parquet"
     text = read_text(file, encoding)[:50_000]
+    if what := next((what for what, mark in _OTHER_TEXTS.items() if re.match(mark, text, re.IGNORECASE)), None):
+        raise UserError(f"Cannot read {file}: it is {what}. Save its examples as a plain CSV or JSON file.")
     if ending in (".json", ".jsonl"):  # broken JSON should be reported as such
         lines = [line for line in lines_of(text) if line.strip()]
         is_table = len(lines) > 1 and all(re.match(r"[^\[{<]*[,\t]", line) for line in lines[:2])
@@ -45,7 +59,7 @@ def token_layout(file: File, encoding: str | None) -> str | None:
     filled = [line for line in lines if line.strip()]
     if ending == ".conllu" or any(line.startswith("1\t") and line.count("\t") == CONLLU_WIDTH - 1 for line in filled):
         return "conllu"
-    if filled and is_remark(1, filled[0]) and any(sum(map(is_tag, line.split())) > 2 for line in filled):
+    if filled and is_remark(1, filled[0]) and any(sum(map(is_tag, joined_tags(line))) > 2 for line in filled):
         return None  # a header, and a text with all its tags in each row
     is_bio = (_are_tagged_tokens(filled) or _are_sentences_of_tokens(lines)) and ending != ".csv"
     return "bio" if is_bio or ending in _LINE_ENDINGS else None
@@ -87,7 +101,7 @@ def as_sentences(rows: list[Node]) -> list[Node]:
     token = max(tokens, key=lambda name: len(set(columns[name])))  # and not the part of speech
     sentences: list[Node] = []
     number, last_row = None, -1
-    for row in rows:
+    for row in (row for row in rows if not row.is_empty):
         own = (row.value[numbering[0]] or number) if numbering else None
         if own != number or row.start != last_row + 1:
             others = {name: cell for name, cell in row.value.items() if name not in (token, *tags)}  # to name as unused
@@ -135,6 +149,14 @@ def is_fasttext(text: str) -> bool:
 
 def is_tag(text: str) -> bool:
     return bool(TAG.fullmatch(prefixed(text)))
+
+
+def joined_tags(cell: str) -> list[str]:
+    """The tags in one cell. Marks such as commas join them only if some are more than a letter, as sizes are not."""
+    tags = re.split(r"[\s\x00-\x1f\x7f]+", cell.strip())
+    finer = re.split(r"[\s,，、;|/]+", cell.strip())
+    is_finer = len(tags) < len(finer) and all(map(is_tag, finer)) and any(tag == "O" or tag[1:] for tag in finer)
+    return [tag for tag in (finer if is_finer else tags) if tag]
 
 
 def prefixed(tag: str) -> str:

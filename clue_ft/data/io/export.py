@@ -75,8 +75,10 @@ def _write_workbook(path: Path, grid: list[list[Any]]) -> None:
 
     for row in grid:
         page.append([as_text(cell) if isinstance(cell, str) else cell for cell in row])
+    saved = io.BytesIO()  # on a full disk, openpyxl would leave its zip open
+    book.save(saved)
     with atomic(path) as scratch:
-        book.save(scratch)
+        scratch.write_bytes(saved.getvalue())
 
 
 def _write_parquet(path: Path, grid: list[list[Any]]) -> None:

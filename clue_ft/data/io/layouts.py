@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from clue_ft.data.account import Account
 from clue_ft.data.examples import WORD
-from clue_ft.data.io.records import Node, Skip
-from clue_ft.data.io.tables import Sheet
-from clue_ft.data.io.text import lines_of
+from clue_ft.data.io.records import Node
+from clue_ft.data.io.tables import Sheet, numbered_lines
+from clue_ft.utils.errors import some
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 # [ and ]tag enclose a compound in the People's Daily corpus, whose words keep their own tags. {...} is a reading.
@@ -33,14 +34,18 @@ def places_of(tokens: Sequence[str], text: str) -> Iterator[tuple[int, int]]:
         yield start, end
 
 
-def read_lines(layout: str, text: str, sheet: Sheet, skip: Skip) -> list[Node]:
+def read_lines(layout: str, text: str, sheet: Sheet, account: Account, keeps_empty: bool) -> list[Node]:
     records = []
-    for number, line in enumerate(lines_of(text), 1):
+    for number, line in account.enter(numbered_lines(text)):
         try:
             if line.strip():
                 records.append(Node(LINE_LAYOUTS[layout](line.strip()), sheet, number))
+            elif keeps_empty:
+                records.append(Node({"text": "", "label": []}, sheet, number))
+            else:
+                account.pass_over(1)
         except ValueError as error:
-            skip(sheet.error(number, str(error)))
+            account.skip(sheet.error(number, str(error)))
     if layout == "word_tag":
         _settle_tags([record.value for record in records])
     return records
@@ -117,6 +122,8 @@ def unwrapped(records: list[Node], repairs: Counter[str]) -> list[Node]:
             for row in rows
         ]
     if isinstance(data, list) and data and isinstance(data[0], dict) and not data[0].keys() & {"paragraphs", "qas"}:
+        if others := [name for name, value in first.items() if name != "data" and _are_like(value, data)]:
+            raise records[0].error(f"there are records under 'data' and under {some(others)}. Save each as a file.")
         return records[0].field("data").items()
     if all(isinstance(column, dict) and column and all(map(str.isdecimal, column)) for column in first.values()):
         keys = dict.fromkeys(key for column in first.values() for key in column)  # pandas' default, column by column
@@ -124,9 +131,16 @@ def unwrapped(records: list[Node], repairs: Counter[str]) -> list[Node]:
     return records
 
 
-def named_cells(record: Node) -> Node:
+def _are_like(value: Any, records: list[dict[str, Any]]) -> bool:
+    is_records = isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+    return is_records and value[0].keys() <= records[0].keys()
+
+
+def named_cells(record: Node, labelled: bool) -> Node:
     """A list's items are numbered columns, but for spaCy's [text, {"entities": ...}] and C3's [[sentences], ...]."""
     match record.value:
+        case str() | None if not labelled:
+            return record.with_value({"text": record.value})
         case [str(text), dict(fields)]:
             return record.with_value({"text": text} | fields)
         case [str() | int() | float(), *_]:

@@ -3,7 +3,7 @@
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -15,6 +15,8 @@ MAX_TEXT_CHARACTERS = 1_000_000
 MAX_NESTING = 64
 
 INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]|^[\u200c\u200d]+|[\u200c\u200d]+$")
+
+FORMULA_ERRORS = frozenset(["#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"])
 
 Steps = tuple[str | int, ...]
 Skip = Callable[[UserError], None]  # takes the fault of a row that is left out
@@ -134,6 +136,16 @@ class Node:
         if node is None:
             raise self.error(self.document.lack(names[0], self.value))
         return node
+
+    @property
+    def is_empty(self) -> bool:
+        return all(value is None for value in self.value.values())
+
+    def lacks_only_the_value_of(self, names: Sequence[str]) -> bool:
+        """Whether these fields are null or NaN, as opposed to missing from a record that has others."""
+        fields = self._expect(dict, "an object")
+        values = [fields[name] for name in names if name in fields]
+        return (bool(values) or not fields) and all(value is None or value != value for value in values)
 
     def fields(self) -> dict[str, "Node"]:
         return {name: self._child(name) for name in self._expect(dict, "an object")}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import chardet
 
+from clue_ft.config.schema import FIRST_RULES, LATEST_RULES
 from clue_ft.utils.errors import UserError, first_line
 
 File = Path | zipfile.Path
@@ -23,6 +24,14 @@ class Dialect(NamedTuple):
     encoding: str | None = None
     header: bool | None = None
     delimiter: str | None = None
+    quotes: bool | None = None
+    sheet: str | None = None
+    rules: int = LATEST_RULES
+
+    @property
+    def is_lenient(self) -> bool:
+        """Whether the first rules apply, by which a stored run may have read its files."""
+        return self.rules == FIRST_RULES
 
 
 GUESSED = Dialect()

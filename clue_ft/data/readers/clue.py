@@ -4,7 +4,7 @@ import re
 import string
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from itertools import chain
 from typing import cast
 
 from clue_ft.data.examples import NO_ANSWER, BlankExample, ChoiceExample, Example, Span, SpanExample, TextExample
@@ -26,6 +26,8 @@ def read_texts(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     records, is_pair = reader.records(file), "pair" in reader.task.fields
     fields = reader.fields(records)
     first, second = fields.texts(is_pair)
+    if not is_pair and not reader.dialect.is_lenient:
+        fields.refuse_second_text([*first, *reader.task.unused_columns])
     is_multilabel = reader.labelled and reader.task.answer == "labels"
     flags = fields.flags() if is_multilabel and "labels" in reader.task.fields else []
     labels = flags or (fields.need("label") if reader.labelled else [])
@@ -38,18 +40,21 @@ def read_texts(file: Readable, reader: ReaderContext) -> Iterator[Example]:
         )
         return TextExample(reader.next_id(record), text, pair, label=label, slices=slices)
 
-    return reader.each(records, read)
+    return reader.account.each(records, read)
 
 
 def read_keywords(file: Readable, reader: ReaderContext) -> Iterator[Example]:
-    for record in reader.records(file):
+    def read(record: Node) -> Example:
         keywords = KEYWORD_SEPARATOR.join(record.field("keyword").texts())
-        yield TextExample(reader.next_id(record), keywords, record.field("abst").text(), label=reader.label(record))
+        return TextExample(reader.next_id(record), keywords, record.field("abst").text(), label=reader.label(record))
+
+    return reader.account.each(reader.records(file), read)
 
 
 def read_coreference(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     """Marks the noun as _noun_ and the pronoun as [pronoun], whichever comes first."""
-    for record in reader.records(file):
+
+    def read(record: Node) -> Example:
         text, target = record.field("text").text(), record.field("target")
         marks = []
         for name, opening, closing in (("span1", "_", "_"), ("span2", "[", "]")):
@@ -65,58 +70,71 @@ def read_coreference(file: Readable, reader: ReaderContext) -> Iterator[Example]
             marked += text[done:start]
             keep.append((len(marked), len(marked) + end - start + 2))
             marked, done = marked + opening + text[start:end] + closing, end
-        yield TextExample(reader.next_id(record), marked + text[done:], keep=tuple(keep), label=reader.label(record))
+        return TextExample(reader.next_id(record), marked + text[done:], keep=tuple(keep), label=reader.label(record))
+
+    return reader.account.each(reader.records(file), read)
 
 
 def read_squad(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     """SQuAD's layout, the flatter one of CMRC2018's own repository, or a question a row."""
     records = reader.records(file)
     if records and not is_nested(records[0]):
-        yield from _read_questions(records, reader)
-        return
+        return _read_questions(records, reader)
 
-    def read(context: str, question: Node) -> Example:
+    def read(row: tuple[str, Node]) -> Example:
+        context, question = row
         key = reader.unique_key(question.field("id", "query_id").text(), question)
         example = SpanExample(key, question.field("question", "query_text").text(), context)
         return _with_answers(example, question, ["answers"], reader) if reader.labelled else example
 
+    rows = []
     for paragraph in _paragraphs(records):
         context = paragraph.field("context", "context_text").text()
-        yield from reader.each(paragraph.field("qas").items(), partial(read, context))
+        rows += [(context, question) for question in paragraph.field("qas").items()]
+    return reader.account.each(reader.account.regroup(records, rows), read)
 
 
 def read_choices(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     """A question a row, or C3's [sentences, questions], with or without a document id after them."""
     records = reader.records(file)
     if records and isinstance(records[0].value, dict):
-        yield from _read_options(records, reader)
-        return
+        return _read_options(records, reader)
+
+    def read(row: tuple[str, Node]) -> Example:
+        passage, question = row
+        options = _options(question.field("choice"))
+        label = _option_index(question.field("answer"), options, "text") if reader.labelled else None
+        return ChoiceExample(reader.next_id(question), passage, question.field("question").text(), options, label)
+
+    rows = []
     for record in records:
         parts = record.items()
         if len(parts) < 2:
             raise record.error("a record should be a list of the passage's sentences and a list of questions.")
         passage = "\n".join(parts[0].texts())
-        for question in parts[1].items():
-            options = _options(question.field("choice"))
-            label = _option_index(question.field("answer"), options, "text") if reader.labelled else None
-            yield ChoiceExample(reader.next_id(question), passage, question.field("question").text(), options, label)
+        rows += [(passage, question) for question in parts[1].items()]
+    return reader.account.each(reader.account.regroup(records, rows), read)
 
 
 def read_one_blank(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     """FewCLUE's ChID: a passage with one untagged blank, and candidates of its own."""
-    for record in reader.records(file):
+
+    def read(record: Node) -> Example:
         options, content = _options(record.field("candidates")), record.field("content")
         pieces = tuple(content.text().split(_BARE_BLANK))
         if len(pieces) != 2:
             raise content.error(f"the passage has {len(pieces) - 1} blanks. Mark exactly one, as {_BARE_BLANK}.")
         label = _option_index(record.field("answer"), options, None) if reader.labelled else None
-        yield BlankExample(reader.next_id(record), pieces, 0, options, reader.rows, label)
+        return BlankExample(reader.next_id(record), pieces, 0, options, reader.rows, label)
+
+    return reader.account.each(reader.records(file), read)
 
 
 def read_blanks(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     """ChID: passages with tagged blanks. The answers to NAME.json are in NAME_answer.json."""
     answers = _blank_answers(cast(File, file)) if reader.labelled else None
-    for record in reader.records(file):
+
+    def blanks_of(record: Node) -> Iterator[Example]:
         options, group = _options(record.field("candidates")), next(reader.groups)
         for passage in record.field("content").items():
             parts = BLANK_TAG.split(passage.text())
@@ -133,6 +151,8 @@ def read_blanks(file: Readable, reader: ReaderContext) -> Iterator[Example]:
                     if not 0 <= label < len(options):
                         raise answer.error(f"the answer to {tag} is {label}, but it has {len(options)} candidates.")
                 yield BlankExample(reader.unique_key(tag, passage), pieces, blank, options, group, label)
+
+    return chain.from_iterable(reader.account.each(reader.records(file), lambda record: list(blanks_of(record))))
 
 
 READERS: dict[str, Callable[[Readable, ReaderContext], Iterator[Example]]] = {
@@ -192,7 +212,7 @@ def _read_questions(records: list[Node], reader: ReaderContext) -> Iterator[Exam
         example = SpanExample(key, reader.text(record, questions), reader.text(record, contexts))
         return _with_answers(example, record, labels, reader) if labels else example
 
-    return reader.each(records, read)
+    return reader.account.each(records, read)
 
 
 def _read_options(records: list[Node], reader: ReaderContext) -> Iterator[Example]:
@@ -207,11 +227,11 @@ def _read_options(records: list[Node], reader: ReaderContext) -> Iterator[Exampl
 
     def read(record: Node) -> Example:
         passage, question = ("" if (node := record.get(*names)) is None else _joined(node) for names in parts)
-        options = _row_options(record, columns)
+        options = _row_options(record, columns) if reader.labelled else _options_to_predict(record, columns, reader)
         label = _option_index(record.field(*labels), options, style) if labels else None
         return ChoiceExample(reader.next_id(record), passage, question, options, label)
 
-    return reader.each(records, read)
+    return reader.account.each(records, read)
 
 
 def _joined(node: Node) -> str:
@@ -224,6 +244,14 @@ def _row_options(record: Node, columns: list[str]) -> tuple[str, ...]:
         return _options(record.field(*columns))
     filled = [place for place, column in enumerate(columns) if record.get(column) is not None]
     return tuple(record.field(column).text() for column in columns[: max(filled, default=0) + 1])
+
+
+def _options_to_predict(record: Node, columns: list[str], reader: ReaderContext) -> tuple[str, ...]:
+    """An empty option keeps its place, and a row without any has one that is empty."""
+    filled = [place for place, column in enumerate(columns) if record.get(column) is not None]
+    if len(columns) == 1 and filled:
+        return record.field(*columns).texts() or ("",)
+    return tuple(reader.text(record, [column]) for column in columns[: max(filled, default=0) + 1])
 
 
 def _given_answers(answers: Node, question: Node) -> list[tuple[Node, Node | None]]:

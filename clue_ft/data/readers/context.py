@@ -1,34 +1,25 @@
 """What all readers share: opening a file as records, and reading ids, texts and labels from them."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TypeVar
 
 from clue_ft.config.schema import AUTO, TaskConfig
-from clue_ft.data.examples import NO_AGREEMENT, Id
+from clue_ft.data.account import Account, Unskippable
+from clue_ft.data.examples import NO_AGREEMENT, Id, normalized
 from clue_ft.data.guess.answers import label_items, listed
 from clue_ft.data.guess.columns import Fields
 from clue_ft.data.guess.layout import as_sentences, container_of, is_fasttext, line_layout
 from clue_ft.data.guess.table import TableReader
-from clue_ft.data.io.layouts import named_cells, read_lines, unwrapped
-from clue_ft.data.io.records import INVISIBLE, Document, Node, as_number
-from clue_ft.data.io.tables import Sheet, read_parquet
-from clue_ft.data.io.text import GUESSED, Dialect, File, read_text
+from clue_ft.data.io.layouts import LINE_LAYOUTS, named_cells, read_lines, unwrapped
+from clue_ft.data.io.parquet import read_parquet
+from clue_ft.data.io.records import FORMULA_ERRORS, INVISIBLE, Document, Node, as_number
+from clue_ft.data.io.tables import Sheet
+from clue_ft.data.io.text import GUESSED, Dialect, File, lines_of, read_text
 from clue_ft.utils.errors import UserError, some
 
 Readable = File | Document
-
-_FEW_ROWS, _SMALL_SHARE = 5, 0.02  # the most that may be skipped: whichever is more
-
-T = TypeVar("T")
-Read = TypeVar("Read")
-
-
-class UnknownLabel(UserError):
-    """No reason to skip a row: leaving out the classes that a model cannot know would flatter its score."""
 
 
 @dataclass
@@ -38,85 +29,94 @@ class ReaderContext:
     task: TaskConfig
     labelled: bool  # if not, whatever gold answers the file has are ignored
     dialect: Dialect = GUESSED
-    repairs: Counter[str] = field(default_factory=Counter)
     rows: int = 0
     groups: Iterator[int] = field(default_factory=count)  # numbers for examples that are decoded together
     keys: set[str] = field(default_factory=set)
     last_records: list[Node] = field(default_factory=list)
     layout: str | None = None  # of the last file, if it is one of `LINE_LAYOUTS`
-    skipped: list[str] = field(default_factory=list)  # the fault of each unusable row
 
     def __post_init__(self) -> None:
+        self._is_own = not self.task.source.archive
+        self.account = Account(may_skip=self.labelled and self._is_own)
+        self.repairs = self.account.repairs
+        self._keeps_empty_rows = not self.labelled and not self.dialect.is_lenient
         labels = self.task.labels
-        self._spellings = {INVISIBLE.sub("", label).casefold(): label for label in labels}
+        self._spellings = {normalized(label): label for label in labels}
         if labels == ["0", "1"]:
             self._spellings |= {"false": "0", "true": "1"}
         self._labels = set(labels)
         self._id_names = self.task.fields.get("id", ["id"])
+        self._has_ids = False
 
     def records(self, file: Readable) -> list[Node]:
-        self.last_records = unwrapped(file.records() if isinstance(file, Document) else self._read(file), self.repairs)
+        """The file's rows, entered in the account."""
+        parsed = self.account.enter(file.records()) if isinstance(file, Document) else self._read(file)
+        self.last_records = self.account.regroup(parsed, unwrapped(parsed, self.repairs))
         return self.last_records
 
     def _read(self, file: File) -> list[Node]:
-        task, container = self.task, container_of(file, self.dialect.encoding)
+        task = self.task
+        container = container_of(file, self.dialect.encoding)
         names = [name for own in task.fields.values() for name in own]
-        table = TableReader(names, self.labelled, "pair" in task.fields, self.dialect, self.repairs, self.skip)
-        if container in ("workbook", "parquet"):
-            return self._joined(table.read_workbook(file) if container == "workbook" else read_parquet(file))
+        is_pair = "pair" in task.fields
+        table = TableReader(names, self.labelled, is_pair, self.dialect, self.account, self._keeps_empty_rows)
+        if container == "workbook":
+            return self._joined(table.read_workbook(file))
+        if container == "parquet":
+            return self._joined(self._read_parquet(file))
         text = read_text(file, self.dialect.encoding)
         if container == "json":
-            records = Document(str(file), text).records(self.skip)
-            return records if task.source.archive else list(map(named_cells, records))
+            records = self.account.enter(Document(str(file), text).records(self.account.skip_unparsed))
+            return [named_cells(record, self.labelled) for record in records] if self._is_own else records
         delimiter = table.delimiter(file, text)
         if is_fasttext(text) and not any(name.isdecimal() for name in names):
             self.layout = "fasttext"
         elif self.labelled:
             is_the_users_word = task.layout and task.reader == AUTO
             self.layout = None if delimiter and not is_the_users_word else task.layout or line_layout(text)
-        else:  # texts to predict may hold spaces, so they count as laid out only if the training file was too
-            self.layout = task.layout if task.layout and not delimiter and line_layout(text) == task.layout else None
+        else:
+            self.layout = task.layout if not delimiter and self._is_laid_out_as_train(text) else None
         if self.layout:
-            return read_lines(self.layout, text, Sheet(str(file), ""), self.skip)
+            return read_lines(self.layout, text, Sheet(str(file), ""), self.account, self._keeps_empty_rows)
         return self._joined(table.read_text(file, text, delimiter))
 
+    def _read_parquet(self, file: File) -> list[Node]:
+        records = self.account.enter(read_parquet(file, names_classes=not self.dialect.is_lenient))
+        filled = [record for record in records if not record.is_empty]
+        if not filled:
+            raise UserError(f"{file} is empty.")
+        if self._keeps_empty_rows:
+            return records
+        self.account.pass_over(len(records) - len(filled))
+        return filled
+
+    def _is_laid_out_as_train(self, text: str) -> bool:
+        """Texts to predict may hold spaces, so a line's first or last word is cut off only if it is a label."""
+        layout = self.task.layout
+        if layout is None or line_layout(text) != layout:
+            return False
+        if layout not in ("text_label", "label_text") or not self._labels:
+            return True
+        return all(LINE_LAYOUTS[layout](line)["label"] in self._labels for line in lines_of(text) if line.strip())
+
     def _joined(self, rows: list[Node]) -> list[Node]:
-        return as_sentences(rows) if rows and self.task.reader in (AUTO, "tagged") else rows
-
-    def skip(self, fault: UserError) -> None:
-        """Only a user's labelled data may lose a row. An official set must be whole, and every input be answered."""
-        if self.task.source.archive or not self.labelled or isinstance(fault, UnknownLabel):
-            raise fault
-        self.skipped.append(str(fault))
-
-    def each(self, records: Iterable[T], read: Callable[[T], Read]) -> Iterator[Read]:
-        """What `read` makes of each record that is usable."""
-        for record in records:
-            try:
-                yield read(record)
-            except UserError as fault:
-                self.skip(fault)
-
-    def check_skipped(self, usable: int) -> None:
-        rows = usable + len(self.skipped)
-        if len(self.skipped) > max(min(_FEW_ROWS, rows // 5), _SMALL_SHARE * rows):
-            count = f" {len(self.skipped):,} of {rows:,} rows are unusable, too many to skip."
-            raise UserError(self.skipped[0] + f"{count} Mend them, or take them out." * (len(self.skipped) > 1))
-        if self.skipped:
-            self.repairs["unusable rows skipped"] = len(self.skipped)
+        return self.account.regroup(rows, as_sentences(rows)) if rows and self.task.reader in (AUTO, "tagged") else rows
 
     def fields(self, records: list[Node]) -> Fields:
         fields = Fields(records, self.task, can_be_set=self.labelled)
-        if not self.task.source.archive:
+        is_table = bool(records) and isinstance(records[0].document, Sheet)
+        if self._is_own or (is_table and self._keeps_empty_rows):
             self._id_names = fields.find("id")
+        if self._keeps_empty_rows:
+            self._has_ids = any(isinstance(own.value, dict) and own.get(*self._id_names) for own in records)
         return fields
 
     def next_id(self, record: Node) -> Id:
-        """The record's own id, or else its position."""
+        """The record's own id, or else its position. Where other rows have ids, a position must not pass for one."""
         self.rows += 1
         node = record.get(*self._id_names)
-        if node is None:
-            return self.rows - 1
+        if node is None or node.value != node.value:
+            return f"row {self.rows - 1}" if self._has_ids else self.rows - 1
         text = node.text()
         number = re.fullmatch(r"(0|[1-9][0-9]{0,17})(\.0)?", text)
         return int(number[1]) if number else text
@@ -128,11 +128,17 @@ class ReaderContext:
         return key
 
     def text(self, record: Node, names: Sequence[str]) -> str:
-        """An empty cell should not stop the predictions for all the other rows of a table."""
-        if not self.labelled and isinstance(record.document, Sheet) and record.get(*names) is None:
+        """An empty text is answered like any other, and never trained on."""
+        if not self.labelled and record.lacks_only_the_value_of(names):
             self.repairs["empty cells read as empty texts"] += 1
             return ""
-        return record.field(*names).text()
+        node = record.field(*names)
+        text = node.text()
+        if self.account.may_skip and not self.dialect.is_lenient:
+            if not INVISIBLE.sub("", text).strip():
+                raise node.error(f"the text under {node.path[-1]!r} is empty. Fill it in, or remove the row.")
+            _refuse_formula_error(text, node)
+        return text
 
     def label(self, record: Node, names: Sequence[str] = ("label",)) -> str | float | None:
         if not self.labelled:
@@ -161,9 +167,12 @@ class ReaderContext:
 
     def known_label(self, typed: str, node: Node) -> str:
         """Any label will do while the task has none, which is how a user's own are found."""
-        if typed in self._labels or typed == NO_AGREEMENT or not self._labels:
+        if typed in self._labels or typed == NO_AGREEMENT:
             return typed
-        spelling = typed.casefold()
+        _refuse_formula_error(typed, node)
+        if not self._labels:
+            return typed
+        spelling = normalized(typed)
         label = next(
             filter(None, map(self._spellings.get, (spelling, spelling.removesuffix(".0"), f"{spelling}.0"))), None
         )
@@ -171,8 +180,13 @@ class ReaderContext:
             shown = f'"{typed}"' if isinstance(node.value, list | dict) else node.shown()
             cure = "" if self.task.source.archive else " To add one that train lacks, list them all in task.labels."
             cause = f"{shown} is not a label of {self.task.name}: use {some(self.task.labels, 15)}.{cure}"
-            raise UnknownLabel(node.error(cause))
+            raise Unskippable(node.error(cause))  # leaving out what a model cannot know would flatter its score
         return label
+
+
+def _refuse_formula_error(typed: str, node: Node) -> None:
+    if typed in FORMULA_ERRORS:
+        raise node.error(f"{typed} is a spreadsheet's error, and no value. Mend the formula, or remove the row.")
 
 
 def _is_on(flag: Node | None) -> bool:

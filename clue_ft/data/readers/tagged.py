@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 
 from clue_ft.config.schema import TaskConfig
@@ -13,17 +14,21 @@ from clue_ft.data.guess.layout import (
     as_bio,
     has_positions,
     is_remark,
+    joined_tags,
     prefixed,
     token_layout,
 )
+from clue_ft.data.guess.places import Counting, Place, counting_of
 from clue_ft.data.io.layouts import join_tokens, places_of
 from clue_ft.data.io.records import Document, Node, as_number
 from clue_ft.data.io.tables import Sheet
 from clue_ft.data.io.text import lines_of, read_text
 from clue_ft.data.readers.context import Readable, ReaderContext
+from clue_ft.utils.errors import UserError
 
 _CONLLU_COLUMNS = {"upos": 3, "xpos": 4}
 _BETWEEN_TOKENS = "\x02"  # in the tables of ERNIE and PaddleNLP
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _MENTION_FIELDS = (
     ("start", "start_offset", "start_idx", "start_pos", "start_index", "begin"),
     ("end", "end_offset", "end_idx", "end_pos", "end_index"),
@@ -43,11 +48,12 @@ def read_tagged(file: Readable, reader: ReaderContext) -> Iterator[Example]:
     lines = as_bio(lines) if layout == "bio" else lines
     groups = groupby(enumerate(lines, 1), lambda line: bool(line[1].strip()))
     sentences = (list(group) for is_filled, group in groups if is_filled)
+    account = reader.account
     if layout == "conllu":
-        with_words = (own for own in sentences if not all(line.startswith("#") for _, line in own))
-        return reader.each(with_words, lambda sentence: _read_conllu(sentence, sheet, reader))
+        with_words = [own for own in sentences if not all(line.startswith("#") for _, line in own)]
+        return account.each(account.enter(with_words), lambda sentence: _read_conllu(sentence, sheet, reader))
     tokens = (_without_numbers([line for line in own if not is_remark(*line)]) for own in sentences)
-    return reader.each(filter(None, tokens), lambda sentence: _read_bio(sentence, sheet, reader))
+    return account.each(account.enter(list(filter(None, tokens))), lambda sentence: _read_bio(sentence, sheet, reader))
 
 
 def _without_numbers(lines: list[Line]) -> list[Line]:
@@ -109,28 +115,54 @@ def _read_records(records: list[Node], reader: ReaderContext) -> Iterator[Exampl
     token_names = fields.find("tokens")
     names = token_names or fields.texts(is_pair=False)[0]
     labels = fields.need("label") if reader.labelled else []
+    task = reader.task
+    counting = counting_of(places_in(records, names, labels), task, reader.dialect.is_lenient)
 
     def read(record: Node) -> Example:
         given = record.get(*names)
-        if given and isinstance(given.value, str) and _BETWEEN_TOKENS in given.value:
-            given = given.with_value(given.text().split(_BETWEEN_TOKENS))
+        if given and isinstance(given.value, str) and (joiner := _joiner(given.value, record.get(*labels), task)):
+            given = given.with_value(given.text().split(joiner))
         tokens = given.texts() if given and isinstance(given.value, list) else None
         text = reader.text(record, names) if tokens is None else join_tokens(tokens)
-        mentions = _mentions(text, tokens, record.field(*labels), reader) if labels else None
+        mentions = _mentions(text, tokens, record.field(*labels), counting, reader) if labels else None
         return TaggedExample(reader.next_id(record), text, mentions)
 
-    return reader.each(records, read)
+    return reader.account.each(records, read)
 
 
-def _mentions(text: str, tokens: Sequence[str] | None, node: Node, reader: ReaderContext) -> Mentions:
+def control_joiner(tags: Node | None) -> str | None:
+    """The control character between a cell's tags, if there is one."""
+    match = _CONTROL.search(tags.value) if tags and isinstance(tags.value, str) else None
+    return match[0] if match else None
+
+
+def _joiner(text: str, tags: Node | None, task: TaskConfig) -> str | None:
+    """The control character between a text's tokens: the one between its tags, or between the training file's."""
+    candidates = (control_joiner(tags), task.separator, _BETWEEN_TOKENS)
+    return next((joiner for joiner in candidates if joiner and joiner in text), None)
+
+
+def places_in(records: Iterable[Node], names: Sequence[str], labels: Sequence[str]) -> list[Place]:
+    """The mentions that are given by their places, as they are typed. Faults are reported when a row is read."""
+    places = []
+    for record in records if names and labels else ():
+        with suppress(UserError):
+            text = record.field(*names).text()
+            for item in record.field(*labels).items():
+                start, end, _, said = mention_parts(item)
+                places.append(Place(text, start, end, said, item))
+    return places
+
+
+def _mentions(
+    text: str, tokens: Sequence[str] | None, node: Node, counting: Counting, reader: ReaderContext
+) -> Mentions:
     if isinstance(node.value, dict):
         return _checked(text, nested_mentions(node), reader)
     items = node.items() if isinstance(node.value, list) else []
     if isinstance(node.value, list) and all(isinstance(item.value, list | dict) for item in items):
-        return _checked(
-            text, (_listed_mention(item, text, reader.task.typed_as == "inclusive") for item in items), reader
-        )
-    tags = items or [node.with_value(tag) for tag in node.text().replace(_BETWEEN_TOKENS, " ").split()]
+        return _checked(text, (_listed_mention(item, text, counting) for item in items), reader)
+    tags = items or [node.with_value(tag) for tag in joined_tags(node.text())]
     # Tags go with the given tokens, or else with the characters, or with the words between spaces.
     candidates = [tokens] if tokens is not None else [text, "".join(text.split()), text.split()]
     fitting = next((own for own in candidates if len(own) == len(tags)), None)
@@ -165,10 +197,9 @@ def mention_parts(item: Node) -> tuple[int, int, str, str | None]:
     return parts[0].integer(), parts[1].integer(), label.label(), said.text() if said else None
 
 
-def _listed_mention(item: Node, text: str, is_inclusive: bool) -> tuple[Mention, Node]:
-    """A mention that gives its text shows by that whether its end is inclusive."""
+def _listed_mention(item: Node, text: str, counting: Counting) -> tuple[Mention, Node]:
     start, end, label, said = mention_parts(item)
-    end += is_inclusive if said is None else end - start == len(said) - 1
+    start, end = counting.span(Place(text, start, end, said, item))
     return Mention(start, end, label, text[start:end] if said is None else said), item
 
 
@@ -191,7 +222,8 @@ def _from_tags(text: str, places: Iterable[Span], tags: Sequence[Node], reader: 
     for (start, end), node in zip(places, tags, strict=True):
         match = TAG.fullmatch(prefixed(node.label()))
         if match is None:
-            raise node.error(f"{node.shown()} is not a tag such as O, B-name or I-name.")
+            cure = " Save the tags' names in place of their numbers." if isinstance(node.value, int) else ""
+            raise node.error(f"{node.shown()} is not a tag such as O, B-name or I-name.{cure}")
         role = match[1] or match[3]
         if role:
             label = reader.known_label(match[2] or WORD, node)
