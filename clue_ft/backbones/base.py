@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
 
 
@@ -80,6 +81,7 @@ class Backbone(ABC):
         """A context for many passes between which no weight changes, so that the weights can be prepared once."""
         return nullcontext()
 
+    @quiet_transformers()
     def save(self, folder: Path, weights: dict[str, torch.Tensor] | None = None) -> None:
         """`weights` stand in for the model's own, where those are sharded."""
         self.model.save_pretrained(folder, state_dict=weights)

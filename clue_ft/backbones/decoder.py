@@ -38,7 +38,8 @@ class Decoder(Transformer):
         """Classification reads the last token that is not the config's padding, so the tokenizer must pad with that."""
         stock = self.tokenizer.hf_tokenizer
         candidates = getattr(self.config, "pad_token_id", None), stock.pad_token_id, stock.eos_token_id, 0
-        pad_id = next(number for number in candidates if number is not None and 0 <= number < len(stock))
+        known = min(len(stock), self.config.vocab_size)  # a padding token may have been added without an embedding
+        pad_id = next(number for number in candidates if number is not None and 0 <= number < known)
         self.config.pad_token_id = self.tokenizer.pad_id = pad_id
         stock.pad_token, stock.padding_side, self.tokenizer.pads_left = (
             stock.convert_ids_to_tokens(pad_id),
@@ -48,7 +49,8 @@ class Decoder(Transformer):
 
     @property
     def _has_unpadded_path(self) -> bool:
-        return self.model._supports_attention_backend and self.model.config._attn_implementation == "sdpa"
+        is_replaceable = getattr(self.model, "_supports_attention_backend", False)
+        return is_replaceable and getattr(self.model.config, "_attn_implementation", None) == "sdpa"
 
     def _install(self) -> None:
         causal_packing.install(self.model)

@@ -1,23 +1,21 @@
-"""Loading a checkpoint into a stock `transformers` class, and refusing one that would leave the encoder random."""
+"""Loading a checkpoint into a stock `transformers` class."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 import transformers
+from transformers.models.auto import modeling_auto
 
+from clue_ft.backbones.checks.weights import check_memory, check_weights, fresh_weights
+from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.config.schema import ModelConfig
-from clue_ft.utils.errors import UserError, first_line, some, unknown
-from clue_ft.utils.values import show_bytes
-
-# Loading reports every new head as a problem, and draws bars. The checks below take the place of both.
-transformers.logging.set_verbosity_error()
-transformers.logging.disable_progress_bar()
+from clue_ft.utils.errors import UserError, first_line, unknown
 
 
+@quiet_transformers()
 def load_config(folder: Path, settings: ModelConfig) -> Any:
     if settings.type and settings.type not in transformers.CONFIG_MAPPING:
         raise unknown("model.type", settings.type, transformers.CONFIG_MAPPING.keys())
@@ -48,6 +46,14 @@ def load_config(folder: Path, settings: ModelConfig) -> Any:
     return config
 
 
+def is_decoder(config: Any) -> bool:
+    """BERT and XLNet have causal classes too. A checkpoint with code of its own is known by its architecture."""
+    if config.model_type in (*modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES, "xlnet"):
+        return False
+    is_named = any(name.endswith("ForCausalLM") for name in config.architectures or ())
+    return is_named or config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+
 def first_position(config: Any) -> int:
     """RoBERTa's families number positions from just after the padding token."""
     return config.pad_token_id + 1 if config.model_type in ("roberta", "xlm-roberta") else 0
@@ -58,17 +64,18 @@ def position_limit(config: Any) -> int | None:
     return None if positions < 0 else positions - first_position(config)
 
 
+@quiet_transformers()
 def load_model(
     folder: Path, settings: ModelConfig, config: Any, auto_class: Any, labels: Sequence[str], pretrained_head: bool
 ) -> Any:
     """`labels` names the head's outputs, where it has named ones. New weights come from torch's global seed."""
-    _check_memory(folder, settings, config)
+    check_memory(folder, settings, config)
     relabelled = bool(labels) and list(config.id2label.values()) != list(labels)
     if labels:
         config.id2label = dict(enumerate(labels))
         config.label2id = {label: index for index, label in enumerate(labels)}
     try:
-        model, loaded = auto_class.from_pretrained(
+        model, report = auto_class.from_pretrained(
             folder,
             config=config,
             dtype=torch.float32,  # or a half-precision checkpoint would be trained in half precision
@@ -83,39 +90,19 @@ def load_model(
                 f"`transformers` has no {auto_class.__name__} for a {config.model_type} model, which this head needs. "
                 "Use another model, or for one answer a text, head.pooling=mean."
             ) from error
-        raise UserError(f"Cannot load the weights in {folder}: {first_line(error)}") from error
-
-    fresh = {*loaded["missing_keys"], *(name for name, *_ in loaded["mismatched_keys"])}
-    prefix = "" if model is model.base_model else f"{model.base_model_prefix}."
-    random = sorted(name for name in fresh if name.startswith(prefix) and "pooler" not in name)
-    if random:
-        cure = "Check that config.json belongs to these weights."
-        if config.model_type != "bert" and any(name.startswith("bert.") for name in loaded["unexpected_keys"]):
-            cure = "The weights are a BERT's: set model.type=bert."
-        raise UserError(f"{folder} would leave {len(random)} encoder weights random ({some(random, 2)}). {cure}")
-    if pretrained_head and fresh:
         raise UserError(
-            f"{folder} has no pretrained head ({some(sorted(fresh), 2)} missing). Use the task's default head."
-        )
+            f"Cannot load the weights in {folder}: {first_line(error)}\n"
+            "If their file is damaged or cut short, download or copy it again."
+        ) from error
 
-    if relabelled and prefix:
-        _reset_classifier(model, fresh)
+    check_weights(model, report, folder, settings, pretrained_head)
+    if relabelled and model is not model.base_model:
+        _reset_classifier(model, fresh_weights(model, report))
     for parameter in model.parameters():
         parameter.data = parameter.data.contiguous()  # some checkpoints hold views, which safetensors cannot save
         # With this mark, a method that re-initializes a layer by the model's `_init_weights` would change nothing.
         vars(parameter).pop("_is_hf_initialized", None)
     return model
-
-
-def _check_memory(folder: Path, settings: ModelConfig, config: Any) -> None:
-    """Or the system would kill the process without a word."""
-    stored = max(sum(file.stat().st_size for file in folder.glob(f"*.{kind}")) for kind in ("safetensors", "bin"))
-    needed = stored * 4 / getattr(getattr(config, "dtype", None), "itemsize", 4)
-    if settings.num_layers is None and needed > (memory := psutil.virtual_memory().total):
-        raise UserError(
-            f"{settings.path} takes {show_bytes(needed)} in fp32, and this machine has {show_bytes(memory)} of memory. "
-            "Use a smaller model, or keep fewer layers with model.num_layers."
-        )
 
 
 def _reset_classifier(model: Any, fresh: set[str]) -> None:

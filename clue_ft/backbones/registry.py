@@ -1,16 +1,13 @@
 """The backbone that suits a checkpoint."""
 
 from pathlib import Path
-from typing import Any
-
-from transformers.models.auto import modeling_auto
 
 from clue_ft.backbones.base import Backbone
 from clue_ft.backbones.checkpoint import locate_tokenizer
 from clue_ft.backbones.decoder import Decoder
 from clue_ft.backbones.encoder import Encoder
-from clue_ft.backbones.loading import load_config
-from clue_ft.backbones.tokenizer import load_tokenizer
+from clue_ft.backbones.loading import is_decoder, load_config
+from clue_ft.backbones.tokenizer_loading import load_tokenizer
 from clue_ft.config.schema import ModelConfig
 
 
@@ -20,12 +17,4 @@ def open_backbone(
     """Reads the config and the tokenizer. With `plain_text` the tokenizer adds no token that it would not by itself."""
     config = load_config(checkpoint, settings)
     tokenizer = load_tokenizer(locate_tokenizer(settings, checkpoint), settings, config, to_simplified, plain_text)
-    return (Decoder if _is_decoder(config) else Encoder)(checkpoint, settings, config, tokenizer, unpad)
-
-
-def _is_decoder(config: Any) -> bool:
-    """BERT and XLNet have causal classes too. A checkpoint with code of its own is known by its architecture."""
-    if config.model_type in (*modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES, "xlnet"):
-        return False
-    is_named = any(name.endswith("ForCausalLM") for name in config.architectures or ())
-    return is_named or config.model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    return (Decoder if is_decoder(config) else Encoder)(checkpoint, settings, config, tokenizer, unpad)

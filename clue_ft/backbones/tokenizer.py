@@ -1,4 +1,4 @@
-"""Choosing and checking a checkpoint's tokenizer, and joining token ids into a model's input rows."""
+"""Mapping text to token ids, and joining them into a model's input rows."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -8,13 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tokenizers
-from transformers import AutoTokenizer, BertTokenizer
 
-from clue_ft.backbones.checkpoint import SENTENCEPIECE_FILES, VOCABULARY_FILES
-from clue_ft.backbones.words import encode_words, holds_words
-from clue_ft.config.schema import ModelConfig
+from clue_ft.backbones.words import encode_words
 from clue_ft.data.examples import Span
-from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import write_json
 
 _COMMONEST_HANZI = "的一是不了人在有我他"
@@ -125,6 +121,11 @@ class Tokenizer:
         rows = self.lookup(texts).values()
         return sum(ids.count(self.hf_tokenizer.unk_token_id) for ids in rows) / max(1, sum(map(len, rows)))
 
+    def known_hanzi(self) -> str:
+        """Those of the commonest Chinese characters that the vocabulary can spell."""
+        spellings = self.lookup(_COMMONEST_HANZI)
+        return "".join(one for one, ids in spellings.items() if ids and self.hf_tokenizer.unk_token_id not in ids)
+
     def id_of(self, token: str) -> int | None:
         return self._backend.token_to_id(token)
 
@@ -160,95 +161,3 @@ class Tokenizer:
         from opencc import OpenCC
 
         return OpenCC("t2s")
-
-
-def load_tokenizer(
-    folder: Path, model: ModelConfig, model_config: Any, to_simplified: bool = False, plain_text: bool = False
-) -> Tokenizer:
-    if not any((folder / name).is_file() for name in VOCABULARY_FILES):
-        raise UserError(
-            f"{folder} has no vocabulary. Add the model's vocab.txt or tokenizer.json, "
-            "or name a folder or a hub id that has one in model.tokenizer."
-        )
-    # XLNet has segments but no table of them, and other families have a table of one row or none.
-    has_segments = getattr(model_config, "type_vocab_size", 0) > 1 or model_config.model_type == "xlnet"
-    options: dict[str, Any] = {
-        "model_input_names": ["input_ids", *(["token_type_ids"] if has_segments else []), "attention_mask"],
-        "split_special_tokens": True,
-        "trust_remote_code": model.trust_remote_code,
-    }
-    try:
-        # Chinese ALBERT and RoBERTa name a family whose tokenizer is not theirs, so the files decide.
-        if wordpiece := _is_wordpiece(folder):
-            if model.words is not None:
-                options["tokenize_chinese_chars"] = not model.words
-            hf_tokenizer = BertTokenizer.from_pretrained(folder, **options)
-            lower = model.lower_case
-            if lower is None:  # bert-base-chinese keeps capitals, which its vocabulary lacks
-                lower = hf_tokenizer.do_lower_case or "A" not in hf_tokenizer.get_vocab()
-            if lower != hf_tokenizer.do_lower_case:
-                hf_tokenizer = BertTokenizer.from_pretrained(folder, do_lower_case=lower, **options)
-        else:
-            hf_tokenizer = AutoTokenizer.from_pretrained(folder, **options)
-    except Exception as error:  # the Rust tokenizers raise plain Exception
-        raise UserError(f"Cannot load the tokenizer in {folder}: {first_line(error)}") from error
-    if not hasattr(hf_tokenizer, "backend_tokenizer"):
-        raise UserError(f"The tokenizer in {folder} gives no character offsets. Add a tokenizer.json for it.")
-    if model.lower_case and not getattr(hf_tokenizer, "do_lower_case", False):
-        raise UserError(f"model.lower_case needs a WordPiece vocabulary, which {folder} does not have.")
-    _check_words(wordpiece and holds_words(hf_tokenizer.get_vocab()), model, folder)
-    if not plain_text:
-        _add_missing_template(hf_tokenizer)
-    tokenizer = Tokenizer(hf_tokenizer, to_simplified, bool(model.words))
-    _check_vocabulary(tokenizer, folder, model_config.vocab_size)
-    return tokenizer
-
-
-def _is_wordpiece(folder: Path) -> bool:
-    if (folder / "tokenizer.json").is_file():
-        model = json.loads((folder / "tokenizer.json").read_text(encoding="utf-8"))["model"]
-        return model.get("type", "WordPiece" if "max_input_chars_per_word" in model else None) == "WordPiece"
-    return (folder / "vocab.txt").is_file() and not any((folder / name).is_file() for name in SENTENCEPIECE_FILES)
-
-
-def _check_words(has_words: bool, model: ModelConfig, folder: Path) -> None:
-    if has_words and model.words is None:
-        raise UserError(
-            f"The vocabulary in {folder} is one of Chinese words, which BERT's tokenizer would split into characters. "
-            "Set model.words=true to segment with jieba, or model.words=false to use characters all the same."
-        )
-    if model.words and not has_words:
-        raise UserError(f"model.words=true needs a WordPiece vocabulary of Chinese words, and {folder} has none.")
-
-
-def _add_missing_template(hf_tokenizer: Any) -> None:
-    """A tokenizer borrowed from a decoder adds no special tokens, which would run a pair of texts together."""
-    if hf_tokenizer.num_special_tokens_to_add(pair=True):
-        return
-    first, last = (
-        hf_tokenizer.cls_token or hf_tokenizer.bos_token or hf_tokenizer.eos_token,
-        hf_tokenizer.sep_token or hf_tokenizer.eos_token,
-    )
-    if first is None or last is None:
-        raise UserError(f"The tokenizer in {hf_tokenizer.name_or_path} has no token to put between two texts.")
-    hf_tokenizer.backend_tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
-        single=[first, "$A", last],
-        pair=[first, "$A", last, "$B", last],
-        special_tokens=[(token, hf_tokenizer.convert_tokens_to_ids(token)) for token in {first, last}],
-    )
-
-
-def _check_vocabulary(tokenizer: Tokenizer, folder: Path, embeddings: int) -> None:
-    size = len(tokenizer.hf_tokenizer)
-    known = [
-        ids for ids in tokenizer.ids(list(_COMMONEST_HANZI)) if ids and tokenizer.hf_tokenizer.unk_token_id not in ids
-    ]
-    if size < max(16, embeddings // 10) or not known:
-        raise UserError(
-            f"The vocabulary in {folder} is nearly empty or holds no Chinese: it has {size:,} tokens for "
-            f"{embeddings:,} embeddings, so most text would be unknown. Restore the model's own vocabulary file."
-        )
-    if tokenizer.hf_tokenizer.vocab_size > embeddings:
-        raise UserError(
-            f"The vocabulary in {folder} has {size:,} tokens, but the model only {embeddings:,} embeddings."
-        )

@@ -16,6 +16,7 @@ import transformers
 
 from clue_ft.backbones import linear
 from clue_ft.backbones.base import Backbone
+from clue_ft.backbones.checks.weights import LAYER
 from clue_ft.backbones.loading import load_config, load_model
 from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
 from clue_ft.config.schema import ModelConfig
@@ -23,7 +24,6 @@ from clue_ft.utils.errors import UserError, first_line
 
 Autocast = Callable[[], AbstractContextManager[Any]]
 
-_LAYER = re.compile(r"\.(?:layers?|h)\.(\d+)\.")
 _EMBEDDING = re.compile(r"embed|\.w[tp]e\.")
 
 log = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class Transformer(Backbone):
 
     def layer_depths(self) -> dict[torch.nn.Parameter, int]:
         named = {f".{name}": parameter for name, parameter in self.model.base_model.named_parameters()}
-        layers = {name: int(match[1]) for name in named if (match := _LAYER.search(name))}
+        layers = {name: int(match[1]) for name in named if (match := LAYER.search(name))}
         count = max(layers.values(), default=0) + 1
 
         def depth(name: str) -> int:

@@ -14,6 +14,7 @@ import psutil
 import torch
 
 from clue_ft.backbones.linear import processor_name
+from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.doctor.checks import Verdict, check_prediction, check_resuming, check_training
 from clue_ft.doctor.race import race
 from clue_ft.doctor.stand_in import StandIn
@@ -23,6 +24,7 @@ from clue_ft.utils.errors import first_line
 from clue_ft.utils.version import __version__
 
 
+@quiet_transformers()
 def examine(write: Callable[[str], None]) -> bool:
     """Returns whether every check passed."""
     for name, value in _machine():

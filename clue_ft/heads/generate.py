@@ -9,14 +9,13 @@ import torch
 
 from clue_ft.answers.scores import Scores
 from clue_ft.backbones.decoder import plain_row
+from clue_ft.backbones.generation import GREEDY
+from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.data.examples import Example, SpanExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.language import Answered, LanguageHead
 from clue_ft.heads.prompting import written_answer
 from clue_ft.utils.errors import UserError
-
-# A checkpoint's own generation settings apply even without sampling, unless they are overruled.
-GREEDY = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0, "no_repeat_ngram_size": 0, "min_length": 0}
 
 
 @dataclass
@@ -35,6 +34,22 @@ class GenerateHead(LanguageHead):
         super().setup()
         if type(self.max_new_tokens) is not int or not 0 < self.max_new_tokens < self.max_length:
             raise UserError(f"head.max_new_tokens={self.max_new_tokens} must be a whole number below data.max_length.")
+        self._check_tokenizer()
+
+    def _check_tokenizer(self) -> None:
+        """An answer is what its tokens decode to, up to a line's end or the EOS token."""
+        stock, text = self.tokenizer.hf_tokenizer, self.tokenizer.known_hanzi()
+        plain, two_lines = (stock.decode(ids) for ids in self.tokenizer.ids([text, f"{text}\n{text}"]))
+        if plain.strip() != text:
+            problem = f"writes {text} as {plain.strip()}"
+        elif stock.eos_token_id is None and "\n" not in two_lines:
+            problem = "has neither a line break nor an EOS token to end one"
+        else:
+            return
+        raise UserError(
+            f"head=generate needs a tokenizer that can write an answer, and this model's {problem}. "
+            "Use head=span, which finds the answer in the context, or another model."
+        )
 
     @staticmethod
     def can_learn(example: Example) -> bool:
@@ -71,6 +86,7 @@ class GenerateHead(LanguageHead):
         ids[mask] = np.concatenate([feature.rows[0].ids for feature in features])
         return {"inputs": {"input_ids": torch.from_numpy(ids), "attention_mask": torch.from_numpy(mask).long()}}
 
+    @quiet_transformers()
     def predict(self, model: Any, batch: Batch) -> list[np.ndarray]:
         stock, start = self.tokenizer.hf_tokenizer, batch["inputs"]["input_ids"].shape[1]
 

@@ -17,7 +17,7 @@ from clue_ft.backbones.tokenizer import TokenSequence
 from clue_ft.data.examples import BlankExample, ChoiceExample, Example, TextExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.blanks import option_scores
-from clue_ft.heads.label_words import label_words
+from clue_ft.heads.label_words import check_order, label_words
 from clue_ft.heads.language import Answered, LanguageHead
 from clue_ft.heads.prompt import marked_words
 from clue_ft.heads.prompting import Tree
@@ -56,10 +56,24 @@ class LikelihoodHead(LanguageHead):
         self.continuations = label_words(self.labels, self.words)
         if len({word.strip() for word in self.continuations} - {""}) < len(self.labels):
             raise UserError("Each label needs words of its own in head.words, or it cannot be told from another.")
+        self._check_spelling()
+
+    def _check_spelling(self) -> None:
+        """A vocabulary without bytes to fall back on reads all that it lacks as one unknown token."""
+        spellings = self.tokenizer.ids(self.continuations)
+        for words, ids in zip(self.continuations, spellings, strict=True):
+            if not ids or self.tokenizer.hf_tokenizer.unk_token_id in ids:
+                raise UserError(f"The vocabulary cannot spell the label words {words!r}. Put others in head.words.")
+            if spellings.count(ids) > 1:
+                raise UserError(f"The tokenizer reads {words!r} as it does another label's words. Set head.words.")
 
     def supports(self, example: Example) -> bool:
         is_one_label = bool(self.labels) and not isinstance(example.gold, tuple)
         return (is_one_label or not isinstance(example, TextExample)) and super().supports(example)
+
+    def observe(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
+        check_order(self.labels, self.words)  # not in `setup`, since a finished run must open with the words it has
+        return super().observe(examples, seed)
 
     def fields(self, example: Any) -> tuple[dict[str, str], dict[str, str]]:
         if isinstance(example, BlankExample):

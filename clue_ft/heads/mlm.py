@@ -10,6 +10,7 @@ from transformers import AutoModel
 
 from clue_ft.answers.scores import Scores
 from clue_ft.backbones.base import Backbone
+from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.backbones.tokenizer import Tokens, TokenSequence
 from clue_ft.data.examples import Example
 from clue_ft.data.segmenter import segment
@@ -44,7 +45,8 @@ class MlmHead(MaskedHead):
         model: Any = super().build(backbone)
         base = model.base_model
         if getattr(base, "pooler", False) is None:
-            whole = AutoModel.from_pretrained(model.name_or_path, dtype=torch.float32, use_kernels=False)
+            with quiet_transformers():
+                whole = AutoModel.from_pretrained(model.name_or_path, dtype=torch.float32, use_kernels=False)
             for name, part in whole.named_children():
                 if name.startswith("pooler"):
                     setattr(base, name, part)

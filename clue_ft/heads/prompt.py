@@ -14,7 +14,7 @@ from clue_ft.answers.scores import Scores
 from clue_ft.backbones.base import Backbone
 from clue_ft.data.examples import Example, TextExample
 from clue_ft.heads.base import Batch, Feature, ids_of
-from clue_ft.heads.label_words import label_words
+from clue_ft.heads.label_words import check_order, label_words
 from clue_ft.heads.masked import MaskedHead, at_masks
 from clue_ft.heads.truncation import fit_texts
 from clue_ft.utils.errors import UserError
@@ -61,6 +61,10 @@ class PromptHead(MaskedHead):
         if self._slots.keys() & _MARKED.keys() and not example.keep:
             raise UserError("Only WSC has a {noun} and a {pronoun}. Leave them out of head.template.")
         return True
+
+    def observe(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
+        check_order(self.labels, self.words)  # not in `setup`, since a finished run must open with the words it has
+        return super().observe(examples, seed)
 
     def build(self, backbone: Backbone) -> torch.nn.Module:
         model = super().build(backbone)

@@ -127,10 +127,6 @@ def test_special_tokens_in_a_text_stay_text(tiny, checkpoint, family):
         (lambda folder: (folder / "vocab.txt").unlink(), "has no vocabulary"),
         (lambda folder: (folder / "vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n"), "nearly empty"),
         (lambda folder: (folder / "model.safetensors").unlink(), "has no weights"),
-        (
-            lambda folder: (folder / "model.safetensors").write_text("version https://git-lfs"),
-            "Cannot load the weights",
-        ),
         (lambda folder: (folder / "config.json").write_text("{"), "Cannot load"),
     ],
 )
@@ -192,9 +188,28 @@ def test_a_mirrors_bare_404_means_that_a_file_is_absent(checkpoint, monkeypatch,
         answer = SimpleNamespace(status_code=status, headers={}, request=None)
         raise LocalEntryNotFoundError("no answer") from HfHubHTTPError(str(status), response=answer)
 
-    monkeypatch.setattr("clue_ft.backbones.checkpoint.hf_hub_download", download)
+    monkeypatch.setattr("clue_ft.backbones.hub.hf_hub_download", download)
     with contextlib.nullcontext() if status == 404 else pytest.raises(UserError, match="no answer"):
         assert locate(ModelConfig(path="someone/model")) == checkpoint("bert")
+
+
+@pytest.mark.parametrize("reachable", [True, False])
+def test_a_cached_decoder_gets_its_chat_template_and_loads_without_a_network(checkpoint, monkeypatch, reachable):
+    folder, asked, late = checkpoint("qwen2"), [], ["chat_template.jinja", "generation_config.json"]
+
+    def cached(_repository, name, revision):
+        return str(folder / name) if name not in late and (folder / name).is_file() else None
+
+    def download(_repository, name, revision):
+        if not reachable:
+            raise LocalEntryNotFoundError("no answer")
+        asked.append(name)
+        return folder / name
+
+    monkeypatch.setattr("clue_ft.backbones.hub.try_to_load_from_cache", cached)
+    monkeypatch.setattr("clue_ft.backbones.hub.hf_hub_download", download)
+    assert locate(ModelConfig(path="someone/model")) == folder
+    assert asked == (late if reachable else [])
 
 
 def test_model_type_overrides_a_wrong_config(train, checkpoint, tmp_path):

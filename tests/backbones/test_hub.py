@@ -20,7 +20,7 @@ print(sys.argv[1] == "weights" and fingerprint(folder))
 
 @pytest.fixture
 def mirror(checkpoint):
-    folder = checkpoint("bert")
+    folder = checkpoint("qwen2")
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -60,5 +60,7 @@ def test_weights_come_from_the_mirror_and_from_the_commit_of_the_config(mirror, 
 
     fetch("tokenizer")
     mirror.main = "b" * 40
-    assert fetch("weights").strip() == fingerprint(checkpoint("bert"))
+    assert fetch("weights").strip() == fingerprint(checkpoint("qwen2"))
     assert "/xet-token" not in mirror.asked
+    (snapshot,) = tmp_path.glob("hub/**/snapshots/*")
+    assert {file.name for file in snapshot.iterdir()} == {file.name for file in checkpoint("qwen2").iterdir()}

@@ -6,7 +6,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clue_ft.backbones.tokenizer import load_tokenizer
+from clue_ft.backbones.tokenizer_loading import load_tokenizer
 from clue_ft.config.schema import ModelConfig
 from tests.backbones.test_encoder import stock_logits
 from tests.checkpoints import WORD_FAMILIES, WORDS

@@ -224,17 +224,24 @@ def test_own_data_is_learnt_and_the_export_gives_its_answers(finetune, checkpoin
 
 
 @pytest.mark.parametrize(("family", "head"), [("qwen2", "likelihood"), ("bert", "prompt")])
-def test_label_words_in_another_order_than_the_labels_get_a_warning(cli, tiny, checkpoint, family, head):
+def test_label_words_in_another_order_than_the_labels_are_refused_unless_named(
+    cli, tiny, checkpoint, pretrained, family, head
+):
     own = ["task=custom", f"data.train_file={write(Path('own.csv'), 'text,label' + PAIRS)}", f"head={head}"]
     own += [
         *tiny,
-        f"model.path={checkpoint(family)}",
+        f"model.path={pretrained if head == 'prompt' else checkpoint(family)}",
         "train.epochs=0",
         "head.template={text}是" + "{mask}" * (head == "prompt"),
     ]
-    right, crossed = (cli(*own, f"head.words=[{words}]").err for words in ("他,我", "我,他"))
-    assert ("Label words: 他 → 他, 我 → 我" in right, "another label's name" in right) == (True, False)
-    assert "another label's name (他 → 我, 我 → 他)" in crossed
+    for words, status, message in [
+        ("他,我", 0, "Label words: 他 → 他, 我 → 我"),
+        ("我,他", 1, "another label's name (他 → 我, 我 → 他)"),
+        ("我=他,他=我", 0, "Label words: 他 → 我, 我 → 他"),
+        ("我=是,不", 1, "names some labels, but not 他"),
+    ]:
+        finished = cli(*own, f"head.words=[{words}]")
+        assert (finished.status, message in finished.err) == (status, True), finished.err
 
 
 def test_a_run_warns_of_a_random_head_and_of_examples_that_the_demonstrations_crowd_out(train, checkpoint, tmp_path):
