@@ -4,14 +4,8 @@ import argparse
 
 from clue_ft.cli.options import add_board, add_data_dir, add_runs, path
 from clue_ft.config.catalog import load_board
-from clue_ft.reports.baseline import baseline_table
-from clue_ft.reports.comparison import describe_difference, find_pair
 from clue_ft.reports.formats import as_terminal
-from clue_ft.reports.output import check_ending, write_report
-from clue_ft.reports.table import Study, configs_table, models_table
-from clue_ft.results.dev import dev_examples
-from clue_ft.results.finished import read_runs
-from clue_ft.utils.errors import UserError
+from clue_ft.reports.report import make_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,28 +21,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    if output := arguments.output:
-        check_ending(output)
-    if arguments.baseline is not None and arguments.configs:
-        raise UserError("--baseline and --configs are two different tables. Ask for one at a time.")
-    runs = read_runs([*arguments.runs, *(arguments.compare or ())])
-    study = Study(runs, load_board(arguments.board), arguments.data_dir)
-    if arguments.baseline is not None:
-        table = baseline_table(study, arguments.baseline, arguments.data_dir)
-    else:
-        table = configs_table(study, list(study.tasks)) if arguments.configs else models_table(study)
-    comparison = None
-    if arguments.compare:
-        pair = find_pair(study, arguments.compare)
-        comparison = describe_difference(study, pair, dev_examples(pair[0].best, arguments.data_dir))
-        table.notes.append(comparison)
-    print(as_terminal(table), end="")
-    if output:
-        write_report(output, study, table, arguments.data_dir, comparison)
-        print(f"Wrote {output}")
+    report = make_report(
+        arguments.runs,
+        load_board(arguments.board),
+        arguments.data_dir,
+        baseline=arguments.baseline,
+        configs=arguments.configs,
+        compare=arguments.compare or (),
+        output=arguments.output,
+    )
+    print(as_terminal(report.table), end="")
+    if arguments.output:
+        report.write(arguments.output)
+        print(f"Wrote {arguments.output}")
     if arguments.figures:
         from clue_ft.reports.figures import save_figures  # which imports matplotlib
 
-        for file in save_figures(study, arguments.figures, arguments.figure_format):
+        for file in save_figures(report.study, arguments.figures, arguments.figure_format):
             print(f"Wrote {file}")
     return 0

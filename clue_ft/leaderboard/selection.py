@@ -57,7 +57,7 @@ def choose(
         notes.append("no run has data.train_on_dev=true, so the best run is packed")
     if not is_final:
         notes += [f"passed over {phrase}" for phrase in passed_over(config, everything)]
-        notes += _luck(config, configs)
+        notes += _luck(config, configs) + _tuning(config, selection.members)
     if leader.caveats:
         notes.append("; ".join(leader.caveats))
     return selection
@@ -124,6 +124,13 @@ def _final_fit(finals: list[SeedGroup], configs: Sequence[SeedGroup]) -> tuple[S
             f"Name the runs of one: {some(config.best.folder.path for config in finals)}."
         )
     return finals[0], []
+
+
+def _tuning(config: SeedGroup, members: Sequence[FinishedRun]) -> list[str]:
+    notes = [f"the config's mean is without seed {run.seed}, which tune chose on" for run in config.set_aside]
+    if trials := max(run.search_size for run in members):
+        notes.append(f"its dev score was used to choose among {trials} trials of tune, which flatters it")
+    return notes
 
 
 def _luck(config: SeedGroup, configs: Sequence[SeedGroup]) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from clue_ft.answers.scores import Scores
 from clue_ft.config.catalog import load_diagnostics
 from clue_ft.config.schema import SELECTIONS, Board
 from clue_ft.leaderboard.boards import Slot, slots
@@ -17,7 +18,8 @@ from clue_ft.leaderboard.entries import Entry, make_entry
 from clue_ft.leaderboard.selection import choose
 from clue_ft.leaderboard.weighting import FOLDS
 from clue_ft.results.cross_validation import merge_folds
-from clue_ft.results.finished import sound_runs
+from clue_ft.results.dev import check_scores
+from clue_ft.results.finished import FinishedRun, sift_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError, unknown
@@ -40,7 +42,8 @@ def submit(
     """Writes the zip, if it passes the check, and returns the account to show."""
     if select not in SELECTIONS:
         raise unknown("selection", select, SELECTIONS)
-    check_output(output, runs := sound_runs(folders, RunFolder.provenance))
+    runs, damaged = sift_runs(folders, _check_provenance if select == "best" else _check_all_scores)
+    check_output(output, runs)
     by_task = group_by(merge_folds(runs, data_dir), lambda run: run.task)
     entries, refusals = [], []
     for name, slot in slots(board).items():
@@ -72,6 +75,7 @@ def submit(
 
     packed = [*entries, *_diagnostics(entries, board, unofficial)]
     manifest = output.with_name(f"{output.name.removesuffix('.zip')}.manifest.json")
+    check_output(manifest, runs=[part for entry in packed for part in entry.selection.members])
     with atomic(output) as scratch:
         with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
             for entry in packed:
@@ -81,7 +85,19 @@ def submit(
             raise UserError(f"{output} was not written.\n{report}")
         heading = {"clue_ft": __version__, "board": board.name, "select": select, "sha256": checksum(scratch)}
         write_json(manifest, heading | {"files": {entry.name: _describe(entry) for entry in packed}})
-    return f"\n{_table(entries, board, select)}\n\n{report}\nWrote {output}\nIts manifest is {manifest}"
+    lines = [_table(entries, board, select), *(f"Left out {path}, which is damaged." for path in damaged)]
+    return "\n".join(["", *lines, "", str(report), f"Wrote {output}", f"Its manifest is {manifest}"])
+
+
+def _check_provenance(run: FinishedRun) -> None:
+    run.folder.provenance()
+
+
+def _check_all_scores(run: FinishedRun) -> None:
+    """An ensemble is made of its members' scores."""
+    check_scores(run)
+    for name, provenance in run.folder.provenance().items():
+        Scores.load(run.folder.test_scores_file(name), provenance.rows)
 
 
 def _diagnostics(entries: list[Entry], board: Board, unofficial: bool) -> list[Entry]:
@@ -100,6 +116,7 @@ def _describe(entry: Entry) -> dict[str, Any]:
         "task": entry.slot.task.name,
         "sha256": hashlib.sha256(entry.content).hexdigest(),
         "dev": entry.dev,
+        "dev_leaked": bool(selection.members[0].leak),
         "best_single_dev": selection.best_single.score,
         "test_fingerprint": selection.provenance.fingerprint,
         "unofficial": selection.provenance.unofficial,
@@ -139,6 +156,8 @@ def _table(entries: list[Entry], board: Board, select: str) -> str:
     columns = list(rows[0])
     if counted := [row for row in rows if row["task"] in board.tasks and row[columns[1]] is not None]:
         title = "mean" if len(counted) == len(board.tasks) * max(1, len(board.splits)) else f"mean of {len(counted)}"
+        if any(entry.selection.members[0].leak for entry in entries):
+            title += ", leaked"
         rows.append({"task": title} | {column: mean(row[column] for row in counted) for column in columns[1:3]})
     lines = [tabulate(rows, "keys", floatfmt=".2f", disable_numparse=[len(columns) - 1])]
     lines += [f"{entry.slot}: {note}" for entry in entries for note in entry.selection.notes]

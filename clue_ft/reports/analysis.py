@@ -1,20 +1,16 @@
-"""Error analysis on dev: per-example results, the confusion matrix, slices, and the paired bootstrap."""
+"""Error analysis on dev: per-example results, the confusion matrix and slices."""
 
 from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-import numpy as np
-
 from clue_ft.answers.metrics.base import WeightedMetric
-from clue_ft.answers.metrics.bootstrap import resamples
 from clue_ft.data.examples import Example, Id
 from clue_ft.results.dev import dev_answers, dev_scores, slices_of
 from clue_ft.results.finished import FinishedRun, SeedGroup
 from clue_ft.utils.values import group_by
 
-RESAMPLES = 2000
 _LARGEST_MATRIX = 20
 _OTHERS = "…"
 
@@ -35,14 +31,6 @@ class Confusion(NamedTuple):
     labels: list[str]
     counts: list[list[int]]  # [gold, predicted]
     merged: int  # labels that the last row and column stand for together, if there were too many to show
-
-
-class Difference(NamedTuple):
-    """In points of the task's metric, with a 95% interval."""
-
-    mean: float
-    low: float
-    high: float
 
 
 def error_analysis(run: FinishedRun, examples: Sequence[Example]) -> list[ExampleResult]:
@@ -92,10 +80,3 @@ def by_slice(examples: Sequence[Example], index: int) -> dict[str, list[int]]:
     """The rows of the examples with each value of one slice."""
     values = [slices[index] if (slices := getattr(example, "slices", ())) else None for example in examples]
     return dict(sorted(group_by([row for row, v in enumerate(values) if v], lambda row: str(values[row])).items()))
-
-
-def paired_bootstrap(first: WeightedMetric, second: WeightedMetric, examples: Sequence[Example]) -> Difference:
-    """Resample the dev examples, the same for both configs."""
-    draws, once = resamples(examples, RESAMPLES), np.ones(len(examples), int)
-    low, high = np.percentile([first(weights) - second(weights) for weights in draws], [2.5, 97.5])
-    return Difference(first(once) - second(once), float(low), float(high))

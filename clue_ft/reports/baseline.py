@@ -1,24 +1,34 @@
 """A study's table: each variant against a baseline, over tasks and seeds, with what is significant."""
 
+import math
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-import numpy as np
-
 from clue_ft.reports import significance
-from clue_ft.reports.significance import LEVEL, Arm, Effect
-from clue_ft.reports.table import Cell, Gap, Row, Study, Table, by_model, cell_of, notes_on, shots_of
-from clue_ft.results.finished import SeedGroup, differing_settings
+from clue_ft.reports.gaps import Runs, are_comparable, effect_between
+from clue_ft.reports.significance import LEVEL, Effect
+from clue_ft.reports.table import (
+    Cell,
+    Gap,
+    Row,
+    Study,
+    Table,
+    by_model,
+    cell_of,
+    mean_of,
+    notes_on,
+    public_cell,
+    shots_of,
+)
+from clue_ft.results.finished import DEV, PUBLIC, SeedGroup, differing_settings
 from clue_ft.results.ranking import can_compare, ranked
 from clue_ft.results.resampled import Resampler
 from clue_ft.utils.errors import MissingData, UserError, some, unknown
 from clue_ft.utils.values import group_by, show_value
 
 MEAN = "mean"
-_ENOUGH_SEEDS = 3
 
 
 class RowName(NamedTuple):
@@ -26,60 +36,147 @@ class RowName(NamedTuple):
     model: str
 
 
+class Column(NamedTuple):
+    task: str
+    split: str
+
+    @property
+    def heading(self) -> str:
+        return self.task if self.split == DEV else f"{self.task}_{self.split}"
+
+
 Configs = dict[str, list[SeedGroup]]  # by task, best first
 
 
 def baseline_table(study: Study, baseline: str, data_dir: str | None) -> Table:
+    """Dev chooses each row's config. A labelled test set gets columns of its own, for the same configs."""
     rows = _rows(study)
     if {run.score for run in study.runs if run.variant == baseline} == {None}:
         raise UserError(
             f"The runs of {baseline!r} have no dev score, as after data.train_on_dev. Name another baseline."
         )
-    baselines = _baselines(rows, baseline)
-    names = sorted(rows, key=lambda name: (name.model, name != baselines[name], name.variant))
-    shown = {name: _choose(rows[name], rows[baselines[name]]) for name in names}
-    cells = {name: {task: cell_of(config, rows[name][task]) for task, config in shown[name].items()} for name in names}
-    columns, doubts = list(study.tasks), dict[str, None]()
-    compared = {name: (shown[name], shown[baselines[name]]) for name in names if name != baselines[name]}
-    effects = {name: dict[str, Effect]() for name in compared}
-    for task in study.tasks:
-        column = {name: shown[name][task] for name in names if task in shown[name]}
-        best = ranked(column.values())[0]
-        for name, config in column.items():
-            cells[name][task].apart = not can_compare(config, best)
-        resample = Resampler(data_dir)  # one task's at a time, since its samples may be large
-        for name, (own, theirs) in compared.items():
-            if task not in own:
-                continue
-            if task not in theirs or _dev_sets(own[task]) != _dev_sets(theirs[task]):
-                doubts[f"On {task}, {name.variant} has no baseline whose score it can be compared with."] = None
-                continue
-            cells[name][task].gap = Gap(cells[name][task].mean - cells[baselines[name]][task].mean)
-            try:
-                if found := _effect(own[task], theirs[task], resample):
-                    effects[name][task] = found
-            except MissingData as error:
-                doubts[f"{task} has no p-value. {error}"] = None
+    grid = _Grid(rows, _baselines(rows, baseline))
+    for split in (DEV, PUBLIC):
+        for task in study.tasks:
+            grid.add_task(Column(task, split), Resampler(data_dir, split))  # one at a time, since samples may be large
+        if len(study.tasks) > 1 and MEAN not in study.tasks:
+            grid.add_mean([Column(task, split) for task in study.tasks])
+    tests = grid.test()
 
-    if len(columns) > 1 and MEAN not in columns:
-        complete = [name for name in names if len(shown[name]) == len(columns)]
-        for name in complete:
-            cells[name][MEAN] = _mean_cell(list(shown[name].values()), list(cells[name].values()))
-        for name in filter(compared.__contains__, complete):
-            if all(cells[name][task].gap for task in columns):
-                cells[name][MEAN].gap = Gap(cells[name][MEAN].mean - cells[baselines[name]][MEAN].mean)
-            if len(effects[name]) == len(columns):
-                effects[name][MEAN] = significance.mean_effect(list(effects[name].values()))
-        columns += [MEAN] * bool(complete)
-    tests = {(name, task): significance.test(found) for name in effects for task, found in effects[name].items()}
-    for (name, task), p in zip(tests, significance.holm([test.p for test in tests.values()]), strict=True):
-        cells[name][task].gap = Gap(float(effects[name][task].delta), *tests[name, task], p)
-
-    configs = [config for name in names for config in shown[name].values()]
-    notes = [_caption(baseline, configs, len(tests)), *_too_few_seeds(configs), *doubts]
-    table = Table(["variant", "model"], columns, [Row(list(name), cells[name]) for name in names], baseline=baseline)
-    table.notes = notes + notes_on(study, table, configs)
+    body = [Row(list(name), {column.heading: cell for column, cell in own.items()}) for name, own in grid.cells.items()]
+    table = Table(["variant", "model"], [column.heading for column in grid.columns], body, baseline=baseline)
+    configs = [config for own in grid.shown.values() for config in own.values()]
+    table.notes = [_caption(baseline, configs, tests), *grid.notes(), *notes_on(study, table, configs)]
     return table
+
+
+class _Grid:
+    """The table's cells, filled a column at a time, and then tested all together."""
+
+    def __init__(self, rows: dict[RowName, Configs], baselines: dict[RowName, RowName]) -> None:
+        names = sorted(rows, key=lambda name: (name.model, name != baselines[name], name.variant))
+        self.shown = {name: _choose(rows[name], rows[baselines[name]]) for name in names}
+        self.cells: dict[RowName, dict[Column, Cell]] = {name: {} for name in names}
+        self.columns: list[Column] = []
+        self._rows = rows
+        self._baselines = {name: baselines[name] for name in names if name != baselines[name]}
+        self._effects: dict[tuple[RowName, Column], Effect] = {}
+        self._doubts: list[str] = []
+
+    def add_task(self, column: Column, resample: Resampler) -> None:
+        task, split = column
+        configs = {name: own[task] for name, own in self.shown.items() if self._runs(name, column)}
+        if not configs:
+            return
+        self.columns.append(column)
+        for name, config in configs.items():
+            if cell := cell_of(config, self._rows[name][task]) if split == DEV else public_cell(config):
+                self.cells[name][column] = cell
+        self._set_apart(column, configs)
+        for name, baseline in self._baselines.items():
+            if name in configs:
+                self._compare(name, baseline, column, resample)
+
+    def add_mean(self, parts: Sequence[Column]) -> None:
+        """For the rows that have all the parts."""
+        column = Column(MEAN, parts[0].split)
+        complete = [name for name, own in self.cells.items() if own.keys() >= set(parts)]
+        if complete:
+            self.columns.append(column)
+        for name in complete:
+            cells = [self.cells[name][part] for part in parts]
+            self.cells[name][column] = mean = _mean_cell([self._runs(name, part) for part in parts], cells, column)
+            if len(gaps := [cell.gap.delta for cell in cells if cell.gap]) == len(parts):
+                mean.gap = Gap(fmean(gaps))
+            if all((name, part) in self._effects for part in parts):
+                self._effects[name, column] = significance.mean_effect([self._effects[name, part] for part in parts])
+
+    def test(self) -> int:
+        """Gives the gaps their intervals and p-values, and returns the number of tests."""
+        tests = {place: significance.test(effect) for place, effect in self._effects.items()}
+        corrected = significance.holm([test.p * self._chances(*place) for place, test in tests.items()])
+        for (name, column), p in zip(tests, corrected, strict=True):
+            self.cells[name][column].gap = Gap(self._effects[name, column].delta, *tests[name, column], p)
+        return len(tests)
+
+    def notes(self) -> list[str]:
+        notes = []
+        if any(column.split == PUBLIC for column in self.columns):
+            notes.append(f"A _{PUBLIC} column scores the same configs on the labelled test set, which chose nothing.")
+        if reversals := [f"{name.variant} on {task}" for name in self.cells for task in self._reversed(name)]:
+            notes.append(f"The test set reverses dev's verdict for {some(dict.fromkeys(reversals), 20)}.")
+        return notes + list(dict.fromkeys(self._doubts))
+
+    def _runs(self, name: RowName, column: Column) -> Runs:
+        config = self.shown[name].get(column.task)
+        return config.scored_on(column.split) if config else []
+
+    def _set_apart(self, column: Column, configs: dict[RowName, SeedGroup]) -> None:
+        """Marks the cells that cannot compete with the column's most trustworthy."""
+        order = ranked(configs.values())
+        if column.split == DEV:
+            for name, config in configs.items():
+                self.cells[name][column].apart = not can_compare(config, order[0])
+            return
+        cleanest = min((config.scored_on(PUBLIC) for config in order), key=lambda runs: runs[0].public_leak)
+        for name in configs:
+            self.cells[name][column].apart = not are_comparable(self._runs(name, column), cleanest, PUBLIC)
+
+    def _compare(self, name: RowName, baseline: RowName, column: Column, resample: Resampler) -> None:
+        own, theirs = self._runs(name, column), self._runs(baseline, column)
+        if not are_comparable(own, theirs, column.split):
+            self._doubts.append(
+                f"On {column.heading}, {name.variant} has no baseline whose score it can be compared with."
+            )
+            return
+        cell = self.cells[name][column]
+        cell.gap = Gap(cell.mean - self.cells[baseline][column].mean)
+        seeds = min(len(own), len(theirs))
+        if seeds == 1:
+            self._doubts.append(
+                "With one seed, a difference cannot be told from that seed's luck, so it has no interval or p-value."
+            )
+            return
+        if seeds == 2:
+            self._doubts.append("Two seeds hardly show how seeds vary, so their intervals are wide. Use at least 3.")
+        try:
+            self._effects[name, column] = effect_between(own, theirs, resample)
+        except MissingData as error:
+            self._doubts.append(f"{column.heading} has no p-value. {error}")
+
+    def _chances(self, name: RowName, column: Column) -> int:
+        """How many configs the side that leads could choose from, by the same scores. Bonferroni's factor."""
+        leader = name if self._effects[name, column].delta > 0 else self._baselines[name]
+        tried = {part.task: cell.tried for part, cell in self.cells[leader].items() if part.split == column.split}
+        return tried[column.task] if column.task in self.shown[leader] else math.prod(tried.values())
+
+    def _reversed(self, name: RowName) -> list[str]:
+        gaps = {column: cell.gap.delta for column, cell in self.cells[name].items() if cell.gap}
+        return [
+            task
+            for task, split in gaps
+            if split == PUBLIC and gaps[Column(task, split)] * gaps.get(Column(task, DEV), 0) < 0
+        ]
 
 
 def _rows(study: Study) -> dict[RowName, Configs]:
@@ -136,53 +233,30 @@ def _choose(own: Configs, baseline: Configs) -> dict[str, SeedGroup]:
     return {task: max(configs, key=lambda c: _dev_sets(c) == wanted.get(task)) for task, configs in own.items()}
 
 
-def _seeds(config: SeedGroup) -> dict[tuple[int, str], float]:
-    return dict(sorted(((run.seed, run.split or ""), run.score or 0.0) for run in config.seeds))
-
-
-def _effect(treated: SeedGroup, baseline: SeedGroup, resample: Resampler) -> Effect | None:
-    pair = treated, baseline
-    if min(len(config.seeds) for config in pair) < 2:
-        return None
-    rows = [[resample(run) for run in sorted(c.seeds, key=lambda run: (run.seed, run.split or ""))] for c in pair]
-    count = min(len(row) for own in rows for row in own)  # a slow metric of a user's has fewer
-    first, second = (
-        Arm(np.array(list(_seeds(config).values())), np.array([row[:count] for row in own]))
-        for config, own in zip(pair, rows, strict=True)
-    )
-    return significance.effect(first, second, paired=_seeds(treated).keys() == _seeds(baseline).keys())
-
-
-def _mean_cell(configs: Sequence[SeedGroup], cells: Sequence[Cell]) -> Cell:
+def _mean_cell(by_task: Sequence[Runs], cells: Sequence[Cell], column: Column) -> Cell:
     """It has a spread only if every task has the same seeds."""
-    mean = Cell(fmean(cell.mean for cell in cells), marked=any(cell.marked for cell in cells))
-    mean.apart = any(cell.apart for cell in cells)
-    first, *others = by_task = [_seeds(config) for config in configs]
+    mean = mean_of(cells)
+    first, *others = scores = [{run.draw: run.score_on(column.split) or 0.0 for run in runs} for runs in by_task]
     if all(other.keys() == first.keys() for other in others):
-        means = [fmean(scores[seed] for scores in by_task) for seed in first]
-        mean.sd, mean.seeds = stdev(means) if len(means) > 1 else None, len(means)
+        means = [fmean(of_task[draw] for of_task in scores) for draw in first]
+        mean.seeds = len(means)
+        mean.sd = stdev(means) if len(means) > 1 else None
     return mean
 
 
 def _caption(baseline: str, configs: Sequence[SeedGroup], tests: int) -> str:
-    counts = sorted({len(config.seeds) for config in configs})
-    seeds = f"{counts[0]}{f' to {counts[-1]}' * (len(counts) > 1)} seed{'s' * (counts[-1] > 1)}"
+    fewest, most = min(len(config.seeds) for config in configs), max(len(config.seeds) for config in configs)
+    seeds = _counted(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
     text = f"Dev scores, as mean ± sd over {seeds}, and their differences from {baseline}."
     if not tests:
         return text
     return (
-        f"{text} The {1 - LEVEL:.0%} intervals and two-sided p-values cover both seeds and dev examples, by the "
-        "Multi-Bootstrap (Sellam et al., 2022) with a correction for few seeds. "
-        f"The p-values, but not the intervals, are corrected by Holm's method for {tests} test{'s' * (tests > 1)}."
+        f"{text} The {1 - LEVEL:.0%} intervals and two-sided p-values cover both seeds and examples, by the "
+        "Multi-Bootstrap (Sellam et al., 2022) with corrections for few of either. "
+        f"The p-values, but not the intervals, are corrected by Holm's method for {_counted(tests, 'test')}, "
+        "and for any choice of the best of N configs."
     )
 
 
-def _too_few_seeds(configs: Sequence[SeedGroup]) -> Iterator[str]:
-    counts = Counter(len(config.seeds) for config in configs)
-    if counts[1]:
-        yield "With one seed, a difference cannot be told from the luck of that seed, so it has no interval or p-value."
-    if counts[2]:
-        yield (
-            "Two seeds hardly show how seeds vary, so no conclusion should rest on their p-values. "
-            f"Use at least {_ENOUGH_SEEDS}."
-        )
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

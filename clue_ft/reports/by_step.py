@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from clue_ft.reports import charts
+from clue_ft.reports.figures import score_label
 from clue_ft.reports.table import Row, Table, caveat_notes, cell_of
 from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import FinishedRun, SeedGroup, group_seeds
@@ -36,6 +37,6 @@ class ScoresByStep:
         panels = []
         for task, by_step in self._configs.items():
             scores = {step: [run.score or 0 for run in configs[0].seeds] for step, configs in by_step.items()}
-            metric = next(iter(by_step.values()))[0].best.result["metric"]
-            panels.append(charts.trend_chart("pretraining step", f"{task}: dev {metric}", scores))
+            most_leaked = max((configs[0].best for configs in by_step.values()), key=lambda run: run.leak)
+            panels.append(charts.trend_chart("pretraining step", f"{task}: {score_label(most_leaked)}", scores))
         charts.save_panels(file, panels)

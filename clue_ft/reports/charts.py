@@ -135,8 +135,10 @@ def _style_for_files() -> AbstractContextManager[None]:
 
 
 def _save(figure: Figure, file: Path) -> None:
+    content = io.BytesIO()  # on a full disk, matplotlib's PDF writer would fail a second time as it closes
+    figure.savefig(content, format=file.suffix[1:].lower(), dpi=300)
     with atomic(file) as scratch:
-        figure.savefig(scratch, format=file.suffix[1:].lower(), dpi=300)
+        scratch.write_bytes(content.getvalue())
 
 
 def _colour(series: Series) -> str:

@@ -1,13 +1,14 @@
-"""The difference between two configs, with its bootstrap interval, in words."""
+"""The difference between two configs, with its interval, in words."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from clue_ft.data.examples import Example
-from clue_ft.reports.analysis import RESAMPLES, over_seeds, paired_bootstrap
+from clue_ft.reports import significance
+from clue_ft.reports.gaps import effect_between
 from clue_ft.reports.table import Study
 from clue_ft.results.finished import SeedGroup
 from clue_ft.results.folder import find_runs
+from clue_ft.results.resampled import Resampler
 from clue_ft.utils.errors import UserError
 
 Pair = tuple[SeedGroup, SeedGroup]
@@ -32,14 +33,19 @@ def find_pair(study: Study, paths: Sequence[Path]) -> Pair:
     return first, second
 
 
-def describe_difference(study: Study, pair: Pair, examples: Sequence[Example]) -> str:
-    gap = paired_bootstrap(over_seeds(pair[0], examples), over_seeds(pair[1], examples), examples)
-    first, second = (f"{study.label(c)} ({len(c.seeds)} seed{'s' * (len(c.seeds) > 1)})" for c in pair)
-    verdict = "includes" if gap.low <= 0 <= gap.high else "excludes"
+def describe_difference(study: Study, pair: Pair, data_dir: str | None) -> str:
+    """By the test of the baseline table. With one seed on a side, it can cover the examples alone."""
     run = pair[0].best
-    stand_in = "" if run.has_builtin_metric else f" in {run.stored_metric[0]} ({run.result['metric']} needs its code)"
-    return (
-        f"On {pair[0].task}{stand_in}, {first} minus {second} is {gap.mean:+.2f}, with a 95% interval of "
-        f"{gap.low:+.2f} to {gap.high:+.2f}, which {verdict} zero. This is a paired bootstrap of {RESAMPLES:,} "
-        f"draws over {len(examples):,} dev examples. It covers the choice of examples, and not that of seeds."
+    effect = effect_between(pair[0].seeds, pair[1].seeds, Resampler(data_dir))
+    covers = f"the choice of seeds, and that of the {run.size('dev'):,} dev examples"
+    if min(len(config.seeds) for config in pair) == 1:
+        effect = effect.of_these_seeds()
+        covers = f"the choice of the {run.size('dev'):,} dev examples, and not that of seeds"
+    low, high, _ = significance.test(effect)
+    first, second = (f"{study.label(c)} ({len(c.seeds)} seed{'s' * (len(c.seeds) > 1)})" for c in pair)
+    verdict = "includes" if low <= 0 <= high else "excludes"
+    text = (
+        f"On {run.task}, {first} minus {second} is {effect.delta:+.2f}, with a 95% interval of "
+        f"{low:+.2f} to {high:+.2f}, which {verdict} zero. It covers {covers}."
     )
+    return f"{text} Both scores are leaked." if run.leak else text

@@ -7,11 +7,14 @@ from pathlib import Path
 from clue_ft.reports import charts
 from clue_ft.reports.charts import Chart, Series
 from clue_ft.reports.table import Study
-from clue_ft.results.finished import SeedGroup, swept_values
+from clue_ft.results.finished import FinishedRun, SeedGroup, swept_values
 from clue_ft.results.naming import safe_name
+from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
 
 _SEEDS_DRAWN = 5
+
+Points = list[tuple[int, float]]
 
 log = logging.getLogger(__name__)
 
@@ -34,23 +37,42 @@ def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
         figures = Figures(study, task)
         for chart in (*figures.curves, *figures.sweeps):
             file = folder / safe_name(f"{task}-{chart.y_label}-by-{chart.x_label}.{kind}")
+            check_output(file, study.runs)
             chart.save(file, figures.legend)
             yield file
 
 
+def score_label(run: FinishedRun) -> str:
+    """For an axis."""
+    return f"dev {run.result['metric']}" + (", leaked" if run.leak else "")
+
+
 def _curves(configs: Sequence[SeedGroup]) -> list[Chart]:
-    metric, losses, scores = configs[0].best.result["metric"], [], []
+    losses, scores = [], []
     for colour, config in enumerate(configs):
         for run in [part for seed in config.seeds for part in seed.parts][:_SEEDS_DRAWN]:
             try:
-                entries = run.folder.log()
+                loss, score = _logged(run)
             except UserError as error:
                 log.warning("A learning curve is missing. %s", error)
                 continue
-            losses.append(Series([(e["step"], e["loss"]) for e in entries if e.get("loss") is not None], colour))
-            scores.append(Series([(e["step"], e["dev"][metric]) for e in entries if "dev" in e], colour))
-    both = charts.line_chart("update", "training loss", losses), charts.line_chart("update", f"dev {metric}", scores)
+            losses.append(Series(loss, colour))
+            scores.append(Series(score, colour))
+    both = (
+        charts.line_chart("update", "training loss", losses),
+        charts.line_chart("update", score_label(configs[0].best), scores),
+    )
     return [chart for chart in both if chart]
+
+
+def _logged(run: FinishedRun) -> tuple[Points, Points]:
+    """The training loss and the dev score, by update."""
+    entries, metric = run.folder.log(), run.result["metric"]
+    try:
+        losses = [(int(entry["step"]), float(entry["loss"])) for entry in entries if entry.get("loss") is not None]
+        return losses, [(int(entry["step"]), float(entry["dev"][metric])) for entry in entries if "dev" in entry]
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise UserError(f"{run.folder.metrics_file} is not a run's log.") from error
 
 
 def _sweeps(study: Study, configs: Sequence[SeedGroup]) -> Iterator[Chart]:
@@ -63,4 +85,4 @@ def _sweeps(study: Study, configs: Sequence[SeedGroup]) -> Iterator[Chart]:
         swept = {"seed": [run.seed for run, _, _ in runs]}
     for key, values in swept.items():
         dots = [Series([(value, run.score or 0)], colour) for value, (run, _, colour) in zip(values, runs, strict=True)]
-        yield charts.scatter_chart(key, f"dev {configs[0].best.result['metric']}", dots)
+        yield charts.scatter_chart(key, score_label(configs[0].best), dots)

@@ -18,8 +18,14 @@ def show_cell(cell: Cell | None) -> str:
     if cell is None:
         return ""
     spread = "" if cell.sd is None else f" ± {cell.sd:.2f}"
-    counts = f" ({cell.seeds}{f', best of {cell.tried}' * (cell.tried > 1)})" if cell.seeds else ""
-    return f"{cell.mean:.2f}{spread}{counts}{'*' * cell.marked}"
+    remarks = ", ".join(([str(cell.seeds)] if cell.seeds else []) + doubts(cell))
+    return f"{cell.mean:.2f}{spread}" + (f" ({remarks})" if remarks else "") + ("*" if cell.marked else "")
+
+
+def doubts(cell: Cell) -> list[str]:
+    """What inflates the score, in the words that every format puts beside it."""
+    found = [f"best of {cell.tried}"] if cell.tried > 1 else []
+    return [*found, "leaked"] if cell.leaked else found
 
 
 def visible(text: str) -> str:
@@ -49,7 +55,7 @@ def as_records(table: Table) -> list[dict[str, Any]]:
             "": cell and cell.mean,
             "_sd": cell and cell.sd,
             "_seeds": cell and cell.seeds,
-            "_data": "limited or unofficial" if cell and cell.marked else None,
+            "_data": cell and _data_remark(cell),
         }
         if any_best_of or table.baseline:
             values["_configs"] = cell and cell.tried
@@ -62,6 +68,12 @@ def as_records(table: Table) -> list[dict[str, Any]]:
         | {name + part: value for name in table.columns for part, value in fields(row.cells.get(name)).items()}
         for row in table.rows
     ]
+
+
+def _data_remark(cell: Cell) -> str | None:
+    if cell.leaked:
+        return "leaked"
+    return "limited or unofficial" if cell.marked else None
 
 
 def as_csv(table: Table) -> str:

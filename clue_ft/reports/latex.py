@@ -2,7 +2,7 @@
 
 from tabulate import LATEX_ESCAPE_RULES
 
-from clue_ft.reports.formats import tabulated, visible
+from clue_ft.reports.formats import doubts, tabulated, visible
 from clue_ft.reports.significance import LEVEL
 from clue_ft.reports.table import Cell, Table
 
@@ -68,7 +68,8 @@ def _score(cell: Cell, best: float) -> str:
         "" if cell.sd is None else rf" \pm {cell.sd:.2f}",
         f"^{{{marks}}}" * bool(marks),
     ]
-    return f"${''.join(parts)}$" + rf" {{\scriptsize (best of {cell.tried})}}" * (cell.tried > 1)
+    remarks = ", ".join(doubts(cell))
+    return f"${''.join(parts)}$" + (rf" {{\scriptsize ({remarks})}}" if remarks else "")
 
 
 def _gap(cell: Cell) -> str:

@@ -13,6 +13,10 @@ _PAGES = (".html", ".htm")
 TABLES = {".md": as_markdown, ".tex": as_latex, ".csv": as_csv, ".txt": as_terminal}
 
 
+def is_page(file: Path) -> bool:
+    return file.suffix.lower() in _PAGES
+
+
 def check_ending(file: Path) -> None:
     if file.suffix.lower() not in (*_PAGES, *TABLES):
         raise UserError(f"Cannot tell a format from {file}. End its name with .html, {', '.join(TABLES)}.")

@@ -74,9 +74,12 @@ def _section(study: Study, task: str, data_dir: str | None, has_tests: bool) -> 
         log.warning("The page has no error analysis for %s. %s", task, error)
         section.missing = str(error)
         return section
-    if len(leading) > 1 and not has_tests:  # which cover the seeds too
+    if len(leading) > 1 and not has_tests:
         pair: Pair = leading[0], leading[1]
-        section.gap = describe_difference(study, pair, examples)
+        try:
+            section.gap = describe_difference(study, pair, data_dir)
+        except MissingData as error:
+            section.gap = f"It cannot be tested. {error}"
     section.slices = _slices(study, leading, examples)
     section.names = label_names(best, data_dir)
     section.confusion = confusion(best, examples)
@@ -92,12 +95,16 @@ def _slices(study: Study, configs: Sequence[SeedGroup], examples: Sequence[Examp
     }
     metrics = {config: over_seeds(config, examples) for config in configs} if parts else {}
     tables, note = {}, f"Mean {configs[0].best.stored_metric[0]} over seeds. Brackets count the examples."
+    leaked = bool(configs[0].best.leak)
     for name, values in parts.items():
         columns = {
             f"{value} ({len(rows):,})": np.bincount(rows, minlength=len(examples)) for value, rows in values.items()
         }
         rows = [
-            Row([study.label(config)], {column: Cell(score(weights)) for column, weights in columns.items()})
+            Row(
+                [study.label(config)],
+                {column: Cell(score(weights), leaked=leaked) for column, weights in columns.items()},
+            )
             for config, score in metrics.items()
         ]
         tables[name] = Table(["config"], list(columns), rows, [note])

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tabulate import tabulate
 
 from clue_ft.results.cross_validation import merge_folds
-from clue_ft.results.finished import FinishedRun, differing_settings, group_seeds
+from clue_ft.results.finished import DEV, PUBLIC, FinishedRun, differing_settings, group_seeds, show_share, sound_runs
 from clue_ft.results.folder import RunFolder
 
 
@@ -13,6 +13,10 @@ def summarize(folder: RunFolder) -> str:
     run = FinishedRun(folder)
     result = run.result
     rows = [("dev", _listed(result["dev"]) or ("trained on" if run.config["data.train_on_dev"] else "skipped"))]
+    if run.leak:
+        rows.append(("leaked", f"{show_share(run.leak)} of dev was trained on, which inflates its score"))
+    if run.search_size:
+        rows.append(("tuned", f"it was one of {run.search_size} trials that tune chose among by this score"))
     if public := result.get("test_public"):
         rows.append(
             (
@@ -48,7 +52,7 @@ def summarize(folder: RunFolder) -> str:
 
 def compare(folders: list[RunFolder]) -> str:
     """For the end of a sweep: a line for each run, then one for each config that ran with several seeds."""
-    runs = [FinishedRun(folder) for folder in folders]
+    runs = sound_runs(folders)
     repeats = group_seeds(runs)
     swept = dict(zip(repeats, differing_settings(repeats), strict=True))
     has_public = any(run.public_score is not None for run in runs)
@@ -62,7 +66,7 @@ def compare(folders: list[RunFolder]) -> str:
             *([run.public_score] if has_public else []),
             run.result["majority"],
             _published(run),
-            "limited or unofficial" if _caveats(run) or run.public_caveat else "",
+            _remark(run),
             run.folder.path.name,
         )
         for group, settings in swept.items()
@@ -93,7 +97,18 @@ def _pooled(runs: list[FinishedRun]) -> Iterator[str]:
         spread = "" if config.sd is None else f" ± {config.sd:.2f} over {len(config.seeds)} seeds"
         of_all = f" of {folds + config.best.missing_folds}" * bool(config.best.missing_folds)
         if how := spread + f", out of fold on {folds}{of_all} folds" * (folds > 1):
+            how += ", leaked" if config.best.leak else ""
+            how += "".join(f", without seed {run.seed}, which tune chose on" for run in config.set_aside)
             yield f"{config.mean:.2f}{how}: {config.task} {config.model} {settings}".rstrip()
+
+
+def _remark(run: FinishedRun) -> str:
+    remarks = [f"{split} leaked" for split in (DEV, PUBLIC) if run.leak_on(split)]
+    if not remarks and (_caveats(run) or run.public_caveat):
+        remarks.append("limited or unofficial")
+    if run.search_size:
+        remarks.append("tuned on")
+    return ", ".join(remarks)
 
 
 def _listed(scores: dict[str, float]) -> str:

@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean, stdev
 from typing import Literal, NamedTuple
 
 from clue_ft.config import catalog
 from clue_ft.config.schema import Board
 from clue_ft.results.cross_validation import merge_folds
-from clue_ft.results.finished import FinishedRun, SeedGroup, differing_settings, group_seeds
+from clue_ft.results.finished import PUBLIC, FinishedRun, SeedGroup, differing_settings, group_seeds, show_share
 from clue_ft.results.ranking import can_compare, passed_over, ranked
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import digest
@@ -18,6 +19,7 @@ from clue_ft.utils.values import group_by
 _BASELINES = ("bert-base", "roberta-wwm")
 _DECODERS_HEADS = ("likelihood", "generate")
 _CAVEATS_SHOWN = 3
+_NAMES_SHOWN = 20
 
 
 class Gap(NamedTuple):
@@ -35,7 +37,8 @@ class Cell:
     mean: float
     sd: float | None = None
     seeds: int | None = None
-    marked: bool = False  # from limited or unofficial data
+    marked: bool = False  # from limited, unofficial or leaked data
+    leaked: bool = False  # some of the examples that it was scored on were trained on
     tried: int = 1  # configs, of which this is the best
     gap: Gap | None = None
     apart: bool = False  # from the best of its column, with which it cannot be compared
@@ -60,7 +63,10 @@ class Table:
 class Study:
     """The scored runs as configs, each task's from best to worst."""
 
-    def __init__(self, runs: Sequence[FinishedRun], board: Board, data_dir: str | None = None) -> None:
+    def __init__(
+        self, runs: Sequence[FinishedRun], board: Board, data_dir: str | None = None, damaged: Sequence[Path] = ()
+    ) -> None:
+        self.damaged = damaged  # the folders of the runs that were left out
         runs = merge_folds(runs, data_dir)
         self.runs, self.board = [run for run in runs if not (board.untrained and run.result["steps"])], board
         self.trained_left_out = len(runs) - len(self.runs)
@@ -87,7 +93,7 @@ def models_table(study: Study) -> Table:
         best = {task: of_task[0] for task, of_task in by_task.items()}
         cells = {task: cell_of(config, by_task[task]) for task, config in best.items()}
         rows.append(Row([model, variant, "dev"], _with_composite(cells, board)))
-        if public := {task: cell for task, c in best.items() if (cell := _public_cell(c))}:
+        if public := {task: cell for task, c in best.items() if (cell := public_cell(c))}:
             rows.append(Row([model, variant, "test_public"], _with_composite(public, board)))
         shown += best.values()
     rows += _baselines(study)
@@ -112,13 +118,16 @@ def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str
         notes.append("FewCLUE's numbered splits count as seeds.")
     if any(cell.tried > 1 for row in table.rows for cell in row.cells.values()):
         notes.append("A best of N is the best of N configs by this same dev score, which flatters it.")
+    notes += tuning_notes(shown)
     if folded := dict.fromkeys(config.task for config in shown if config.best.config["data.folds"]):
         notes.append(f"Cross-validations have one score for each seed, out of fold: {', '.join(folded)}.")
+    for cause in dict.fromkeys(filter(None, (run.why_mean_of_folds for config in shown for run in config.seeds))):
+        notes.append(f"The mean of the folds' scores stands in for an out-of-fold score. {cause}")
     notes += caveat_notes(shown)
     for task, (best, *others) in study.tasks.items():
         phrases = passed_over(best, others) if any(config.task == task for config in shown) else []
         notes += [f"Not compared with the best of {task}: {phrase}." for phrase in phrases]
-    alike = (runs for config in shown for runs in group_by(config.runs, lambda run: (run.seed, run.split)).values())
+    alike = (runs for config in shown for runs in group_by(config.runs, lambda run: run.draw).values())
     repeats = [" = ".join(run.folder.path.name for run in runs) for runs in alike if len(runs) > 1]
     if repeats:
         notes.append(f"Runs that repeat another but for the model's name or the test set count once: {some(repeats)}.")
@@ -126,6 +135,18 @@ def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str
         notes.append(f"Runs without a dev score are left out: {unscored}.")
     if study.trained_left_out:
         notes.append(f"Trained runs do not count for {study.board.name}, and are left out: {study.trained_left_out}.")
+    if study.damaged:
+        notes.append(f"Damaged runs are left out: {some((path.name for path in study.damaged), _NAMES_SHOWN)}.")
+    return notes
+
+
+def tuning_notes(configs: Sequence[SeedGroup]) -> list[str]:
+    """Which scores `tune` chose by, and which are means without those."""
+    notes = []
+    if chosen_by := dict.fromkeys(c.task for c in configs if c.search_size and not c.set_aside):
+        notes.append(f"These scores of tune's trials were used to choose, and need fresh seeds: {some(chosen_by, 9)}.")
+    if set_aside := dict.fromkeys(f"{run.task} seed {run.seed}" for c in configs for run in c.set_aside):
+        notes.append(f"The seed that tune chose on is left out of the mean: {some(set_aside, 9)}.")
     return notes
 
 
@@ -134,7 +155,7 @@ def configs_table(study: Study, tasks: Sequence[str]) -> Table:
     rows = [
         Row(
             [c.task, study.models[c], study.settings[c], c.best.folder.path.name],
-            {"dev": cell_of(c)} | ({"test_public": cell} if (cell := _public_cell(c)) else {}),
+            {"dev": cell_of(c)} | ({"test_public": cell} if (cell := public_cell(c)) else {}),
         )
         for c in configs
     ]
@@ -199,25 +220,35 @@ def _is_official(config: SeedGroup) -> bool:
 
 def cell_of(config: SeedGroup, chosen_from: Sequence[SeedGroup] = ()) -> Cell:
     assert config.mean is not None
-    tried = max(1, sum(can_compare(config, other) for other in chosen_from))
-    return Cell(config.mean, config.sd, len(config.seeds), marked=bool(config.best.caveats), tried=tried)
+    cell = Cell(config.mean, config.sd, len(config.seeds), bool(config.best.caveats), leaked=bool(config.best.leak))
+    if chosen_from:  # a search's pruned trials have left no finished run
+        cell.tried = max(config.search_size, sum(can_compare(config, other) for other in chosen_from))
+    return cell
 
 
-def _public_cell(config: SeedGroup) -> Cell | None:
-    scores = [run.public_score for run in config.seeds if run.public_score is not None]
+def public_cell(config: SeedGroup) -> Cell | None:
+    if not (runs := config.scored_on(PUBLIC)):
+        return None
+    scores = [run.public_score or 0.0 for run in runs]
     sd = stdev(scores) if len(scores) > 1 else None
-    return (
-        Cell(fmean(scores), sd, len(scores), marked=any(run.caveats or run.public_caveat for run in config.seeds))
-        if scores
-        else None
+    marked = any(run.caveats or run.public_caveat for run in runs)
+    return Cell(fmean(scores), sd, len(scores), marked, leaked=bool(runs[0].public_leak))
+
+
+def mean_of(cells: Sequence[Cell]) -> Cell:
+    """Over tasks. It is as doubtful as any of them."""
+    return Cell(
+        fmean(cell.mean for cell in cells),
+        marked=any(cell.marked for cell in cells),
+        leaked=any(cell.leaked for cell in cells),
+        apart=any(cell.apart for cell in cells),
     )
 
 
 def _with_composite(cells: dict[str, Cell], board: Board) -> dict[str, Cell]:
     if not set(board.tasks) <= cells.keys():
         return cells
-    parts = [cells[task] for task in board.tasks]
-    return cells | {board.name: Cell(fmean(cell.mean for cell in parts), marked=any(cell.marked for cell in parts))}
+    return cells | {board.name: mean_of([cells[task] for task in board.tasks])}
 
 
 def _model_labels(configs: Sequence[SeedGroup]) -> Iterator[str]:
@@ -238,10 +269,17 @@ def _model_labels(configs: Sequence[SeedGroup]) -> Iterator[str]:
 
 def caveat_notes(configs: Sequence[SeedGroup]) -> list[str]:
     reasons = dict.fromkeys(f"{config.task} {caveat}" for config in configs for caveat in config.best.caveats)
-    reasons |= {f"{c.task} test_public: {c.best.public_caveat}": None for c in configs if c.best.public_caveat}
-    if not reasons:
-        return []
-    return [f"* Limited or unofficial data, not comparable with published scores: {some(reasons, _CAVEATS_SHOWN)}."]
+    public = [run for config in configs for run in config.scored_on(PUBLIC)]
+    reasons |= {f"{run.task} test_public: {run.public_caveat}": None for run in public if run.public_caveat}
+    leaks = {f"{show_share(c.best.leak)} of {c.task} dev": None for c in configs if c.best.leak}
+    leaks |= {f"{show_share(run.public_leak)} of {run.task} test_public": None for run in public if run.public_leak}
+    notes = []
+    if reasons:
+        shown = some(reasons, _CAVEATS_SHOWN)
+        notes.append(f"* Limited or unofficial data, not comparable with published scores: {shown}.")
+    if leaks:
+        notes.append(f"A leaked score is inflated, since its run trained on {some(leaks, _NAMES_SHOWN)}.")
+    return notes
 
 
 def _add_published(table: Table, study: Study) -> None:

@@ -9,7 +9,7 @@ from clue_ft.answers.metrics.base import MeanMetric
 from clue_ft.data.examples import Example
 from clue_ft.results.dev import dev_answers, dev_examples
 from clue_ft.results.finished import FinishedRun
-from clue_ft.utils.errors import MissingData
+from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import group_by
 
@@ -22,7 +22,7 @@ class CrossValidation(FinishedRun):
     def __init__(self, folds: Sequence[FinishedRun]) -> None:
         super().__init__(folds[0].folder)
         self._folds, sizes = folds, [fold.size("dev") for fold in folds]
-        self.config = self.config | {"data.fold": None}
+        self.config = folds[0].config | {"data.fold": None}
 
         def mean(values: list[Any]) -> Any:
             if isinstance(values[0], dict):
@@ -33,6 +33,7 @@ class CrossValidation(FinishedRun):
             self.result[key] = mean([fold.result[key] for fold in folds])
         self.result["warnings"] = list(dict.fromkeys(text for fold in folds for text in fold.result["warnings"]))
         self.score, self.leak = self.result["score"], mean([fold.leak for fold in folds])
+        self.public_leak = mean([fold.public_leak for fold in folds])
         for name in self.splits.keys() & {"train", "dev"}:
             self.splits[name]["fingerprint"] = digest([fold.fingerprint(name) for fold in folds])
         self.splits["dev"]["examples"] = sum(sizes)
@@ -59,7 +60,8 @@ def merge_folds(runs: Iterable[FinishedRun], data_dir: str | None = None) -> lis
             try:  # an F1 or a correlation is not the mean of its parts'
                 devs[run.dev_key] = devs.get(run.dev_key) or dev_examples(run, data_dir)
                 run.score = metric(dev_answers(run), devs[run.dev_key])
-            except MissingData as error:
+            except UserError as error:
+                run.why_mean_of_folds = str(error)
                 log.warning("Using the mean of the folds' scores for the out-of-fold score. %s", error)
     return merged
 

@@ -1,4 +1,4 @@
-"""A finished run's dev examples and scores. The folder holds no data, so the examples are read again."""
+"""A finished run's labelled examples and scores. The folder holds no data, so the examples are read again."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,30 +7,37 @@ from clue_ft.answers.scores import Scores
 from clue_ft.config import catalog
 from clue_ft.data.examples import Answer, Example
 from clue_ft.data.splits import load_split
-from clue_ft.results.finished import FinishedRun
+from clue_ft.results.finished import DEV, PUBLIC, FinishedRun
 from clue_ft.utils.errors import MissingData, UserError
 
 _NAME_FIELDS = ("label_desc", "label_des")  # TNEWS's and IFLYTEK's
 
 
 def dev_examples(run: FinishedRun, data_dir: str | None = None) -> list[Example]:
-    """From the first place that has the very examples that the run was scored on. Nothing is downloaded."""
     if run.score is None:
         raise MissingData(f"{run.folder.path} skipped dev.")
-    return [example for part in run.parts for example in _find_dev(part, data_dir)]
+    return scored_examples(run, DEV, data_dir)
 
 
-def _find_dev(run: FinishedRun, data_dir: str | None) -> list[Example]:
-    config = run.folder.config()
+def scored_examples(run: FinishedRun, split: str, data_dir: str | None) -> list[Example]:
+    """From the first place that has the very examples that the run was scored on. Nothing is downloaded."""
+    return [example for part in run.parts for example in _find(part, split, data_dir)]
+
+
+def _find(run: FinishedRun, name: str, data_dir: str | None) -> list[Example]:
+    try:
+        config = run.folder.config()
+    except UserError as error:
+        raise MissingData(str(error)) from error
     task = replace(config.task, slices=slices_of(run))
     for folder in dict.fromkeys([data_dir or config.data.dir, config.data.dir, None]):
         with suppress(UserError):
-            split = load_split(task, replace(config.data, dir=folder), "dev", download=False)
-            if split and split.fingerprint == run.fingerprint("dev"):
+            split = load_split(task, replace(config.data, dir=folder), name, download=False)
+            if split and split.fingerprint == run.fingerprint(name):
                 return split.examples
-    cure = "Put it back" if config.data.dev_file else "Name the folder that holds it with --data-dir"
+    cure = "Put it back" if config.data.own_files(name) else "Name the folder that holds it with --data-dir"
     raise MissingData(
-        f"The dev set of {run.folder.path.name}, {run.splits['dev']['source']}, is gone or changed. {cure}."
+        f"The {name} set of {run.folder.path.name}, {run.splits[name]['source']}, is gone or changed. {cure}."
     )
 
 
@@ -61,4 +68,15 @@ def dev_answers(run: FinishedRun) -> list[Answer]:
 
 
 def dev_scores(run: FinishedRun) -> Scores:
-    return Scores.concatenate([Scores.load(part.folder.scores_file("dev"), part.size("dev")) for part in run.parts])
+    return saved_scores(run, DEV)
+
+
+def saved_scores(run: FinishedRun, split: str) -> Scores:
+    return Scores.concatenate([Scores.load(part.folder.scores_file(split), part.size(split)) for part in run.parts])
+
+
+def check_scores(run: FinishedRun) -> None:
+    """Raises UserError if the saved scores of a labelled split cannot be read."""
+    for split in (DEV, PUBLIC):
+        if run.score_on(split) is not None:
+            saved_scores(run, split)

@@ -14,7 +14,9 @@ from clue_ft.config import catalog
 from clue_ft.config.schema import AUTO, TaskConfig
 from clue_ft.config.serialization import read_flat
 from clue_ft.results.folder import RunFolder, find_runs
+from clue_ft.results.integrity import check_result
 from clue_ft.results.naming import DEFAULTS, chosen_settings
+from clue_ft.results.tuned import search_size
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 from clue_ft.utils.plugins import TARGET
@@ -23,27 +25,18 @@ from clue_ft.utils.values import group_by, show_value
 # Not among a run's settings: the first two are the task's, and the test set has no part in training.
 _NOT_SETTINGS = ("task.name", "task.labels", "seed", "data.test_version")
 _SOURCE = "_source_"
-_RESULT_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("task", "model", "head", "metric", "model_fingerprint"), str),
-    **dict.fromkeys(("seed", "steps"), int),
-    **dict.fromkeys(("data", "dev"), dict),
-    "score": int | float | None,
-    "num_layers": int | None,
-}
+DEV, PUBLIC = "dev", "test_public"  # the splits that are scored
 
 log = logging.getLogger(__name__)
 
 
 class FinishedRun:
     missing_folds = 0  # of a cross-validation
+    why_mean_of_folds: str | None = None  # where its score could not be computed over all its folds' answers
 
     def __init__(self, folder: RunFolder) -> None:
         self.folder, self.result = folder, folder.result()
-        for key, kind in _RESULT_TYPES.items():
-            if not isinstance(self.result.get(key, ...), kind):
-                raise UserError(
-                    f"{folder.result_file} lacks a valid {key!r}. Delete it and run the run's command again."
-                )
+        check_result(self.result, folder.result_file)
         self.task: str = self.result["task"]
         self.model: str = self.result["model"]
         self.seed: int = self.result["seed"]
@@ -52,8 +45,10 @@ class FinishedRun:
         self.checkpoint: str = self.result["model_fingerprint"]
         self.variant: str | None = self.result.get("variant")
         self.plugins: dict[str, str] = self.result.get("plugins", {})  # the fingerprint of each one's code, by its key
-        overlap = self.result.get("dev_in_train")
-        self.leak: float = overlap["share"] if overlap and overlap["leaked"] else 0.0  # the share of dev, if too high
+        self.sources: dict[str, str | None] = self.result.get("sources", {})
+        self.leak = _leaked_share(self.result.get("dev_in_train"))
+        self.public_leak = _leaked_share(self.result.get("test_public_in_train"))
+        self.search_size = search_size(folder)  # 0 unless it was a trial of `tune`
 
     @property
     def parts(self) -> Sequence["FinishedRun"]:
@@ -63,12 +58,17 @@ class FinishedRun:
     @cached_property
     def config(self) -> dict[str, Any]:
         """Flat, and not put through the schema, which is too slow for many runs."""
-        values = DEFAULTS | read_flat(self.folder.config_file)
-        if values["task.name"] == DEFAULTS["task.name"]:
-            raise UserError(f"{self.folder.config_file} is damaged: it names no task. Leave this run out.")
+        saved = read_flat(self.folder.config_file)
+        if not saved.keys() >= {"task.name", "output_dir"}:  # its first key, and one of its last
+            raise UserError(f"{self.folder.config_file} is damaged: a part of it is missing. Leave this run out.")
+        values = DEFAULTS | saved
         methods = [key.removeprefix("methods.") for key in self.plugins if key.startswith("methods.")]
         # Not keys that can be set, but they tell runs apart as keys do.
         values |= {f"{key}.{_SOURCE}": fingerprint[:8] for key, fingerprint in self.plugins.items()}
+        if generation := self.result.get("generation_fingerprint"):  # of the chat template and generation settings
+            values[f"model.generation.{_SOURCE}"] = generation[:8]
+        if files := self.sources.get("files"):  # that its plug-ins read
+            values["_files_"] = files[:8]
         return values | ({"methods": methods} if len(methods) > 1 else {})
 
     @cached_property
@@ -101,9 +101,18 @@ class FinishedRun:
     @cached_property
     def dev_key(self) -> str:
         """Runs with the same one have scores that can be compared: of one dev set, by one metric, equally honest."""
+        return self.key_on(DEV)
+
+    def key_on(self, split: str) -> str:
         metric = self.config["task.metric"]
         definition = {key: value for key, value in self.settings.items() if key.startswith(f"metrics.{metric}.")}
-        return digest([self.task, metric, definition, self.fingerprint("dev"), self.leak])
+        return digest([self.task, metric, definition, self.fingerprint(split), self.leak_on(split)])
+
+    def score_on(self, split: str) -> float | None:
+        return self.score if split == DEV else self.public_score
+
+    def leak_on(self, split: str) -> float:
+        return self.leak if split == DEV else self.public_leak
 
     @cached_property
     def data_key(self) -> str:
@@ -123,7 +132,14 @@ class FinishedRun:
 
     @property
     def public_caveat(self) -> str | None:
-        return self.splits.get("test_public", {}).get("unofficial")
+        if self.public_leak:
+            return f"{show_share(self.public_leak)} of it was trained on"
+        return self.splits.get(PUBLIC, {}).get("unofficial")
+
+    @property
+    def draw(self) -> tuple[int, str]:
+        """What tells it from the other runs of its config."""
+        return self.seed, self.split or ""
 
     @property
     def split(self) -> str | None:
@@ -138,8 +154,11 @@ class FinishedRun:
         """Why the dev score is not the task's own metric, honestly won on the official train and dev sets in full."""
         splits = {name: split for name, split in self.splits.items() if name in ("train", "dev")}
         reasons = [f"{name}: {split['unofficial']}" for name, split in splits.items() if split["unofficial"]]
-        reasons += [f"dev: {self.leak:.0%} of it was trained on"] * bool(self.leak)
-        return reasons + [f"metric: {self.result['metric']}"] * (not self.has_usual_metric)
+        if self.leak:
+            reasons.append(f"dev: {show_share(self.leak)} of it was trained on")
+        if not self.has_usual_metric:
+            reasons.append(f"metric: {self.result['metric']}")
+        return reasons
 
     def fingerprint(self, split: str) -> str | None:
         return self.splits.get(split, {}).get("fingerprint")
@@ -149,37 +168,94 @@ class FinishedRun:
 
 
 class SeedGroup:
-    """The runs of one config. Runs that differ in their test set alone count as one seed."""
+    """The runs of one config. Runs that differ in their test set alone count as one seed.
+
+    A seed that `tune` chose the config on counts only as long as there is no other.
+    """
 
     def __init__(self, runs: Sequence[FinishedRun]) -> None:
         self.runs = runs
-        self.seeds = list({(run.seed, run.split): run for run in runs}.values())
+        tuned_on = {run.draw for run in runs if run.search_size}
+        self._counted = [run for run in runs if run.draw not in tuned_on] or runs
+        self.set_aside = _one_a_seed(run for run in runs if run not in self._counted)
+        self.seeds = _one_a_seed(self._counted)
+        self.search_size = max(run.search_size for run in runs)
         self.best = max(runs, key=lambda run: run.score or 0)
         self.task, self.model = self.best.task, self.best.model
         scores = [run.score for run in self.seeds if run.score is not None]
         self.mean = fmean(scores) if scores else None
         self.sd = stdev(scores) if len(scores) > 1 else None
 
+    def scored_on(self, split: str) -> list[FinishedRun]:
+        """A run for each seed. Of several labelled test sets, only the cleanest and then the largest counts."""
+        if split == DEV:
+            return self.seeds
+        scored = [run for run in self._counted if run.public_score is not None]
+        sets = group_by(scored, lambda run: run.key_on(split)).values()
+        return _one_a_seed(max(sets, key=lambda runs: (-runs[0].public_leak, runs[0].size(split)), default=[]))
+
+
+def _one_a_seed(runs: Iterable[FinishedRun]) -> list[FinishedRun]:
+    return list({run.draw: run for run in runs}.values())
+
+
+def _leaked_share(overlap: dict[str, Any] | None) -> float:
+    """The share of a split that was trained on, if that is too high, and else 0."""
+    return overlap["share"] if overlap and overlap["leaked"] else 0.0
+
+
+def show_share(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.01 else f"{share:.1%}"
+
 
 def read_runs(roots: Iterable[Path]) -> list[FinishedRun]:
     return sound_runs(find_runs(roots))
 
 
-def sound_runs(folders: Iterable[RunFolder], check: Callable[[RunFolder], object] = id) -> list[FinishedRun]:
-    """A damaged folder, or one on which `check` fails, is named and left out, unless there is no other."""
-    runs, errors = [], []
+def sound_runs(folders: Iterable[RunFolder]) -> list[FinishedRun]:
+    return sift_runs(folders)[0]
+
+
+def sift_runs(
+    folders: Iterable[RunFolder], check: Callable[[FinishedRun], object] | None = None
+) -> tuple[list[FinishedRun], list[Path]]:
+    """The sound runs, and the folders of those that are damaged or fail `check`.
+
+    Each of those is named with its fault. If no run is sound, the first fault is raised.
+    """
+    runs, faults = [], {}
     for folder in folders:
         try:
             run = FinishedRun(folder)
-            _ = run.config, check(folder)
+            _ = run.config
+            if check:
+                check(run)
             runs.append(run)
         except UserError as error:
-            errors.append((folder, error))
-    if errors and not runs:
-        raise errors[0][1]
-    for folder, cause in errors:
-        log.warning("Leaving out %s: %s", folder.path, cause)
-    return runs
+            faults[folder.path] = error
+    _tell_retrained_apart(runs)
+    if faults and not runs:
+        raise next(iter(faults.values()))
+    for path, fault in faults.items():
+        log.warning("Leaving out %s: %s", path, fault)
+    return runs, list(faults)
+
+
+def _tell_retrained_apart(runs: Sequence[FinishedRun]) -> None:
+    """Where a run was trained again after an edit of clue_ft, its code becomes a setting of all that config's runs.
+
+    Otherwise it is none, since a harmless edit between two seeds must not part them.
+    """
+    if len({run.sources.get("library") for run in runs}) < 2:
+        return
+    for alike in group_by(
+        runs, lambda run: digest([run.task, run.origin, run.settings | {"data.fold": None}])
+    ).values():
+        repeats = group_by(alike, lambda run: (run.draw, run.data_key, run.fingerprint("test"))).values()
+        if any(len({run.sources.get("library") for run in same}) > 1 for same in repeats):
+            for run in alike:
+                code = (run.sources.get("library") or "earlier")[:8]
+                run.config[f"clue_ft.{_SOURCE}"] = run.settings[f"clue_ft.{_SOURCE}"] = code
 
 
 def group_seeds(runs: Iterable[FinishedRun]) -> list[SeedGroup]:

@@ -3,11 +3,11 @@
 Scores compete only if their `dev_key` is the same. Otherwise the standing of the dev set decides, and never the score.
 """
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from clue_ft.data.splits import LIMITED
-from clue_ft.results.finished import FinishedRun, SeedGroup
+from clue_ft.results.finished import FinishedRun, SeedGroup, show_share
 from clue_ft.utils.errors import some
 from clue_ft.utils.values import group_by
 
@@ -33,11 +33,29 @@ def standing(run: FinishedRun) -> Standing:
 def ranked(configs: Iterable[SeedGroup], first: Callable[[SeedGroup], object] = bool) -> list[SeedGroup]:
     """From best to worst, and before all others those for which `first` holds."""
     configs = list(configs)
-    order = {
-        key: (max(standing(config.best) for config in rivals), sum(len(config.runs) for config in rivals), str(key))
-        for key, rivals in group_by(configs, _contest).items()
-    }
-    return sorted(configs, key=lambda c: (bool(first(c)), order[_contest(c)], c.mean or 0.0), reverse=True)
+    places: dict[SeedGroup, tuple[Any, ...]] = {}
+    for key, rivals in group_by(configs, _contest).items():
+        trust = max(standing(config.best) for config in rivals), sum(len(config.runs) for config in rivals), str(key)
+        places |= {config: (bool(first(config)), trust, merit) for config, merit in _merits(rivals).items()}
+    return sorted(configs, key=places.__getitem__, reverse=True)
+
+
+def _merits(rivals: Sequence[SeedGroup]) -> dict[SeedGroup, tuple[float, int]]:
+    """Each config's mean, but below any config that beat it on its own seeds and then went on to more.
+
+    Fresh seeds take the luck out of a winner's mean, while the runner-up of a search keeps its own.
+    """
+    scores = {config: {run.draw: run.score or 0.0 for run in config.runs} for config in rivals}
+    merits: dict[SeedGroup, tuple[float, int]] = {}
+    for config in sorted(rivals, key=lambda config: -len(scores[config])):
+        own = scores[config]
+        winners = [
+            merit
+            for other, merit in merits.items()
+            if own.keys() < scores[other].keys() and sum(scores[other][draw] for draw in own) >= sum(own.values())
+        ]
+        merits[config] = min([(config.mean or 0.0, 0), *((mean, place - 1) for mean, place in winners)])
+    return merits
 
 
 def can_compare(one: SeedGroup, other: SeedGroup) -> bool:
@@ -61,7 +79,7 @@ def why_apart(run: FinishedRun, chosen: FinishedRun) -> str | None:
         return "trained on dev too, with no score of its own" if run.config["data.train_on_dev"] else None
     if run.leak != chosen.leak:
         cure = "honest, but without predictions for the official test set, which `clue-ft predict` makes"
-        return f"{run.leak:.0%} of its dev was trained on" if run.leak else cure
+        return f"{show_share(run.leak)} of its dev was trained on" if run.leak else cure
     if run.missing_folds:
         return run.splits["dev"]["unofficial"]
     if run.fingerprint("dev") == chosen.fingerprint("dev"):

@@ -1,4 +1,4 @@
-"""A run's dev score on bootstrap samples of dev, for tests of significance.
+"""A run's score on bootstrap samples of a labelled split, for tests of significance.
 
 A built-in metric is computed from the saved scores. A user's own needs their code, which reading a run never imports,
 so the run computes it as it ends and saves the values.
@@ -13,8 +13,8 @@ import numpy as np
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.metrics.bootstrap import resamples
 from clue_ft.data.examples import Answer, Example
-from clue_ft.results.dev import dev_answers, dev_examples
-from clue_ft.results.finished import FinishedRun
+from clue_ft.results.dev import saved_scores, scored_examples
+from clue_ft.results.finished import DEV, FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import MissingData, first_line
 from clue_ft.utils.files import atomic
@@ -40,30 +40,44 @@ def save_resampled(folder: RunFolder, metric: Metric, answers: Sequence[Answer],
 
 
 class Resampler:
-    """Keeps each dev set with its samples, which many runs share, and the scores of a baseline, which all need."""
+    """Keeps each set with its samples, which many runs share, and the scores of a baseline, which all need."""
 
-    def __init__(self, data_dir: str | None) -> None:
+    def __init__(self, data_dir: str | None, split: str = DEV) -> None:
+        self.split = split
         self._data_dir = data_dir
-        self._devs: dict[str, tuple[list[Example], np.ndarray]] = {}
+        self._sets: dict[str, tuple[list[Example], np.ndarray]] = {}
+        self._answers: dict[FinishedRun, list[Answer]] = {}
         self._scores: dict[FinishedRun, np.ndarray] = {}
 
     def __call__(self, run: FinishedRun) -> np.ndarray:
         if run not in self._scores:
-            self._scores[run] = self._compute(run)
+            compute = self._computed if run.has_builtin_metric else self._saved
+            self._scores[run] = np.mean([compute(answerer) for answerer in self.answerers(run)], axis=0)
         return self._scores[run]
 
-    def _compute(self, run: FinishedRun) -> np.ndarray:
-        if not run.has_builtin_metric:
-            try:
-                saved = [np.load(part.folder.resampled_file, allow_pickle=False) for part in run.parts]
-            except (OSError, ValueError, EOFError):
-                raise MissingData(
-                    f"{run.folder.path.name} saved no bootstrap samples of its own metric, {run.result['metric']}."
-                ) from None
-            count, sizes = min(map(len, saved)), [part.size("dev") for part in run.parts]
-            return np.average([values[:count] for values in saved], axis=0, weights=sizes)
-        if run.dev_key not in self._devs:
-            examples = dev_examples(run, self._data_dir)
+    def answerers(self, run: FinishedRun) -> Sequence[FinishedRun]:
+        """Folds answer dev between them, but each answers all of a test set."""
+        return [run] if self.split == DEV else run.parts
+
+    def answers(self, run: FinishedRun) -> list[Answer]:
+        if run not in self._answers:
+            self._answers[run] = run.answer_type.decode(saved_scores(run, self.split))
+        return self._answers[run]
+
+    def _computed(self, run: FinishedRun) -> np.ndarray:
+        if (key := run.key_on(self.split)) not in self._sets:
+            examples = scored_examples(run, self.split, self._data_dir)
             weights = np.fromiter(resamples(examples, SAMPLES), (np.float32, len(examples)), SAMPLES)
-            self._devs[run.dev_key] = examples, weights
-        return run.stored_metric[1].resampled(dev_answers(run), *self._devs[run.dev_key])
+            self._sets[key] = examples, weights
+        return run.stored_metric[1].resampled(self.answers(run), *self._sets[key])
+
+    def _saved(self, run: FinishedRun) -> np.ndarray:
+        missing = f"{run.folder.path.name} saved no bootstrap samples of its own metric, {run.result['metric']}"
+        if self.split != DEV:
+            raise MissingData(f"{missing}, on {self.split}.")
+        try:
+            saved = [np.load(part.folder.resampled_file, allow_pickle=False) for part in run.parts]
+        except (OSError, ValueError, EOFError):
+            raise MissingData(f"{missing}.") from None
+        count = min(map(len, saved))
+        return np.average([values[:count] for values in saved], axis=0, weights=[part.size(DEV) for part in run.parts])

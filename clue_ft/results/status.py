@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clue_ft.results.finished import FinishedRun
+from clue_ft.results.finished import FinishedRun, show_share
 from clue_ft.results.folder import RunFolder, find_folders
 from clue_ft.utils.errors import Interrupted, Pruned, UserError, cause_of
-from clue_ft.utils.files import digest, write_json
+from clue_ft.utils.files import digest, remove, write_json
 
 STATES = ("finished", "pruned", "running", "stopped", "failed", "damaged")
 _FAILED_JOBS = Path(".sweep", "failed")
@@ -45,7 +45,7 @@ class StatusFile:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is None:
             if self._active:
-                self._folder.status_file.unlink(missing_ok=True)
+                remove(self._folder.status_file)
         elif isinstance(error, Pruned):
             self._write(state="pruned")
         elif isinstance(error, Exception):
@@ -70,7 +70,7 @@ def record_job(output_dir: Path, words: Sequence[str], cause: str | None) -> Non
             return
         for file in folder.glob("*.json"):
             if set(_read(file).get("job", ())) <= set(words):  # the cure is often one more word
-                file.unlink(missing_ok=True)
+                remove(file)
 
 
 def read_statuses(roots: Sequence[Path]) -> list[Status]:
@@ -83,9 +83,12 @@ def read_statuses(roots: Sequence[Path]) -> list[Status]:
 
 def status_of(folder: RunFolder) -> Status:
     name = str(folder.path)
+    # In this order, since a run that ends meanwhile writes its result before it lets go of its lock.
+    is_locked = not folder.finished and folder.is_locked()
     if folder.finished:
         try:
             run = FinishedRun(folder)
+            _ = run.config
         except UserError as error:
             return Status(name, "damaged", cause=str(error))
         return Status(
@@ -93,17 +96,19 @@ def status_of(folder: RunFolder) -> Status:
             "finished",
             run.result["steps"],
             score=run.score,
-            cause=f"{run.leak:.0%} of dev was trained on" * bool(run.leak),
+            cause=f"{show_share(run.leak)} of dev was trained on" if run.leak else "",
         )
-    account, step = _read(folder.status_file), _logged_step(folder)
+    account, step = _account(folder), _logged_step(folder)
     total = account.get("total")
-    if not folder.is_locked():
+    if not is_locked:
         killed = "killed, or its machine went down" if folder.status_file.is_file() else ""
         cause = account.get("cause", "" if "state" in account else killed)
         return Status(name, account.get("state", "stopped"), step, total, cause=cause)
     if total is None or step <= account["first_step"]:
         return Status(name, "running", step, total)
-    pace = (folder.metrics_file.stat().st_mtime - account["started"]) / (step - account["first_step"])
+    pace = 0.0
+    with suppress(OSError):
+        pace = (folder.metrics_file.stat().st_mtime - account["started"]) / (step - account["first_step"])
     return Status(name, "running", step, total, seconds_left=pace * (total - step) if pace > 0 else None)
 
 
@@ -121,9 +126,17 @@ def _logged_step(folder: RunFolder) -> int:
     return max([saved_step(folder), *map(int, steps)])
 
 
+def _account(folder: RunFolder) -> dict[str, Any]:
+    """What `StatusFile` wrote. A file that holds anything else tells nothing."""
+    account = _read(folder.status_file)
+    has_progress = all(isinstance(account.get(key), int | float) for key in ("total", "first_step", "started"))
+    has_ending = account.get("state", "stopped") in STATES and isinstance(account.get("cause", ""), str)
+    return account if has_ending and (has_progress or "total" not in account) else {}
+
+
 def _failed_jobs(output_dirs: set[Path]) -> Iterator[Status]:
     for file in sorted(file for folder in output_dirs for file in (folder / _FAILED_JOBS).glob("*.json")):
-        if record := _read(file):
+        if (record := _read(file)).keys() >= {"job", "cause"}:
             yield Status(" ".join(record["job"]), "failed", cause=record["cause"])
 
 

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import clue_ft
 from clue_ft.answers.scores import Scores
 from clue_ft.config.catalog import load_board
-from clue_ft.data.examples import BlankExample, TextExample
+from clue_ft.data.examples import TextExample
 from clue_ft.reports import charts
-from clue_ft.reports.analysis import confusion, paired_bootstrap
+from clue_ft.reports.analysis import confusion
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from tests.corpus import lines, write
@@ -164,18 +164,6 @@ def test_only_answers_to_the_same_examples_are_paired(refusal):
     assert "of one config" in refusal("report", "study", "--compare", first.path, seed.path)
     assert "different dev sets" in refusal("report", "study", "--compare", first.path, other.path)
     assert "is neither" in refusal("report", "study", "--compare", first.path, "study")
-
-
-def test_the_interval_is_paired_and_as_wide_as_theory_says():
-    first = np.repeat([1.0, 1, 0, 0], [1000, 150, 100, 750])
-    second = np.repeat([1.0, 0, 1, 0], [1000, 150, 100, 750])
-    weighings = [lambda weights, own=own: 100 * np.average(own, weights=weights) for own in (first, second)]
-    gap = paired_bootstrap(*weighings, [TextExample(row, "") for row in range(2000)])
-    half = 1.96 * 100 * (first - second).std() / 2000**0.5
-    assert gap == pytest.approx((2.5, 2.5 - half, 2.5 + half), abs=0.15)
-    blanks = [BlankExample(row, (), 0, (), group=row // 4) for row in range(2000)]
-    grouped = paired_bootstrap(*weighings, blanks)
-    assert grouped.high - grouped.low == pytest.approx(4 * half, rel=0.1)
 
 
 NUMBERS = st.floats(0, 1e6, allow_subnormal=False)

@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from clue_ft.answers.metrics.bootstrap import resamples
 from clue_ft.answers.registry import ANSWER_TYPES
 from clue_ft.data.examples import BlankExample, Mention, TaggedExample, TextExample
 from clue_ft.reports import significance
-from clue_ft.reports.significance import Arm
+from clue_ft.reports.significance import Arm, Evidence
 
 EXAMPLES = 400
 WEIGHTS = np.array(list(resamples([TextExample(row, "") for row in range(EXAMPLES)], 200)), np.float32).T
@@ -16,43 +17,81 @@ WEIGHTS = np.array(list(resamples([TextExample(row, "") for row in range(EXAMPLE
 def study(random, seeds, seed_sd, paired, gap=0.0, example_sd=0.0):
     """A run is right where its skill exceeds the example's difficulty and its own noise.
 
-    With `example_sd` each arm has its own easy examples, so equal arms differ on any one dev set.
+    `seeds` and `seed_sd` are each arm's. With `example_sd` each arm has its own easy examples, so equal arms differ on
+    any one dev set.
     """
-    difficulty, shared_luck = random.normal(size=EXAMPLES), random.normal(0, seed_sd * paired, (seeds, 1))
+    difficulty = random.normal(size=EXAMPLES)
+    shared_luck = random.normal(0, seed_sd[0], (seeds[0], 1)) if paired else 0
 
-    def arm(skill):
-        own = random.normal(0, example_sd, EXAMPLES) + random.normal(0, seed_sd, (seeds, 1)) + shared_luck
-        right = (skill + own + random.normal(0, 0.4, (seeds, EXAMPLES)) > difficulty).astype(np.float32) * 100
+    def arm(skill, count, sd):
+        own = random.normal(0, example_sd, EXAMPLES) + random.normal(0, sd, (count, 1)) + shared_luck
+        right = (skill + own + random.normal(0, 0.4, (count, EXAMPLES)) > difficulty).astype(np.float32) * 100
         return Arm(right.mean(axis=1), right @ WEIGHTS / EXAMPLES)
 
-    return significance.effect(arm(0.5 + gap), arm(0.5), paired)
+    treated, baseline = map(arm, (0.5 + gap, 0.5), seeds, seed_sd)
+    return significance.effect(treated, baseline, paired, Evidence(EXAMPLES, EXAMPLES))
 
 
-def rejections(make, trials=500):
+def p_values(make, trials):
     random = np.random.RandomState(0)
-    return np.mean([significance.test(make(random)).p < 0.05 for _ in range(trials)])
+    return np.array([significance.test(make(random)).p for _ in range(trials)])
 
 
-@pytest.mark.parametrize("paired", [True, False])
-@pytest.mark.parametrize(("seed_sd", "example_sd"), [(0, 0), (0.05, 0), (0.3, 0), (0.05, 0.5)])
-@pytest.mark.parametrize("seeds", [3, 5])
-def test_equal_arms_are_told_apart_about_one_time_in_twenty(seeds, seed_sd, example_sd, paired):
-    assert 0.01 <= rejections(lambda random: study(random, seeds, seed_sd, paired, example_sd=example_sd)) <= 0.085
+@pytest.mark.parametrize(
+    ("seeds", "seed_sd", "paired", "example_sd"),
+    [
+        ((2, 2), (0.1, 0.1), True, 0),
+        ((2, 9), (0.2, 0.02), False, 0),
+        ((3, 3), (0.08, 0.08), True, 0),
+        ((3, 6), (0.2, 0.05), False, 0),
+        ((5, 5), (0.05, 0.05), True, 0.5),
+    ],
+)
+def test_equal_arms_are_told_apart_at_most_one_time_in_twenty(seeds, seed_sd, paired, example_sd):
+    """The bounds leave two standard errors of the simulation."""
+    found = p_values(lambda random: study(random, seeds, seed_sd, paired, example_sd=example_sd), 700)
+    assert 0.01 <= np.mean(found < 0.05) <= 0.067
+    assert np.mean(found < 0.01) <= 0.018
 
 
 def test_so_is_their_mean_over_tasks():
     def make(random):
-        return significance.mean_effect([study(random, 3, sd, True, example_sd=0.2) for sd in (0, 0.05, 0.1)])
+        return significance.mean_effect(
+            [study(random, (3, 3), (sd, sd), True, example_sd=0.2) for sd in (0, 0.05, 0.2)]
+        )
 
-    assert 0.025 <= rejections(make) <= 0.085
+    assert 0.01 <= np.mean(p_values(make, 400) < 0.05) <= 0.072
 
 
 def test_a_planted_gap_is_found_and_its_interval_covers_it():
     random = np.random.RandomState(0)
-    effects = [study(random, 5, 0.03, True, gap=0.2) for _ in range(300)]
+    effects = [study(random, (5, 5), (0.03, 0.03), True, gap=0.2) for _ in range(300)]
     tests, truth = [significance.test(effect) for effect in effects], np.mean([effect.delta for effect in effects])
-    assert np.mean([test.p < 0.05 and test.low > 0 for test in tests]) > 0.9
-    assert 0.92 <= np.mean([test.low <= truth <= test.high for test in tests]) <= 0.99
+    assert np.mean([test.p < 0.05 for test in tests]) > 0.85
+    assert [test.p < 0.05 for test in tests] == [test.low > 0 for test in tests]
+    assert 0.94 <= np.mean([test.low <= truth <= test.high for test in tests]) <= 0.995
+
+
+@pytest.mark.parametrize("scale", [1, 100])
+@pytest.mark.parametrize(
+    ("size", "wins", "losses"),
+    [(1, 1, 0), (6, 6, 0), (6, 3, 0), (10, 7, 1), (12, 12, 0), (40, 5, 0), (40, 9, 2), (900, 4, 0), (900, 30, 12)],
+)
+def test_where_the_seeds_agree_it_is_the_exact_sign_test_or_a_little_stricter(size, wins, losses, scale):
+    weights = np.array(list(resamples([TextExample(row, "") for row in range(size)], 1000))).T
+    right = np.repeat([[1, 0, 1], [0, 1, 1]], [wins, losses, size - wins - losses], axis=1) * scale
+    arms = [Arm(np.full(3, own.mean()), np.tile(own @ weights / size, (3, 1))) for own in right]
+    exact = binomtest(wins, wins + losses).pvalue
+    found = significance.test(significance.effect(*arms, True, Evidence(size, wins + losses)))
+    assert 0.85 * exact <= found.p <= max(1.5 * exact, 0.002)
+    assert (found.low > 0) == (exact < 0.05)
+    assert significance.test(significance.effect(*arms, True)).p >= 0.85 * exact
+
+
+def test_one_seed_proves_nothing_of_other_seeds():
+    effect = study(np.random.RandomState(0), (1, 4), (0, 0), False, gap=1)
+    assert significance.test(effect).p == 1
+    assert significance.test(effect.of_these_seeds()).p < 0.001
 
 
 def test_identical_arms_do_not_differ():
