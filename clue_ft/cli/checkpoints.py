@@ -14,7 +14,7 @@ from clue_ft.reports.formats import as_terminal
 from clue_ft.reports.output import TABLES
 from clue_ft.results.protection import check_output
 from clue_ft.sweeps.grid import compose_sweep
-from clue_ft.sweeps.pretraining import over_checkpoints, runs_by_step
+from clue_ft.sweeps.pretraining import Curve, over_checkpoints
 from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
 from clue_ft.utils.errors import UserError
@@ -26,6 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="the tasks, and any settings of a sweep")
     parser.add_argument("--plot", type=path, metavar="FILE", help=".png or .pdf (checkpoints.png in output_dir)")
     parser.add_argument("--output", type=path, metavar="FILE", help=f"also save the table, as {', '.join(TABLES)}")
+    parser.add_argument(
+        "--same-pretraining", action="store_true", help="all the checkpoints ever scored here are of one pretraining"
+    )
     add_config_dir(parser)
 
 
@@ -35,20 +38,30 @@ def main(arguments: argparse.Namespace) -> int:
     for file, endings in ((arguments.plot, (".png", ".pdf")), (arguments.output, TABLES)):
         if file and file.suffix.lower() not in endings:
             raise UserError(f"Cannot tell a format from {file}. End its name with {', '.join(endings)}.")
+        if file:
+            check_output(file, [])
     adopt_launcher()
+    overrides = as_overrides(arguments.overrides, arguments.config_dir)
     with hydra_session():
-        overrides = over_checkpoints(arguments.folder, as_overrides(arguments.overrides, arguments.config_dir))
-        if (data := compose_sweep(overrides).data).train_on_dev or data.limit_dev == 0:
+        whole = compose_sweep(overrides)
+        if whole.data.train_on_dev or whole.data.limit_dev == 0:
             raise UserError("The plot shows dev scores, so leave out data.train_on_dev and data.limit_dev=0.")
-        outcomes = sweep(overrides)
+        output_dir = Path(whole.output_dir).expanduser()
+        curve = Curve(arguments.folder, output_dir, arguments.same_pretraining)
+        outcomes = sweep(over_checkpoints(curve.checkpoints, overrides))
     if is_main_process() and (done := [job for job in outcomes if isinstance(job, Done)]):
-        scores = ScoresByStep(steps := runs_by_step(arguments.folder, done))
-        print(f"\n{as_terminal(scores.table())}", end="")
+        steps = curve.runs_by_step(done)
+        scores = ScoresByStep(steps)
+        table = scores.table()
+        table.notes += curve.notes()
+        print(f"\n{as_terminal(table)}", end="")
         if output := arguments.output:
             check_output(output, steps)
-            write_text(output, TABLES[output.suffix.lower()](scores.table()))
+            write_text(output, TABLES[output.suffix.lower()](table))
             print(f"Wrote {output}")
-        scores.plot(plot := arguments.plot or Path(done[0].config.output_dir) / "checkpoints.png")
+        plot = arguments.plot or output_dir / "checkpoints.png"
+        check_output(plot, steps)
+        scores.plot(plot)
         print(f"Wrote {plot}")
     raise_failures(outcomes)
     return 0

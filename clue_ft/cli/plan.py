@@ -26,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="the words of the command")
     parser.add_argument("-m", "--multirun", action="store_true", help="changes nothing, as in the command itself")
     parser.add_argument("--plot", "--output", help=argparse.SUPPRESS)  # of `checkpoints`
+    parser.add_argument("--same-pretraining", action="store_true", help=argparse.SUPPRESS)
     add_config_dir(parser)
 
 
@@ -48,9 +49,9 @@ def _overrides(arguments: argparse.Namespace) -> list[str]:
         case ["tune", *_]:
             raise UserError("tune draws its trials as it goes. Plan one trial, and multiply by tune.trials.")
         case ["checkpoints", folder, *words]:
-            from clue_ft.sweeps.pretraining import over_checkpoints
+            from clue_ft.sweeps.pretraining import find_checkpoints, over_checkpoints
 
-            return over_checkpoints(path(folder), as_overrides(words, arguments.config_dir))
+            return over_checkpoints(find_checkpoints(path(folder)), as_overrides(words, arguments.config_dir))
     return as_overrides(arguments.overrides, arguments.config_dir)
 
 

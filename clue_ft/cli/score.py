@@ -8,7 +8,7 @@ from clue_ft.answers.base import compute_metrics
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.cli.options import add_data_dir, add_encoding, path
 from clue_ft.config.catalog import load_task
-from clue_ft.config.schema import AUTO, DataConfig, TaskConfig
+from clue_ft.config.schema import AUTO, LATEST_RULES, DataConfig, TaskConfig
 from clue_ft.data.infer_task import infer_task, with_columns
 from clue_ft.data.io.text import Dialect
 from clue_ft.data.splits import load_split
@@ -29,7 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     run = RunFolder(arguments.predictions.parent)
-    task, data, part = _task(arguments, run), DataConfig(dev_file=arguments.gold, encoding=arguments.encoding), "dev"
+    task = _task(arguments, run)
+    data = DataConfig(dev_file=arguments.gold, encoding=arguments.encoding, rules=LATEST_RULES)
+    part = "dev"
     saved_parts = {run.predictions_file(name): name for name in ("dev", "test_public")}
     if arguments.predictions in saved_parts and run.finished and not arguments.gold:
         data, part = run.config().data, saved_parts[arguments.predictions]  # it may have used a sample, or its own file

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, fields, is_dataclass
 from functools import cache
-from typing import Any
+from typing import Any, get_origin
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -44,11 +44,31 @@ _SYNONYMS = {
 _TYPO = 0.75  # the least similarity of a mistyped key to the right one
 
 
+def is_known(key: str) -> bool:
+    """Also any key below a section that has no fixed keys, such as `task.fields`."""
+    key = re.sub(r"^\+*(per_task\.[^.]+\.)?", "", key)
+    return key in _known_keys() or key.startswith(_open_sections(Config))
+
+
+def _known_keys() -> list[str]:
+    return [*flatten(asdict(Config())), *GROUPS, *heads_by_key(), *(f"{name}.{TARGET}" for name in (*SINGLE, "head"))]
+
+
+def _open_sections(schema: Any, prefix: str = "") -> tuple[str, ...]:
+    sections: tuple[str, ...] = ()
+    for known in fields(schema):
+        if is_dataclass(known.type):
+            sections += _open_sections(known.type, f"{prefix}{known.name}.")
+        elif get_origin(known.type) is dict and known.name != "head":
+            sections += (f"{prefix}{known.name}.",)
+    return sections
+
+
 def unknown_key(key: str) -> UserError:
     """Guess only from a synonym, the same name in another section, or a near spelling. A wrong guess misleads."""
     if heads := heads_by_key().get(key):
         return UserError(f"{key} is a key of another head. Set head={' or head='.join(heads)}.")
-    keys = [*flatten(asdict(Config())), *GROUPS, *heads_by_key(), *(f"{name}.{TARGET}" for name in (*SINGLE, "head"))]
+    keys = _known_keys()
     name = key.rpartition(".")[2]
     guesses = [known for known, others in _SYNONYMS.items() if name in others.split()]
     guesses = guesses or [known for known in keys if known.rpartition(".")[2] == name and name != TARGET]

@@ -26,6 +26,7 @@ from clue_ft.utils.plugins import TARGET
 
 _SLOT = re.compile(r"\{\w+\}")
 _LIST = re.compile(r"\[[^][]*\]")
+_MARK_KEYS = ("data.delimiter", "task.separator")  # among whose marks a comma is no sweep
 
 
 @contextmanager
@@ -92,6 +93,8 @@ def _quote(word: str) -> str:
         pieces, telling = value.split(","), ["{mask}"] if "{mask}" in slots else slots
         pieces = pieces if all(slot in piece for piece in pieces for slot in telling) else [value]
         return f"{key}={','.join(quoted(as_literal(piece)) for piece in pieces)}"
+    if setting in _MARK_KEYS and value not in ("", "null") and not re.fullmatch(r"""(['"]).+\1|\$\{.+\}""", value):
+        return f"{key}={quoted(as_literal(value))}"
     is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""\[?['"]|\$\{""", value)
     if not is_path and _parses(word):
         return word

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from clue_ft.config.schema import SELECTIONS, Config, DataConfig, TrainConfig
+from clue_ft.config.schema import AUTO, SELECTIONS, Config, DataConfig, TrainConfig
 from clue_ft.utils.errors import UserError, unknown
 from clue_ft.utils.plugins import TARGET
 from clue_ft.utils.values import flatten
@@ -18,6 +18,7 @@ SCHEDULES = (
     "constant",
     "constant_with_warmup",
 )
+MOST_JOBS = 10_000  # of one sweep. Hydra composes them all before it starts any, at a tenth of a second each.
 _RANGES: dict[str, tuple[float, float]] = {
     "seed": (0, 2**32 - 1),
     "model.num_layers": (1, math.inf),
@@ -68,6 +69,13 @@ def validate(config: Config) -> None:
     for key, choices in _CHOICES.items():
         if values[key] not in choices:
             raise unknown(key, values[key], filter(None, choices))
+    if config.task.metric == AUTO:
+        raise UserError(
+            f"task.reader={config.task.reader} keeps the task from being found in your file, and so its metric too. "
+            "Leave task.reader out, or set task.metric."
+            if config.task.benchmark == "own"
+            else f"task.metric={AUTO} is for task=custom. Leave it out for {config.task.name}'s own metric."
+        )
     config.task.test_set(config.data.test_version)
     config.task.split_name(config.data.split)
     _check_folds(config.data)

@@ -10,6 +10,7 @@ import numpy as np
 
 from clue_ft.config import catalog
 from clue_ft.config.components import NAMED, SINGLE, is_component_key
+from clue_ft.config.keys import is_known, unknown_key
 from clue_ft.config.overrides import quoted
 from clue_ft.config.schema import LIST_KEYS, Config
 from clue_ft.config.serialization import as_literal
@@ -95,10 +96,14 @@ def _as_word(key: str, value: Any) -> str:
         return quoted(as_literal(os.fspath(value)))
     value = value.tolist() if isinstance(value, np.ndarray) else value
     if isinstance(value, list | tuple):
+        if not is_known(key):
+            raise unknown_key(key)
         if not key.startswith("task.") and key not in LIST_KEYS:
             raise UserError(f"{key} takes one value. Call finetune once for each.")
         return f"[{','.join(_as_word(key, item) for item in value)}]"
     if callable(value):
+        if not is_known(key):
+            raise unknown_key(key)
         raise UserError(
             f"{key} takes no function or class. Those go in loss, optimizer, schedule, metrics, methods or head."
         )

@@ -1,6 +1,7 @@
 """Running one job in as many processes as it asks for, however the command was started."""
 
 import json
+import logging
 import os
 import pickle
 import signal
@@ -19,15 +20,18 @@ from clue_ft.config.schema import Config
 from clue_ft.config.serialization import to_yaml
 from clue_ft.pipeline.gpus import claim, free_gpus
 from clue_ft.pipeline.plugins import NO_OBJECTS
-from clue_ft.utils.environment import world_size
-from clue_ft.utils.errors import Interrupted, Pruned, UserError, first_line
-from clue_ft.utils.files import write_json
+from clue_ft.training.signals import requeue_signal, stop_signals
+from clue_ft.utils.environment import is_main_process, world_size
+from clue_ft.utils.errors import Busy, Interrupted, Pruned, UserError, first_line
+from clue_ft.utils.files import remove, write_json
 from clue_ft.utils.plugins import TARGET, Plugins
 
 if TYPE_CHECKING:
     from clue_ft.training.trainer import Pruner
 
 _GRACE_SECONDS = 5
+
+log = logging.getLogger(__name__)
 
 
 def _count_cores() -> int:
@@ -36,6 +40,22 @@ def _count_cores() -> int:
 
 def launch(config: Config, pruner: "Pruner | None" = None, apart: bool = False, objects: Plugins = NO_OBJECTS) -> Path:
     """Returns the finished run's folder. `apart` trains in a new process, whose crash this one survives."""
+    while True:
+        try:
+            return _launch(config, pruner, apart, objects)
+        except Interrupted as stop:  # by now the run has saved its state
+            if (requeue := requeue_signal()) is None or stop.signal_number == signal.SIGINT:
+                raise
+            if stop.signal_number == requeue:
+                signal.raise_signal(requeue)  # now for submitit's handler, which queues the job again and exits
+                if not is_main_process():
+                    time.sleep(_GRACE_SECONDS)  # Slurm may end all tasks when one fails, before the first has requeued
+                raise
+            # Slurm sends SIGTERM ahead of a preemption. A job that ended now would never be queued again.
+            log.info("Going on after SIGTERM, as submitit's jobs do.")
+
+
+def _launch(config: Config, pruner: "Pruner | None", apart: bool, objects: Plugins) -> Path:
     asked = config.train.processes
     if "LOCAL_RANK" in os.environ or world_size() > 1:
         if asked not in (None, world_size(), int(os.environ.get("LOCAL_WORLD_SIZE", 0))):
@@ -69,11 +89,14 @@ def supervise(
             (mailbox / "pruning").mkdir()
         workers = [_start_worker(mailbox, rank, count, gpus) for rank in range(count)]
 
+        received = []
+
         def forward(number: int, _: Any) -> None:
+            received.append(number)
             with (mailbox / "signals").open("ab") as file:  # Windows cannot send SIGINT to a process
                 file.write(bytes([number]))
 
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        numbers = stop_signals() if threading.current_thread() is threading.main_thread() else []
         previous = {number: signal.signal(number, forward) for number in numbers}
         try:
             while not any(statuses := [worker.poll() for worker in workers]) and None in statuses:
@@ -90,6 +113,8 @@ def supervise(
             for number, handler in previous.items():
                 signal.signal(number, handler)
         reports = [json.loads(file.read_text(encoding="utf-8")) for file in sorted(mailbox.glob("*.json"))]
+    if (requeue := requeue_signal()) and requeue in received:  # however the workers ended
+        raise Interrupted(requeue)
     return _outcome(reports, statuses)
 
 
@@ -110,7 +135,7 @@ def _answer(folder: Path, pruner: "Pruner") -> None:
     """The other end of `worker._ask`."""
     if (question := folder / "question").is_file():
         fraction, score = json.loads(question.read_text(encoding="utf-8"))
-        question.unlink()
+        remove(question)
         write_json(folder / "answer", pruner(fraction, score))
 
 
@@ -136,6 +161,8 @@ def _outcome(reports: list[dict[str, Any]], statuses: list[int | None]) -> Path:
     said = {kind: value for report in reversed(reports) for kind, value in report.items()}
     if "signal" in said:
         raise Interrupted(said["signal"])
+    if "busy" in said:
+        raise Busy(said["busy"])
     if "error" in said:
         raise UserError(said["error"])
     if "pruned" in said:
@@ -143,8 +170,8 @@ def _outcome(reports: list[dict[str, Any]], statuses: list[int | None]) -> Path:
     if "folder" in said:
         return Path(said["folder"])
     rank, status = min(((r, s) for r, s in enumerate(statuses) if s), key=lambda item: item[1])
-    if status == -signal.SIGTERM and all(other == status for other in statuses):
-        raise Interrupted(signal.SIGTERM)
+    if -status in stop_signals() and all(other == status for other in statuses):
+        raise Interrupted(-status)
     how = f"was killed by {signal.Signals(-status).name}" if status < 0 else "failed with the error above"
     what = f"Process {rank} {how}, so the others were stopped" if len(statuses) > 1 else f"The job's process {how}"
     raise UserError(f"{what}. Run the same command again to resume.")

@@ -18,8 +18,8 @@ from clue_ft.config.schema import Config
 from clue_ft.config.serialization import from_yaml
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import is_main_process
-from clue_ft.utils.errors import Interrupted, LostProcess, Pruned, UserError
-from clue_ft.utils.files import write_json
+from clue_ft.utils.errors import Busy, Interrupted, LostProcess, Pruned, UserError
+from clue_ft.utils.files import remove, write_json
 
 
 def main(mailbox: Path, parent: int) -> int:
@@ -38,6 +38,8 @@ def main(mailbox: Path, parent: int) -> int:
         report = {"pruned": True}
     except LostProcess:
         return 2  # above the 1 of a crash, so that the parent names the process that was lost
+    except Busy as busy:
+        report = {"busy": str(busy)}
     except UserError as error:
         report = {"error": str(error)}
     except Interrupted as stop:
@@ -54,7 +56,7 @@ def _ask(folder: Path, fraction: float, score: float) -> bool:
     while not (answer := folder / "answer").is_file():
         time.sleep(0.05)
     verdict = json.loads(answer.read_text(encoding="utf-8"))
-    answer.unlink()
+    remove(answer)
     return verdict
 
 

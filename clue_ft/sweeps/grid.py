@@ -1,5 +1,7 @@
 """The jobs that a command stands for: Hydra's product of values, each task's own grid, and every fold."""
 
+import math
+from itertools import islice
 from typing import Any
 
 from hydra.core.global_hydra import GlobalHydra
@@ -8,6 +10,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from clue_ft.config.overrides import as_overrides, parse
+from clue_ft.config.validation import MOST_JOBS, check_ranges
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.values import flatten, group_by, show_value
 
@@ -25,8 +28,18 @@ def has_every_fold(composed: DictConfig) -> bool:
 def products(whole: DictConfig, overrides: list[str]) -> list[list[str]]:
     """The overrides of each of Hydra's sweeps, which between them hold all the jobs."""
     swept = {override.key_or_group for override in parse([*_params(whole), *overrides])}
-    every_fold = has_every_fold(whole) and "data.fold" not in swept
-    return _by_grid(whole, [*overrides, *[f"data.fold=range({whole.data.folds})"] * every_fold])
+    if has_every_fold(whole) and "data.fold" not in swept:
+        check_ranges({"data.folds": whole.data.folds})
+        overrides = [*overrides, f"data.fold=range({whole.data.folds})"]
+    parts = _by_grid(whole, overrides)
+    if count_jobs(whole, parts) > MOST_JOBS:
+        raise UserError(f"This sweep has over {MOST_JOBS:,} jobs, which is the limit. Split it, or use `clue-ft tune`.")
+    return parts
+
+
+def count_jobs(whole: DictConfig, parts: list[list[str]]) -> int:
+    """Exact up to the limit. Beyond it, a range is not counted to its end."""
+    return sum(math.prod(map(len, dimensions(whole, part).values())) for part in parts)
 
 
 def dimensions(whole: DictConfig, product: list[str]) -> dict[str, list[str]]:
@@ -35,7 +48,7 @@ def dimensions(whole: DictConfig, product: list[str]) -> dict[str, list[str]]:
     for override in parser.parse_overrides([*_params(whole), *product]):
         if override.is_sweep_override() and not override.is_discrete_sweep():
             raise UserError(f"{override.input_line} is a range for `clue-ft tune`. A sweep takes a list of values.")
-        values = override.sweep_string_iterator() if override.is_sweep_override() else None
+        values = islice(override.sweep_string_iterator(), MOST_JOBS + 1) if override.is_sweep_override() else None
         words = [f"{override.get_key_element()}={value}" for value in values] if values else [str(override.input_line)]
         found[override.key_or_group] = words
     return found

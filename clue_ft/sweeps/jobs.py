@@ -8,7 +8,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from clue_ft.config.catalog import load_board
 from clue_ft.config.keys import check_keys
-from clue_ft.config.overrides import hydra_session, is_sweep
+from clue_ft.config.overrides import hydra_session, is_sweep, parse
 from clue_ft.config.schema import Config
 from clue_ft.leaderboard.submit import submit
 from clue_ft.pipeline.configure import to_config
@@ -16,6 +16,7 @@ from clue_ft.pipeline.launch import launch
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.reports.summary import compare, summarize
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.status import record_job
 from clue_ft.sweeps.grid import has_every_fold
 from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
@@ -40,6 +41,8 @@ def run_all(overrides: list[str], multirun: bool) -> None:
             folder = launch(after_stages(config))
             outcomes = [Done(config, folder)]
             if is_main_process():
+                words = [f"{each.get_key_element()}={each.get_value_element_as_str()}" for each in parse(overrides)]
+                record_job(Path(config.output_dir), words, None)  # it may have failed in a sweep, which spells them so
                 print(summarize(RunFolder(folder)), flush=True)
     done = [outcome for outcome in outcomes if isinstance(outcome, Done)]
     folders = [RunFolder(folder) for folder in dict.fromkeys(job.folder for job in done)]

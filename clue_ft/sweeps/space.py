@@ -1,6 +1,7 @@
 """A search space, written in Hydra's sweep syntax, as Optuna's distributions."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
 from hydra.core.override_parser.types import Override, RangeSweep
@@ -12,6 +13,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from clue_ft.config.overrides import as_overrides, parse
 from clue_ft.config.schema import Config
+from clue_ft.config.validation import MOST_JOBS
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.values import flatten, show_value
 
@@ -102,6 +104,9 @@ def _distribution(key: str, override: Override) -> BaseDistribution:
             return FloatDistribution(sweep.start, sweep.end, log="log" in sweep.tags)
         if isinstance(sweep, RangeSweep) and isinstance(steps := sweep.range(), range) and steps.step > 0 and steps:
             return IntDistribution(steps[0], steps[-1], step=steps.step)
-        return CategoricalDistribution(list(override.sweep_string_iterator()))
+        choices = list(islice(override.sweep_string_iterator(), MOST_JOBS + 1))
+        if len(choices) > MOST_JOBS:
+            raise ValueError(f"it has over {MOST_JOBS:,} values.")
+        return CategoricalDistribution(choices)
     except (ValueError, HydraException) as error:
         raise UserError(f"Cannot search {override.input_line}: {first_line(error)} {_FORMS}") from error

@@ -18,21 +18,25 @@ from omegaconf import DictConfig
 from clue_ft.config.schema import Config
 from clue_ft.pipeline.configure import to_config
 from clue_ft.pipeline.gpus import claim, free_gpus
+from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.pipeline.launch import launch, supervise
+from clue_ft.pipeline.placement import choose_folder
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.reports.summary import summarize
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import record_job
-from clue_ft.sweeps.grid import compose_sweep, products
+from clue_ft.sweeps.grid import compose_sweep, count_jobs, products
 from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import adopt_launcher, is_main_process, world_size
-from clue_ft.utils.errors import UserError, cause_of, first_line
+from clue_ft.utils.errors import Busy, UserError, cause_of, first_line
 from clue_ft.utils.files import cannot_write, digest
 
 log = logging.getLogger(__name__)
 
 _JOBS_ON_A_CPU = 2  # joblib's own default is one for each core, and BERT-base takes gigabytes
+_SECONDS_BETWEEN_LOOKS = 0.5
+_LONGEST_PAUSE = 60
 
 
 class Done(NamedTuple):
@@ -61,9 +65,14 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
     # The same command gives the same name, so the jobs of a resumed sweep join their group.
     group = os.environ.get("WANDB_RUN_GROUP") or f"{choices['experiment'] or 'sweep'}-{digest(sorted(overrides))[:6]}"
     outcomes: list[Done | Failed] = []
+    parts = products(whole, overrides)
+    if count_jobs(whole, parts) > 1:
+        from clue_ft.sweeps.preflight import check_jobs  # which imports torch
+
+        check_jobs(overrides)
     with WeightKeeper(Path(whole.hydra.sweep.dir)) as keeper:
         job = _Job(launcher, os.getpid(), group, gpus, keeper)
-        for part in products(whole, overrides):
+        for part in parts:
             try:
                 batches = hydra.multirun("config", job, [*part, *extra], False)
             except HydraException:  # a missing config is an OSError too
@@ -71,6 +80,8 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
             except OSError as error:  # in Hydra's record of the sweep, since a job catches its own
                 raise cannot_write(Path(error.filename or whole.hydra.sweep.dir), error) from error
             except RuntimeError as error:
+                if launcher != "basic" and _was_refused(error):
+                    raise UserError(f"{launcher} could not queue the jobs: {str(error).strip()}") from error
                 # A launcher gives up on all its results when a node fails or a job is cancelled.
                 if launcher == "basic":
                     raise
@@ -79,6 +90,13 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
             else:
                 outcomes += [returned.return_value for batch in batches for returned in batch]
     return outcomes
+
+
+def _was_refused(error: RuntimeError) -> bool:
+    """Whether submitit failed before it began to wait for results. The error's class is that of a lost job."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame.name for frame in frames if "submitit" in Path(frame.filename).parts]
+    return bool(own) and "results" not in own
 
 
 def raise_failures(outcomes: list[Done | Failed]) -> None:
@@ -121,6 +139,22 @@ class _Job:
             return Failed(words, cause)
 
     def _launch(self, config: Config) -> Path:
+        """Another command may be training the same run. Its result is ours too, and if it dies we take over."""
+        pause = _SECONDS_BETWEEN_LOOKS
+        while True:
+            try:
+                return self._launch_once(config)
+            except Busy:
+                if world_size() > 1:
+                    raise
+            log.info("Waiting for another command, which is training the same run.")
+            folder = choose_folder(config, load_inputs(config))
+            time.sleep(pause)
+            while folder.is_locked():
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+            pause = min(2 * pause, _LONGEST_PAUSE)  # the lock may be that of a run which this one needs
+
+    def _launch_once(self, config: Config) -> Path:
         if self.launcher != "joblib":
             return launch(config, apart=self.launcher != "basic")
         # joblib reuses its workers, and a process cannot change its GPU. One worker's crash would also end them all.

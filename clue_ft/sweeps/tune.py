@@ -5,6 +5,7 @@ import shlex
 import signal
 import time
 from dataclasses import asdict
+from itertools import chain, count
 from pathlib import Path
 from typing import cast
 
@@ -24,12 +25,14 @@ from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.pipeline.launch import launch
 from clue_ft.pipeline.plugins import load_plugins
 from clue_ft.pipeline.stages import after_stages
-from clue_ft.results.finished import SeedGroup, sound_runs
+from clue_ft.results.finished import FinishedRun, SeedGroup, sound_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import chosen_settings, safe_name
 from clue_ft.results.ranking import passed_over, ranked
+from clue_ft.results.tuned import mark_as_trial
 from clue_ft.sweeps.space import as_words, build_space, corners, describe, suggest
 from clue_ft.sweeps.storage import open_study, running
+from clue_ft.sweeps.survey import Survey, quietly
 from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.environment import adopt_launcher, world_size
 from clue_ft.utils.errors import Interrupted, Pruned, UserError, some
@@ -43,6 +46,8 @@ _EVALUATIONS = 4  # a trial's least, so that even one epoch can be pruned
 _RUNGS = 10  # trials of any length are compared at the same tenths of their updates
 _RANDOM_TRIALS = 5
 _FAILURES_IN_A_ROW = 3
+_FRESH_SEEDS = 3
+_LEAK_PENALTY = 1e6  # so that the sampler ranks a trial below any with less of a leak
 
 
 def tune(words: list[str], config_dir: Path | None) -> str:
@@ -81,20 +86,44 @@ class _Search:
         self._failures: list[str] = []  # since the last trial that worked
 
     def run(self) -> str:
+        """Goes on with the study that asked the same question, or else begins one."""
         config, settings, identity = self._base, self._settings, self._identity()
-        name = settings.name or safe_name(f"{config.task.name}-{config.model.name[:50]}-{identity[:10]}")
-        with open_study(name, settings.storage, self._output_dir, settings.prune) as study, self._keeper:
-            if study.user_attrs.get("identity", identity) != identity:
-                raise UserError(f"The study {name} has other settings, data, model or space. Set another tune.name.")
-            study.set_user_attr("identity", identity)
-            for trial in study.get_trials(states=[TrialState.COMPLETE]):
-                if (folder := RunFolder(Path(trial.user_attrs["folder"]))).finished:
-                    self._keeper.add(folder, self._keep)
-            while _count(study) < settings.trials:
-                study.optimize(self._trial, n_trials=1, catch=[UserError])
-                if len(self._failures) == _FAILURES_IN_A_ROW:
-                    raise UserError(f"{_FAILURES_IN_A_ROW} trials in a row failed:\n  " + "\n  ".join(self._failures))
-            return self._account(study)
+        usual = safe_name(f"{config.task.name}-{config.model.name[:50]}-{identity[:10]}")
+        names = [settings.name] if settings.name else chain([usual], (f"{usual}-{number}" for number in count(2)))
+        for name in names:
+            with open_study(name, settings.storage, self._output_dir, settings.prune) as study, self._keeper:
+                if study.user_attrs.get("identity", identity) == identity and self._is_current(study):
+                    study.set_user_attr("identity", identity)
+                    self._search(study)
+                    return self._account(study)
+        raise UserError(
+            f"The study {settings.name} has other settings, data, model, code or space. Set another tune.name."
+        )
+
+    def _search(self, study: optuna.Study) -> None:
+        self._mark_trials(study)
+        for folder in _finished_here(study):
+            self._keeper.add(folder, self._keep)
+        while _count(study) < self._settings.trials:
+            study.optimize(self._trial, n_trials=1, catch=[UserError])
+            self._mark_trials(study)
+            if len(self._failures) == _FAILURES_IN_A_ROW:
+                raise UserError(f"{_FAILURES_IN_A_ROW} trials in a row failed:\n  " + "\n  ".join(self._failures))
+
+    def _is_current(self, study: optuna.Study) -> bool:
+        """Whether each finished trial's values still lead to its run, whose name covers all that affects a score."""
+        survey = Survey()
+        with quietly(logging.ERROR):
+            for folder, trial in _finished_here(study).items():
+                now = survey.drafts(self._configure(as_words(trial.params)))[-1].folder
+                if now is None or now.path.name != folder.path.name:
+                    return False
+        return True
+
+    def _mark_trials(self, study: optuna.Study) -> None:
+        trials = _count(study)
+        for folder in _finished_here(study):
+            mark_as_trial(folder, trials)
 
     def _identity(self) -> str:
         """Hashes the data, the checkpoint and the plug-ins, so that scores from different ones never meet."""
@@ -118,7 +147,8 @@ class _Search:
                 return False
             reported.add(rung)
             trial.report(score, rung)
-            return trial.should_prune()
+            # A leaked trial's scores would raise the median, and have honest trials pruned.
+            return trial.should_prune() and not any(other.user_attrs.get("leak") for other in trial.study.trials)
 
         with running(trial, self._output_dir):
             chosen, started = as_words(suggest(trial, self._space)), time.perf_counter()
@@ -144,23 +174,29 @@ class _Search:
         self._failures.clear()
         trial.set_user_attr("folder", str(folder.path.absolute()))
         self._keeper.add(folder, self._keep)
-        return folder.result()["score"]
+        run = FinishedRun(folder)
+        assert run.score is not None
+        trial.set_user_attr("score", run.score)
+        trial.set_user_attr("leak", run.leak)
+        return run.score - _LEAK_PENALTY * run.leak
 
     def _account(self, study: optuna.Study) -> str:
         # A failed trial without an error was killed, and has been run again under another number.
         trials = [t for t in study.get_trials() if t.state != TrialState.FAIL or "error" in t.user_attrs]
         rows = [
-            (t.number, _fate(t), t.value, t.user_attrs.get("seconds"), " ".join(as_words(t.params))) for t in trials
+            (t.number, _fate(t), _score(t), t.user_attrs.get("seconds"), " ".join(as_words(t.params))) for t in trials
         ]
         table = tabulate(rows, ("trial", "state", "dev", "seconds", "settings"), floatfmt=("", "", ".2f", ".0f"))
         if not any(trial.state == TrialState.COMPLETE for trial in trials):
             return f"\n{table}\nNo trial of {study.study_name} has finished yet. Other workers are running them."
         best, notes = _best_trial(study)
+        leaked = ", which is leaked" if best.user_attrs.get("leak") else ""
+        fresh = [str(seed) for seed in range(1, _FRESH_SEEDS + 2) if seed != self._base.seed][:_FRESH_SEEDS]
         search_path = ["--config-dir", str(self._config_dir)] if self._config_dir else []
         return (
             f"\n{table}\n\n{notes}Study {study.study_name}: the best is trial {best.number}, "
-            f"with dev {best.value:.2f}, in {best.user_attrs['folder']}\n"
-            "The best of many flatters itself. Add seed=1,2,3 to its command for a fair score:\n"
+            f"with dev {_score(best):.2f}{leaked}, in {best.user_attrs['folder']}\n"
+            f"The best of many flatters itself. Add seed={','.join(fresh)} to its command for a fair score:\n"
             + shlex.join(["clue-ft", *search_path, *self._words, *as_words(best.params)])
         )
 
@@ -198,6 +234,16 @@ def _sources(config: Config) -> dict[str, str]:
     return {name_of(plugin.target): plugin.fingerprint for plugin in load_plugins(config).values()}
 
 
+def _finished_here(study: optuna.Study) -> dict[RunFolder, FrozenTrial]:
+    """The finished trials whose runs this machine can see."""
+    trials = {RunFolder(Path(t.user_attrs["folder"])): t for t in study.get_trials(states=[TrialState.COMPLETE])}
+    return {folder: trial for folder, trial in trials.items() if folder.finished}
+
+
+def _score(trial: FrozenTrial) -> float | None:
+    return trial.user_attrs.get("score", trial.value)
+
+
 def _count(study: optuna.Study) -> int:
     return len(study.get_trials(deepcopy=False, states=[TrialState.COMPLETE, TrialState.PRUNED, TrialState.RUNNING]))
 
@@ -205,4 +251,6 @@ def _count(study: optuna.Study) -> int:
 def _fate(trial: FrozenTrial) -> str:
     if trial.state == TrialState.PRUNED and trial.last_step:
         return f"pruned after {trial.last_step / _RUNGS:.0%}"
+    if trial.user_attrs.get("leak"):
+        return "finished, leaked"
     return {TrialState.COMPLETE: "finished", TrialState.FAIL: "failed"}.get(trial.state, trial.state.name.lower())

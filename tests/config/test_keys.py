@@ -6,6 +6,7 @@ import pytest
 
 from clue_ft.config.keys import unknown_key
 from clue_ft.pipeline.configure import configure
+from clue_ft.utils.errors import UserError
 from tests.corpus import write
 
 
@@ -42,6 +43,29 @@ def test_and_in_a_sweep_a_search_and_cfg(refusal, tiny):
     for words in (["seed=1,2"], ["--cfg"]):
         assert "There is no key" in refusal("task=wsc", *tiny, "+train.scheduler=cosine", *words)
     assert "There is no key" in refusal("tune", "task=wsc", *tiny, "+train.scheduler=cosine,linear")
+
+
+@pytest.mark.parametrize("value", [[1, 2], len])
+@pytest.mark.parametrize("key", ["train.learning_rates", "seeds", "data.column.options", "per_task.wsc.train.lrs"])
+def test_and_in_python_whatever_its_value(finetune, key, value):
+    with pytest.raises(UserError, match="There is no key"):
+        finetune("wsc", **{key: value})
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("task=wsc task.metric=acuracy", "Did you mean accuracy?"),
+        ("task=wsc task.metric=auc", "There is no task.metric 'auc'"),
+        ("task=wsc task.metric=auto", "is for task=custom"),
+        ("task=custom data.train_file=own.csv task.reader=txts", "Leave task.reader out"),
+        ("task=custom data.train_file=own.csv task.metric=F-1", "There is no task.metric 'F-1'"),
+    ],
+)
+def test_a_typo_is_never_looked_for_on_the_hub(refusal, tiny, monkeypatch, words, message):
+    write(Path("own.csv"), "text,label\n" + "".join(f"我{row},{row % 2}\n" for row in range(10)))
+    monkeypatch.setattr("evaluate.load", lambda *_, **__: pytest.fail("looked up"))
+    assert message in refusal(*words.split(), *tiny)
 
 
 def test_a_key_that_another_refers_to_is_read():

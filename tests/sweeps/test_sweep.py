@@ -34,6 +34,7 @@ def planned(monkeypatch, *words):
     for kind, method, stand_in in ((Launcher, "launch", note), (Sweeper, "validate_batch_is_legal", lambda *_: None)):
         for plugin in Plugins.instance().discover(kind):
             monkeypatch.setattr(plugin, method, stand_in)
+    monkeypatch.setattr("clue_ft.sweeps.preflight.check_jobs", lambda _: None)  # which would fetch the real data
     with hydra_session():
         sweep(list(words))
     return jobs
@@ -166,14 +167,14 @@ def test_a_killed_joblib_sweep_leaves_no_job_behind(start, tiny):
 
 @pytest.mark.slow
 def test_submitit_runs_the_jobs_and_lists_the_failed(start, tiny):
-    words = ["task=tnews", *tiny, "train.batch_size=8,0", "sweep.keep_weights=0", "hydra/launcher=submitit_local"]
-    assert "train.batch_size=0 is out of range" in finish(start("clue_ft", *words), 1).partition("1 of 2 jobs")[2]
+    words = ["task=tnews", *tiny, "train.precision=fp32,fp16", "sweep.keep_weights=0", "hydra/launcher=submitit_local"]
+    assert "train.precision=fp16" in finish(start("clue_ft", *words), 1).partition("1 of 2 jobs")[2]
     (run,) = runs()
     assert not run.model.exists()
 
 
-def test_a_grid_of_ones_own_goes_on_after_a_lost_job(refusal, monkeypatch):
-    grid = "sweep: {grid: {wsc: {data.train_file: [训练.json, b.json]}, csl: {seed: [1, 2]}}}"
+def test_a_grid_of_ones_own_goes_on_after_a_lost_job(refusal, tiny, monkeypatch):
+    grid = "sweep: {grid: {wsc: {variant: [训练, b]}, csl: {seed: [1, 2]}}}"
     write(Path("my/experiment/mine.yaml"), f"# @package _global_\n{grid}\n")
 
     def lose(_launcher, batch, initial_job_idx):
@@ -181,5 +182,5 @@ def test_a_grid_of_ones_own_goes_on_after_a_lost_job(refusal, monkeypatch):
 
     for plugin in Plugins.instance().discover(Launcher):
         monkeypatch.setattr(plugin, "launch", lose)
-    said = refusal("--config-dir", "my", "experiment=mine", "hydra/launcher=submitit_slurm")
+    said = refusal("--config-dir", "my", "experiment=mine", *tiny, "hydra/launcher=submitit_slurm")
     assert said.count("lost a job: node failed under 2 jobs") == 2

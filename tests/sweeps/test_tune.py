@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 
+import clue_ft
 from clue_ft.config.overrides import hydra_session, parse
 from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.launch import supervise
@@ -110,6 +111,27 @@ def test_other_data_is_another_study_and_a_named_one_stays_the_same(cli, refusal
     for change in (RATES, "task=wsc", "data.limit_train=5"):
         assert "Set another tune.name" in refusal(*words, "tune.name=mine", change)
     assert not any("shared.db" in run.config_file.read_text(encoding="utf-8") for run in find_runs([Path()]))
+
+
+def test_a_study_whose_trials_no_longer_lead_to_their_runs_is_begun_again(cli, refusal, tiny):
+    """A first stage is no part of a study's name."""
+    words = ["tune", "task=tnews", *tiny, "train.max_steps=1", RATES, "tune.trials=1"]
+    staged = ["train.transfer=wsc", "per_task.wsc.train.max_steps=1"]
+    assert ["Trial 0" in cli(*words, *more).err for more in ([], staged, [], staged)] == [True, True, False, False]
+    assert cli(*words, "tune.name=mine").status == 0
+    assert "Set another tune.name" in refusal(*words, "tune.name=mine", *staged)
+
+
+def test_the_advised_seeds_give_a_score_without_the_one_tuned_on(cli, tiny):
+    out = cli("tune", "task=tnews", *tiny, "train.max_steps=1", RATES, "seed=2", "tune.trials=2").out
+    assert "Add seed=1,3,4 to its command" in out
+    assert "(1, best of 2)" in (table := cli("report", "outputs").out)
+    assert "used to choose, and need fresh seeds: tnews" in table
+    assert "without seed 2, which tune chose on" in cli(*shlex.split(out.splitlines()[-1])[1:], "seed=1,2,3").out
+    fresh = [run.result()["score"] for run in find_runs([Path("outputs")]) if run.result()["seed"] != 2]
+    table = clue_ft.report()
+    assert (table.tnews[0], table.tnews_seeds[0]) == (pytest.approx(sum(fresh) / 2), 2)
+    assert "The seed that tune chose on is left out of the mean: tnews seed 2." in table.attrs["notes"]
 
 
 @pytest.mark.slow

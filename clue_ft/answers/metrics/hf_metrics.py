@@ -14,6 +14,13 @@ from clue_ft.data.examples import Example
 from clue_ft.utils.errors import UserError, first_line, some, unknown
 from clue_ft.utils.files import checksum
 
+# Those of `evaluate`'s own that take one answer and one reference. Any other bare name is a typo, and is not looked up.
+_BARE_NAMES = (
+    *("accuracy", "f1", "precision", "recall", "matthews_correlation"),
+    *("pearsonr", "spearmanr", "r_squared", "mae", "mape", "mse", "smape"),
+    *("exact_match", "bleu", "google_bleu", "meteor", "cer", "wer"),
+)
+
 
 class EvaluateMetric(Metric):
     """Labels go in as their indices, which is what those metrics take. The value is not rescaled."""
@@ -21,6 +28,8 @@ class EvaluateMetric(Metric):
     def __init__(self, name: str, labels: Sequence[str], others: Sequence[str]) -> None:
         """`others` are the names that the user may have meant."""
         self._name, self._indices = name, {label: index for index, label in enumerate(labels)}
+        if "/" not in name and not Path(name).exists() and name not in _BARE_NAMES:
+            raise UserError(f"{unknown('task.metric', name, others)} For a metric on the hub, write OWNER/{name}.")
         try:
             self._metric = evaluate.load(name, keep_in_memory=True)
         except Exception as error:  # from the hub's client, or from the metric's own imports
