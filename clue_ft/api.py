@@ -3,7 +3,8 @@
 import logging
 import os
 import signal
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -30,6 +31,7 @@ from clue_ft.sweeps.jobs import submit_if_asked
 from clue_ft.utils.console import show_messages
 from clue_ft.utils.environment import adopt_launcher, is_main_process
 from clue_ft.utils.errors import Interrupted, UserError
+from clue_ft.utils.files import reporting_disk_faults
 from clue_ft.utils.plugins import Plugins, remember_use
 
 if TYPE_CHECKING:
@@ -89,19 +91,23 @@ class Run:
         format: Literal["transformers", "onnx"] = "transformers",
         int8: bool = False,
         data_dir: PathLike | None = None,
+        demonstrations: bool = False,
     ) -> Path:
         """Write a folder that works without clue_ft, check it on dev, and return its path, as `clue-ft export` does.
 
         Args:
-            output: The folder. It must be new, empty, or an earlier export.
+            output: The folder. It must be new, empty, or an earlier export that you have not changed.
             format: For `transformers`, or for ONNX Runtime.
             int8: Quantize an ONNX model.
             data_dir: Where the dev set is, if it has moved.
+            demonstrations: Let the export hold, as plain text, the examples of your own that `head.shots` shows.
         """
         from clue_ft.export.export import Options, export  # which imports torch
 
-        options = Options(format, int8, data_dir=None if data_dir is None else os.fspath(data_dir))
-        print(export(self._run, _path(output), options, Trust(self._trust_code, "trust_code=True"), self._objects))
+        folder = None if data_dir is None else os.fspath(data_dir)
+        options = Options(format, int8, data_dir=folder, demonstrations=demonstrations)
+        with _as_a_program():
+            print(export(self._run, _path(output), options, Trust(self._trust_code, "trust_code=True"), self._objects))
         return _path(output)
 
     def dev(self, data_dir: PathLike | None = None) -> "pd.DataFrame":
@@ -156,11 +162,8 @@ def finetune(
     data = {"train": train_data, "dev": dev_data, "test": test_data, "test_public": None}
     config, objects = configure_from(task, model, overrides, data)
     try:
-        folder = launch(after_stages(config, objects=objects), objects=objects)
-    except Interrupted as stop:  # by now the run has saved its state
-        if stop.signal_number == signal.SIGINT:
-            raise KeyboardInterrupt from None
-        raise SystemExit(128 + stop.signal_number) from None
+        with _as_a_program():
+            folder = launch(after_stages(config, objects=objects), objects=objects)
     finally:
         for plugin in objects.values():
             remember_use(plugin)
@@ -236,6 +239,18 @@ def submit(
     options: dict[str, Any] = {"select": select, "unofficial": unofficial, "unofficial_switch": "unofficial=True"}
     print(packing.submit(folders, catalog.load_board(board), file, **options))
     return file
+
+
+@contextmanager
+def _as_a_program() -> Iterator[None]:
+    """End on a signal as Python does, once the work has saved or tidied up, and name a full disk as the commands do."""
+    try:
+        with reporting_disk_faults():
+            yield
+    except Interrupted as stop:
+        if stop.signal_number == signal.SIGINT:
+            raise KeyboardInterrupt from None
+        raise SystemExit(128 + stop.signal_number) from None
 
 
 def _path(path: PathLike) -> Path:

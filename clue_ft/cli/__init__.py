@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import is_main_process
-from clue_ft.utils.errors import Interrupted, UserError, disk_fault, unknown
-from clue_ft.utils.files import cannot_write
+from clue_ft.utils.errors import Interrupted, UserError, unknown
+from clue_ft.utils.files import reporting_disk_faults
 
 COMMANDS = {
     "preview": "show how a file of your own would be read",
@@ -34,19 +34,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     set_up_console(quiet=not is_main_process())
     try:
-        status = _dispatch(words)
-        sys.stdout.flush()
+        with reporting_disk_faults():
+            status = _dispatch(words)
+            sys.stdout.flush()
         return status
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except BrokenPipeError:  # as in `clue-ft status runs | head`, whose reader has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails again
-        return 1
-    except Exception as error:
-        if (fault := disk_fault(error)) is None:
-            raise
-        print(f"error: {cannot_write(fault.filename or 'to the disk', fault)}", file=sys.stderr)
         return 1
     except (Interrupted, KeyboardInterrupt) as stop:
         print("Stopped. The same command goes on from the last saved state.", file=sys.stderr)

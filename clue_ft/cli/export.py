@@ -13,10 +13,13 @@ from clue_ft.results.folder import RunFolder
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", type=path, help="a run folder")
-    parser.add_argument("--output", type=path, metavar="DIR", required=True, help="new, empty, or an earlier export")
+    parser.add_argument("--output", type=path, metavar="DIR", required=True, help="new, empty, or an unedited export")
     parser.add_argument("--format", choices=("transformers", "onnx"), help="(transformers, or with --int8, onnx)")
     parser.add_argument("--int8", action="store_true", help="quantize the ONNX model, to a quarter of the size")
     parser.add_argument("--examples", type=int, default=500, metavar="N", help="of dev, to check on (%(default)s)")
+    parser.add_argument(
+        "--demonstrations", action="store_true", help="let it hold the training examples of head.shots, as plain text"
+    )
     parser.add_argument("--trust-code", action="store_true", help="let the run import the Python code that it names")
     add_data_dir(parser, default="the run's own")
 
@@ -27,6 +30,6 @@ def main(arguments: argparse.Namespace) -> int:
     from clue_ft.pipeline.trust import Trust
 
     format = arguments.format or ("onnx" if arguments.int8 else "transformers")
-    options = Options(format, arguments.int8, arguments.examples, arguments.data_dir)
+    options = Options(format, arguments.int8, arguments.examples, arguments.data_dir, arguments.demonstrations)
     print(export(run, arguments.output, options, Trust(arguments.trust_code, "--trust-code")))
     return 0

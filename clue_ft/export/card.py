@@ -3,14 +3,18 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import jinja2
-from huggingface_hub import EvalResult, ModelCardData
+import yaml
+from huggingface_hub import EvalResult, ModelCardData, try_to_load_from_cache
 from tabulate import tabulate
 
+from clue_ft.config import catalog
+from clue_ft.config.schema import ModelConfig
 from clue_ft.export.check import Verdict
 from clue_ft.export.kinds import KINDS, as_input, made_up_examples
 from clue_ft.reports.formats import markdown_text
@@ -24,7 +28,7 @@ def verdict_table(verdicts: Sequence[Verdict], metric: str, style: str = "simple
 
 def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, checked: str, remarks: list[str]) -> str:
     config, kind = run.folder.config(), KINDS[settings["kind"]]
-    base = config.model.path if not Path(config.model.path).is_absolute() else None
+    base = _hub_id(config.model)
     task_type = kind.pipeline or ("question-answering" if config.task.reader == "squad" else "multiple-choice")
     header = ModelCardData(
         language="zh",
@@ -47,13 +51,33 @@ def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, c
         run=run,
         config=config,
         base=base or run.model,
-        caveats=run.caveats + run.result["warnings"],
+        caveats=[_without_paths(text, run) for text in run.caveats + run.result["warnings"]],
         settings=settings,
         pipeline=kind.pipeline if has_pipeline else None,
         example=as_input(made_up_examples(config)[0]),
         checked=checked,
         remarks=remarks,
     )
+
+
+def _hub_id(model: ModelConfig) -> str | None:
+    """None for a local folder, whose relative path may look like an id."""
+    presets = (yaml.safe_load(file.read_bytes()) for file in (catalog.CONF / "model").glob("*.yaml"))
+    if any(preset.get("path") == model.path for preset in presets):
+        return model.path
+    with suppress(ValueError):  # not the shape of an id
+        if isinstance(try_to_load_from_cache(model.path, "config.json", revision=model.revision), str):
+            return model.path
+    return None
+
+
+def _without_paths(text: str, run: FinishedRun) -> str:
+    """Cut each path that the run was given down to its last name."""
+    named = [run.config[key] for key in ("model.path", "train.teacher")]
+    named += [file for split in run.splits.values() for file in split["source"].split(" and ")]
+    for path in sorted(filter(None, named), key=len, reverse=True):
+        text = text.replace(path, Path(path).name)
+    return text
 
 
 def _literal(value: Any) -> str:

@@ -11,62 +11,76 @@ import numpy as np
 
 from clue_ft.answers.base import AnswerType
 from clue_ft.answers.metrics.base import Metric
-from clue_ft.answers.scores import Scores
-from clue_ft.data.examples import Example
 from clue_ft.export.kinds import KINDS, Output, as_answer, as_input
+from clue_ft.export.stored import Answers
 from clue_ft.utils.errors import UserError
 
 Runner = Callable[[list[Any]], list[Output]]
 
 _ROUNDING = 1e-3  # of a probability, or of a number as a share of its scale
 _TIES = 0.005  # the share of answers that rounding may tip over
-_NEAR = 0.05  # of its scale, within which an int8 model's number counts as the run's
+_NEAR = 0.05  # of its scale, within which a number in int8 or half precision counts as the same
 
 
 class Verdict(NamedTuple):
     name: str
-    agreement: float  # the share of the run's answers that it gives
+    agreement: float  # the share of the run's stored answers that it gives
     score: float | None
     per_second: float | None
-    is_exact: bool  # but for rounding
+    is_exact: bool  # against the run's model in fp32, but for rounding
 
 
 class Checker:
     def __init__(
         self,
-        examples: Sequence[Example],
-        reference: Scores,
+        loaded: Answers,
+        stored: Answers | None,
+        precision: str,
         answer_type: AnswerType,
         metric: Metric,
         settings: dict[str, Any],
     ) -> None:
-        self._examples, self._answer_type, self._metric, self._settings = examples, answer_type, metric, settings
-        self._answers, self._confidences = answer_type.decode(reference), answer_type.confidences(reference)
+        """`loaded` are the answers of the run's model in fp32, and `stored` those that it was scored on."""
+        self._loaded = loaded
+        self._stored = stored or loaded
+        self._name = f"the run, as scored in {precision}" if stored else "the run, in fp32"
+        self._was_rounded = stored is not None and precision != "fp32"
+        self._answer_type = answer_type
+        self._metric = metric
+        self._settings = settings
 
     def own(self) -> Verdict:
-        return Verdict("the run, in fp32", 1.0, self._score(self._answers), None, True)
+        return Verdict(self._name, 1.0, self._score(self._stored.answers), None, True)
 
     def judge(self, name: str, runner: Runner, is_rough: bool = False) -> Verdict:
-        inputs = list(map(as_input, self._examples))
+        inputs = list(map(as_input, self._loaded.examples))
         runner(inputs[:1])
         started = time.perf_counter()
         outputs = runner(inputs)
         per_second = len(inputs) / (time.perf_counter() - started)
         answers = [as_answer(output, self._settings["kind"], self._answer_type) for output in outputs]
+        slack = _NEAR if is_rough or self._was_rounded else _ROUNDING
+        agreement = float(self._same(answers, self._stored, slack).mean())
+        return Verdict(name, agreement, self._score(answers), per_second, self._is_exact(answers, outputs))
+
+    def _same(self, answers: Sequence[Any], reference: Answers, slack: float) -> np.ndarray:
         if self._answer_type.continuous:
-            slack = (_NEAR if is_rough else _ROUNDING) * self._settings["head"]["scale"]
-            same = np.isclose(np.array(answers), np.array(self._answers), rtol=1e-6, atol=slack)
-            is_exact = same.all()
-        else:
-            same = np.array([own == theirs for own, theirs in zip(answers, self._answers, strict=True)])
-            errors = abs(np.array([output["probability"] for output in outputs]) - self._confidences)
-            ties = math.ceil(_TIES * (len(same) - 1))
-            is_exact = (~same).sum() <= ties and (errors[same] <= _ROUNDING).all()
-        return Verdict(name, float(same.mean()), self._score(answers), per_second, bool(is_exact))
+            tolerance = slack * self._settings["head"]["scale"]
+            return np.isclose(np.array(answers), np.array(reference.answers), rtol=1e-6, atol=tolerance)
+        return np.array([own == theirs for own, theirs in zip(answers, reference.answers, strict=True)])
+
+    def _is_exact(self, answers: Sequence[Any], outputs: Sequence[Output]) -> bool:
+        same = self._same(answers, self._loaded, _ROUNDING)
+        if self._answer_type.continuous:
+            return bool(same.all())
+        errors = abs(np.array([output["probability"] for output in outputs]) - self._loaded.confidences)
+        ties = math.ceil(_TIES * (len(same) - 1))
+        return bool((~same).sum() <= ties and (errors[same] <= _ROUNDING).all())
 
     def _score(self, answers: Sequence[Any]) -> float | None:
-        is_labelled = all(example.trainable or example.gold for example in self._examples)
-        return self._metric(answers, self._examples) if is_labelled else None
+        examples = self._loaded.examples
+        is_labelled = all(example.trainable or example.gold for example in examples)
+        return self._metric(answers, examples) if is_labelled else None
 
 
 class Script:

@@ -1,8 +1,7 @@
 """`export`, top to bottom: ask the run, write the folder, run what was written, and keep it if the two agree."""
 
-import json
 import logging
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,14 +9,17 @@ from typing import Any, NamedTuple
 import torch
 
 from clue_ft.answers.labels import USUAL_THRESHOLD
+from clue_ft.backbones.checkpoint import fingerprint
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import sample
 from clue_ft.export.card import model_card, verdict_table
 from clue_ft.export.check import Checker, Script, Verdict, stock_pipeline
-from clue_ft.export.files import SETTINGS, fold_in_units, settings_of, write_script, write_tokenizer
+from clue_ft.export.destination import check_destination, replacing, seal, size_of
+from clue_ft.export.files import fold_in_units, settings_of, write_script, write_tokenizer
 from clue_ft.export.kinds import KINDS, check_exportable, made_up_examples
 from clue_ft.export.onnx_graph import require_onnx, write_onnx
+from clue_ft.export.stored import Answers, check_as_scored, stored_dev, stored_test
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.pipeline.build import load_task_model
 from clue_ft.pipeline.plugins import NO_OBJECTS
@@ -25,13 +27,20 @@ from clue_ft.pipeline.predict import RunPredictor
 from clue_ft.pipeline.trust import Trust
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
+from clue_ft.results.neighbours import register
+from clue_ft.results.origin import EXPORT_SETTINGS, Origin
+from clue_ft.training.precision import has_precision
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import MissingData, UserError, unknown
-from clue_ft.utils.files import atomic, write_json, write_text
+from clue_ft.utils.files import checksum, write_json, write_text
 from clue_ft.utils.plugins import Plugins
 from clue_ft.utils.values import show_bytes
 
 FORMATS = ("transformers", "onnx")
+
+_NOT_FOR_SHARING = (
+    "clue_ft_demonstrations",
+)  # of a model's config, which inherits it from the run that it starts from
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +50,7 @@ class Options(NamedTuple):
     int8: bool = False
     examples: int = 500  # of dev, to check on
     data_dir: str | None = None
+    demonstrations: bool = False  # whether it may hold the training examples that its prompts show
 
 
 def export(run: FinishedRun, output: Path, options: Options, trust: Trust, objects: Plugins = NO_OBJECTS) -> str:
@@ -53,16 +63,20 @@ def export(run: FinishedRun, output: Path, options: Options, trust: Trust, objec
         model = load_task_model(stock, run.folder.model, made_up_examples(config)[0], predictor.plugins, trained=True)
     threshold = predictor.decoding.get("threshold") or config.head.get("threshold") or USUAL_THRESHOLD
     settings = {"format": options.format, "int8": options.int8} | settings_of(config, model, threshold)
-    examples, on_what = _examples(run, config, model, options)
-    checker = Checker(examples, predictor(examples), predictor.answer_type, metric, settings)
+    dev = _dev(run, options.data_dir)
+    examples, on_what = _examples(dev, config, model, options.examples)
+    loaded = _ask(predictor, examples)
+    stored = _hold_to_stored(run, predictor, dev, loaded, options, trust, objects)
+    checker = Checker(loaded, stored, run.result["precision"], predictor.answer_type, metric, settings)
 
-    with atomic(output.absolute()) as folder:
+    with replacing(output, run.folder.path.parent) as folder:
         has_pipeline = _write(folder, model, settings)
         verdicts, remarks = _check(folder, checker, model, settings, has_pipeline)
         table = f"Checked on {on_what}:\n\n{verdict_table(verdicts, metric_name, 'pipe')}"
         write_text(folder / "README.md", model_card(run, settings, has_pipeline, table, remarks))
-        write_json(folder / SETTINGS, settings | {"files": sorted(file.name for file in folder.iterdir())})
-    size = show_bytes(sum(file.stat().st_size for file in output.iterdir()))
+        seal(folder, settings | {"origin": _origin(run)._asdict()})
+    register(run.folder.path.parent)  # so that a run which starts from the export finds what it has trained on
+    size = show_bytes(size_of(output))
     lines = [f"Checked on {on_what}:", verdict_table(verdicts, metric_name), *remarks]
     return "\n".join([*lines, f"Wrote {output}, {size}. Its README.md shows how to use it."])
 
@@ -76,34 +90,86 @@ def _check_request(run: FinishedRun, output: Path, options: Options) -> None:
         raise UserError("--examples takes a number of dev examples, from 1.")
     if options.format == "onnx":
         require_onnx()
-    check_exportable(run.folder.config(), options.format)
-    ours = {"__pycache__"}
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        ours.update(json.loads((output / SETTINGS).read_text(encoding="utf-8"))["files"])
-    if output.exists() and not (output.is_dir() and {file.name for file in output.iterdir()} <= ours):
-        raise UserError(f"{output} holds something other than an earlier export. Name a new or empty folder.")
-    if Path.cwd().is_relative_to(output.resolve()):
-        raise UserError(f"{output} is the working directory, which cannot be replaced. Name a folder inside it.")
+    config = run.folder.config()
+    check_exportable(config, options.format)
+    has_own_data = config.data.train_file or not config.task.source.archive
+    if config.head.get("shots") and has_own_data and not options.demonstrations:
+        raise UserError(
+            f"This model's prompts show {config.head['shots']} of your training examples, which its export would "
+            "hold as plain text. If they may be shared, add --demonstrations, or in Python demonstrations=True."
+        )
+    check_destination(output)
 
 
-def _examples(run: FinishedRun, config: Config, model: TaskModel, options: Options) -> tuple[list[Example], str]:
-    """Without those whose marks training kept by cutting round them, which no tokenizer does."""
+def _dev(run: FinishedRun, data_dir: str | None) -> list[Example]:
+    """Empty if it is not at hand."""
     try:
-        dev = dev_examples(run, options.data_dir)
+        return dev_examples(run, data_dir)
     except MissingData as error:
         log.warning("The export is checked on made-up texts, and gets no score. %s", error)
-        dev = []
+        return []
+
+
+def _examples(dev: list[Example], config: Config, model: TaskModel, count: int) -> tuple[list[Example], str]:
+    """Without those whose marks training kept by cutting round them, which no tokenizer does."""
     tokenizer, room = model.head.tokenizer, model.head.max_length - model.head.tokenizer.single.size
     fitting = [e for e in dev if not getattr(e, "keep", ()) or len(tokenizer.ids(e.texts)[0]) <= room]
-    if examples := sample(fitting, options.examples):
+    if examples := sample(fitting, count):
         return examples, f"{len(examples):,} of the {len(dev):,} dev examples"
     return made_up_examples(config), "made-up texts"
+
+
+def _ask(predictor: RunPredictor, examples: Sequence[Example]) -> Answers:
+    return Answers.decode(examples, predictor(examples), predictor.answer_type)
+
+
+def _hold_to_stored(
+    run: FinishedRun,
+    predictor: RunPredictor,
+    dev: list[Example],
+    loaded: Answers,
+    options: Options,
+    trust: Trust,
+    objects: Plugins,
+) -> Answers | None:
+    """Refuse a model that is not the scored one. Returns any stored answers to `loaded`'s examples."""
+    precision = run.result["precision"]
+    stored = stored_dev(run, dev) or stored_test(run, options.data_dir)
+    if stored is None:
+        if run.score is not None and any(key.startswith("methods.") for key in run.plugins):
+            raise UserError(
+                f"{run.folder.path} trained with a method of yours, which may have changed the model in a way that "
+                "was not saved. Ruling that out takes its scores/dev.npz and its dev set: put them back, or name "
+                "the data's folder with --data-dir."
+            )
+        return None
+
+    def in_half_precision(examples: Sequence[Example]) -> Answers:
+        nearest = precision if has_precision(precision) else "bf16"  # which any device can emulate
+        return _ask(RunPredictor(run.folder, trust, objects, nearest), examples)
+
+    is_on_stored = any(example is loaded.examples[0] for example in stored.examples)
+    asked = loaded if is_on_stored else _ask(predictor, sample(list(stored.examples), options.examples))
+    check_as_scored(run, stored.of(asked.examples), asked, in_half_precision)
+    return stored.of(loaded.examples) if is_on_stored else None
+
+
+def _origin(run: FinishedRun) -> Origin:
+    splits = list(run.result.get("trained_on", ()))
+    own = {"task": run.task, "fingerprint": run.fingerprint("train"), "examples": run.size("train")}
+    if run.result["steps"] and own not in splits:
+        splits.append(own)
+    return Origin(
+        run.folder.path.resolve().name, fingerprint(run.folder.model), checksum(run.folder.result_file), splits
+    )
 
 
 def _write(folder: Path, model: TaskModel, settings: dict[str, Any]) -> bool:
     """Returns whether a stock pipeline serves it."""
     kind, network = settings["kind"], model.backbone.model
     network.config.problem_type = KINDS[kind].problem_type
+    for name in _NOT_FOR_SHARING:
+        vars(network.config).pop(name, None)
     if kind == "multilabel":
         network.config.threshold = settings["threshold"]
     if settings["format"] == "onnx":
@@ -115,7 +181,7 @@ def _write(folder: Path, model: TaskModel, settings: dict[str, Any]) -> bool:
             fold_in_units(last, settings["head"]["center"], settings["head"]["scale"])
         model.save(folder)
     splits_alike = write_tokenizer(folder, model.head.tokenizer, settings)
-    write_json(folder / SETTINGS, settings)
+    write_json(folder / EXPORT_SETTINGS, settings)
     write_script(folder, kind, settings["format"])
     return splits_alike and settings["format"] == "transformers" and KINDS[kind].pipeline is not None
 
@@ -124,7 +190,7 @@ def _check(
     folder: Path, checker: Checker, model: TaskModel, settings: dict[str, Any], has_pipeline: bool
 ) -> tuple[list[Verdict], list[str]]:
     is_onnx, int8, script = settings["format"] == "onnx", settings["int8"], Script(folder)
-    name = f"predict.py, on {'ONNX Runtime' if is_onnx else 'transformers'}{' in int8' * int8}"
+    name = f"predict.py, on {'ONNX Runtime' if is_onnx else 'transformers'}{' in int8' if int8 else ''}"
     verdicts, remarks = [checker.own(), checker.judge(name, script, is_rough=int8)], []
     if is_onnx and not int8:
         script.check_padding(model.head.tokenizer.hf_tokenizer)

@@ -18,7 +18,6 @@ from clue_ft.heads.task_model import TaskModel
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_json, write_text
 
-SETTINGS = "export.json"
 _SCRIPT_HEAD = '''"""Predict with the model in this folder. README.md says how.
 
 As a program it reads an input a line, and writes an answer a line. From Python: predict(Model(), inputs).

@@ -19,16 +19,16 @@ FORMAT = 1
 
 # The names that a run writes, in its folder and in its two large parts. Any other is the user's.
 _OWN_ENTRIES = re.compile(
-    r"config\.yaml|(result|status|provenance|tuned)\.json|metrics\.jsonl|trained_on\.npy|\.lock|\.needs|\.needed-by"
+    r"config\.yaml|(result|status|provenance|sources|tuned)\.json|metrics\.jsonl|trained_on\.npy|\.lock|\.needs|\.needed-by"
     r"|(dev|test_public)_predictions\.json|model|checkpoints|scores|wandb|wandb-id|tensorboard"
 )
 _MODEL_ENTRIES = re.compile(
     r"(config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json"
-    r"|(head|model(-\d+-of-\d+)?)\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin|[\w.]+\.index\.json|trained_on\.npy"
+    r"|(head|trained_layer|model(-\d+-of-\d+)?)\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin|[\w.]+\.index\.json|trained_on\.npy"
     r"|(vocab|merges)\.txt|(spiece|sentencepiece\.bpe|spm|tokenizer)\.model|\w+\.tiktoken"
     r"|chat_template\.jinja|additional_chat_templates"
 )
-_CHECKPOINT_ENTRIES = re.compile(r"(step|best)-\d+\.safetensors|teacher\.npz")
+_CHECKPOINT_ENTRIES = re.compile(r"(step|best)-\d+\.safetensors|teacher\.npz|transformed\.npy|trial")
 _LITTER = ("__pycache__", ".DS_Store", "Thumbs.db")  # made by merely looking at a folder, or using it
 
 

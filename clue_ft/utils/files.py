@@ -104,6 +104,17 @@ def reporting_write_errors(path: Path) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def reporting_disk_faults() -> Iterator[None]:
+    """The same for a full or read-only disk, round a whole command, whose libraries write files of their own."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, UserError) and (cause := disk_fault(error)):
+            raise cannot_write(cause.filename or "to the disk", cause) from cause
+        raise
+
+
 def cannot_write(path: Path | str, error: OSError) -> UserError:
     return UserError(f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place.")
 
