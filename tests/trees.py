@@ -24,13 +24,15 @@ def make_run(path, *, state="finished", score=50.0, recorded=True, start=None, t
     run = RunFolder(Path(shutil.copytree(TEMPLATE, path)))
     weights = run.model / "model.safetensors"
     content = weights.read_bytes()
-    weights.write_bytes(content[:-4] + bytes.fromhex(digest(str(path)))[:3] + content[-1:])  # the last weight's mantissa
+    weights.write_bytes(
+        content[:-4] + bytes.fromhex(digest(str(path)))[:3] + content[-1:]
+    )  # the last weight's mantissa
     with (run.model / "tokenizer_config.json").open("a") as file:
         file.write(" " * int(digest(str(path))[:3], 16))
 
-    config = run.config_file.read_text(encoding="utf-8")
+    config = run.config_file.read_text(encoding="utf-8").replace("\nmodel:\n", "\nmodel:\n  tokenizer: null\n")
     for key, value in {"path": start or BASE, "tokenizer": tokenizer, "teacher": teacher}.items():
-        config = re.sub(rf"(?m)^  {key}: .*", f"  {key}: {json.dumps(value and str(value))}", config)
+        config = re.sub(rf"(?m)^  {key}: .*", f"  {key}: {json.dumps(value and str(value), ensure_ascii=False)}", config)
     write(run.config_file, config)
 
     checkpoint = Path(start, "model") if start else BASE
@@ -38,7 +40,10 @@ def make_run(path, *, state="finished", score=50.0, recorded=True, start=None, t
     if recorded:
         record_needs(run, Config(model=ModelConfig(tokenizer=tokenizer and str(tokenizer))), checkpoint, teachers)
     taught = digest([(fingerprint(one.model), FinishedRun(one).settings) for one in teachers]) if teachers else None
-    changes = {"model_fingerprint": fingerprint(checkpoint, tokenizer and Path(tokenizer)), "teacher_fingerprint": taught}
+    changes = {
+        "model_fingerprint": fingerprint(checkpoint, tokenizer and Path(tokenizer)),
+        "teacher_fingerprint": taught,
+    }
     write(run.result_file, json.dumps(run.result() | changes | {"score": score}))
 
     if state != "finished":

@@ -82,7 +82,7 @@ def check_as_scored(
     if run.answer_type.continuous:
         difference = f"its numbers are off by {found.gap:.2%} of head.scale"
     else:
-        difference = f"{found.changed:,} answers differ, and the other answers' probabilities by {found.gap:.2%}"
+        difference = f"it changes {found.changed:,} of the answers, and the others' probabilities by {found.gap:.2%}"
     raise UserError(
         f"Nothing was written: {run.folder.model} is not the model that the run scored. On {count:,} examples, "
         f"{difference} on average, which is more than rounding. Either its files were changed, or a method of yours "

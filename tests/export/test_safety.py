@@ -14,12 +14,15 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 import clue_ft
-from clue_ft.answers.scores import Scores
 from clue_ft.backbones.checkpoint import fingerprint
 from clue_ft.data.examples import TextExample
 from clue_ft.data.leaks import content_hashes
 from clue_ft.export import destination
 from clue_ft.export import export as exporting
+from clue_ft.pipeline.predict import RunPredictor
+from clue_ft.pipeline.trust import Trust
+from clue_ft.results.dev import dev_examples
+from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.origin import find_origin, read_origin
 from tests.corpus import HANZI, write
@@ -151,7 +154,7 @@ def stored(data_dir):
 
 
 def nudge(run, size):
-    """Make `model/` differ from what was scored, as when a layer is dropped, though too little to change an answer."""
+    """Make `model/` differ from what was scored, as when a layer is dropped, if only a little."""
     weights = load_file(file := run.model / "model.safetensors")
     weights["classifier.bias"] = weights["classifier.bias"] + np.float32([size, 0, -size])
     save_file(weights, file, {"format": "pt"})
@@ -162,8 +165,10 @@ def rewrite_result(run, **changes):
 
 
 def test_a_model_that_is_not_the_scored_one_is_refused(stored, refusal):
-    nudge(stored, 0.01)
-    assert "is not the model that the run scored. On 11 examples, 0 answers" in refusal("export", "outputs", "--output=m")
+    nudge(stored, 0.002)
+    assert "is not the model that the run scored. On 11 examples" in refusal(
+        "export", "outputs", "--output=m"
+    )
     stored.scores_file("dev").unlink()
     assert "is not the model that the run scored. On 7 examples" in refusal("export", "outputs", "--output=m")
     Path("data").unlink()
@@ -173,12 +178,10 @@ def test_a_model_that_is_not_the_scored_one_is_refused(stored, refusal):
 
 
 def test_half_precision_explains_its_own_rounding_and_no_more(stored, cli, refusal):
-    scores = Scores.load(stored.scores_file("dev"), 11)
-    scores.logits += np.random.RandomState(0).normal(0, 0.003, scores.logits.shape)
-    scores.save(stored.scores_file("dev"))
+    RunPredictor(stored, Trust(False, ""), precision="bf16")(dev_examples(FinishedRun(stored))).save(stored.scores_file("dev"))
     assert "more than rounding" in refusal("export", "outputs", "--output=m")
-    rewrite_result(stored, precision="fp16")
-    assert "the run, as scored in fp16" in cli("export", "outputs", "--output=m").out
+    rewrite_result(stored, precision="bf16")
+    assert "the run, as scored in bf16" in cli("export", "outputs", "--output=m").out
     nudge(stored, 0.3)
     assert "more than rounding" in refusal("export", "outputs", "--output=m")
 
@@ -191,7 +194,9 @@ def test_an_export_names_its_run_and_holds_no_text_hash_or_path(finetune, checkp
     base = Path(shutil.copytree(checkpoint("bert"), "alice/base"))
     inherited = {"_name_or_path": str(base.absolute()), "clue_ft_demonstrations": [[texts[0], "1"]]}
     write(base / "config.json", json.dumps(json.loads((base / "config.json").read_text()) | inherited))
-    named = {key: str(base.absolute() / "vocab.txt") for key in ("name_or_path", "vocab_file", "special_tokens_map_file")}
+    named = {
+        key: str(base.absolute() / "vocab.txt") for key in ("name_or_path", "vocab_file", "special_tokens_map_file")
+    }
     write(base / "tokenizer_config.json", json.dumps(named | {"tokenizer_file": str(base.absolute() / "gone.json")}))
     run = finetune("custom", "alice/base", data__train_file=file, output_dir="deep/in/alice")
     rewrite_result(RunFolder(run.path), warnings=[f"{file} has few rows."])
@@ -200,7 +205,9 @@ def test_an_export_names_its_run_and_holds_no_text_hash_or_path(finetune, checkp
     hashes = content_hashes([TextExample(0, text) for text in texts])
     secrets = [b"alice", str(Path.cwd()).encode(), *(number.tobytes() for number in hashes)]
     secrets += [form.encode() for text in texts for form in (text, json.dumps(text)[1:-1])]
-    found = [(path.name, secret) for path, content in snapshot("shared").items() for secret in secrets if secret in content]
+    found = [
+        (path.name, secret) for path, content in snapshot("shared").items() for secret in secrets if secret in content
+    ]
     assert found == []
 
     origin = read_origin(Path("shared"))

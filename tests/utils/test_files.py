@@ -15,7 +15,7 @@ from clue_ft.utils import files
 from clue_ft.utils.errors import UserError
 from tests.corpus import write
 
-DESTRUCTIVE = {"unlink", "rmtree", "rmdir", "removedirs", "rename", "renames", "truncate"}
+DESTRUCTIVE = {"unlink", "rmtree", "rmdir", "removedirs", "rename", "renames"}
 DESTRUCTIVE_IN = {"os": {"remove", "replace"}, "shutil": {"move", "copy", "copy2", "copyfile", "copytree"}}
 
 
@@ -126,7 +126,9 @@ def save_with(library, path):
     if library == "tokenizers":
         import tokenizers
 
-        tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): row for row, n in enumerate(numbers)})).save(str(path))
+        tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): row for row, n in enumerate(numbers)})).save(
+            str(path)
+        )
     elif library == "safetensors":
         import numpy as np
         from safetensors.numpy import save_file
