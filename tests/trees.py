@@ -32,7 +32,9 @@ def make_run(path, *, state="finished", score=50.0, recorded=True, start=None, t
 
     config = run.config_file.read_text(encoding="utf-8").replace("\nmodel:\n", "\nmodel:\n  tokenizer: null\n")
     for key, value in {"path": start or BASE, "tokenizer": tokenizer, "teacher": teacher}.items():
-        config = re.sub(rf"(?m)^  {key}: .*", f"  {key}: {json.dumps(value and str(value), ensure_ascii=False)}", config)
+        config = re.sub(
+            rf"(?m)^  {key}: .*", f"  {key}: {json.dumps(value and str(value), ensure_ascii=False)}", config
+        )
     write(run.config_file, config)
 
     checkpoint = Path(start, "model") if start else BASE

@@ -10,6 +10,7 @@ import torch
 
 from clue_ft.answers.labels import USUAL_THRESHOLD
 from clue_ft.backbones.checkpoint import fingerprint
+from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import sample
@@ -53,6 +54,7 @@ class Options(NamedTuple):
     demonstrations: bool = False  # whether it may hold the training examples that its prompts show
 
 
+@quiet_transformers()
 def export(run: FinishedRun, output: Path, options: Options, trust: Trust, objects: Plugins = NO_OBJECTS) -> str:
     """Returns the account to show."""
     _check_request(run, output, options)

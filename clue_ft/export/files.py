@@ -9,10 +9,10 @@ from typing import Any
 
 import torch
 
+from clue_ft.backbones.generation import GREEDY
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config
 from clue_ft.export.kinds import KINDS, as_input, is_pair, made_up_examples
-from clue_ft.heads.generate import GREEDY
 from clue_ft.heads.language import LanguageHead
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.utils.errors import UserError

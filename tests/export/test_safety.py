@@ -166,9 +166,7 @@ def rewrite_result(run, **changes):
 
 def test_a_model_that_is_not_the_scored_one_is_refused(stored, refusal):
     nudge(stored, 0.002)
-    assert "is not the model that the run scored. On 11 examples" in refusal(
-        "export", "outputs", "--output=m"
-    )
+    assert "is not the model that the run scored. On 11 examples" in refusal("export", "outputs", "--output=m")
     stored.scores_file("dev").unlink()
     assert "is not the model that the run scored. On 7 examples" in refusal("export", "outputs", "--output=m")
     Path("data").unlink()
@@ -178,7 +176,9 @@ def test_a_model_that_is_not_the_scored_one_is_refused(stored, refusal):
 
 
 def test_half_precision_explains_its_own_rounding_and_no_more(stored, cli, refusal):
-    RunPredictor(stored, Trust(False, ""), precision="bf16")(dev_examples(FinishedRun(stored))).save(stored.scores_file("dev"))
+    RunPredictor(stored, Trust(False, ""), precision="bf16")(dev_examples(FinishedRun(stored))).save(
+        stored.scores_file("dev")
+    )
     assert "more than rounding" in refusal("export", "outputs", "--output=m")
     rewrite_result(stored, precision="bf16")
     assert "the run, as scored in bf16" in cli("export", "outputs", "--output=m").out
