@@ -20,6 +20,8 @@ Runner = Callable[[list[Any]], list[Output]]
 _ROUNDING = 1e-3  # of a probability, or of a number as a share of its scale
 _TIES = 0.005  # the share of answers that rounding may tip over
 _NEAR = 0.05  # of its scale, within which a number in int8 or half precision counts as the same
+_LEAST_AGREEMENT = 0.9  # from which an int8 model is accepted whatever its score
+_STANDARD_ERRORS = 3
 
 
 class Verdict(NamedTuple):
@@ -62,6 +64,14 @@ class Checker:
         slack = _NEAR if is_rough or self._was_rounded else _ROUNDING
         agreement = float(self._same(answers, self._stored, slack).mean())
         return Verdict(name, agreement, self._score(answers), per_second, self._is_exact(answers, outputs))
+
+    def has_lost_much(self, verdict: Verdict) -> bool:
+        """Whether a quantized model changes many answers, and scores worse by more than the sample's luck explains."""
+        own = self.own().score
+        if own is None or verdict.score is None or verdict.agreement >= _LEAST_AGREEMENT:
+            return False
+        standard_error = 100 * math.sqrt((1 - verdict.agreement) / len(self._loaded.examples))  # of a paired gap
+        return own - verdict.score > _STANDARD_ERRORS * standard_error
 
     def _same(self, answers: Sequence[Any], reference: Answers, slack: float) -> np.ndarray:
         if self._answer_type.continuous:

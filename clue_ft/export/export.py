@@ -205,6 +205,11 @@ def _check(
             "The stock pipeline takes each character's likeliest tag, even an I without its B. "
             "predict.py takes the likeliest valid sequence, as the run does."
         )
+    if int8 and checker.has_lost_much(quantized := verdicts[1]):
+        raise UserError(
+            f"Nothing was written: in int8 this model gives {quantized.agreement:.1%} of the run's answers, and its "
+            f"score falls from {verdicts[0].score:.2f} to {quantized.score:.2f}. Use --format onnx without --int8."
+        )
     for verdict in [] if int8 else verdicts[: 2 if settings["kind"] == "tagging" else None]:
         if not verdict.is_exact:
             raise UserError(

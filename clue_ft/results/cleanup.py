@@ -1,6 +1,7 @@
 """Freeing the disk of weights and checkpoints, which are nearly all of a study's size."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +31,8 @@ def plan_cleaning(roots: Sequence[Path], kinds: Sequence[str], keep: int) -> tup
         raise UserError(f"There is no run in {some(roots)}.")
     parts = {folder: _parts(folder, kinds) for folder in folders}
     holders = [folder for folder in folders if parts[folder]]
-    spared = {folder: reason for folder in holders if (reason := _why_untouchable(folder, roots))}
+    bounds = _bounds(roots)
+    spared = {folder: reason for folder in holders if (reason := _why_untouchable(folder, bounds))}
     if keep:
         spared |= _among_the_best([folder for folder in holders if folder not in spared], kinds, keep)
     spared |= _in_use([folder for folder in holders if folder not in spared], parts, roots)
@@ -80,9 +82,15 @@ def _parts(folder: RunFolder, kinds: Sequence[str]) -> list[Path]:
     return parts + [leftover for leftover in folder.leftovers() if leftover.parent == folder.path]
 
 
-def _why_untouchable(folder: RunFolder, roots: Sequence[Path]) -> str | None:
+def _bounds(roots: Sequence[Path]) -> set[Path]:
+    """The folders that the user means. A link among several entries of one folder may be no more than a `*`'s match."""
+    entries = Counter(root.absolute().parent for root in set(roots))
+    return {real_path(root) for root in roots if not root.is_symlink() or entries[root.absolute().parent] == 1}
+
+
+def _why_untouchable(folder: RunFolder, bounds: set[Path]) -> str | None:
     place = real_path(folder.path)
-    if not any(place.is_relative_to(real_path(root)) for root in roots):
+    if bounds.isdisjoint((place, *place.parents)):
         return f"a link leads out to it. To clean it too, name {place}"
     if folder.is_locked():
         return "it is running"

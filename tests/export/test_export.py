@@ -14,8 +14,12 @@ import pytest
 import transformers
 
 import clue_ft
+from clue_ft.data.examples import TextExample
 from clue_ft.export import export as exporting
+from clue_ft.export.check import Checker, Verdict
+from clue_ft.export.stored import Answers
 from tests.corpus import HANZI, write
+from tests.helpers import answer_type
 
 TEXTS = ["我们", "他有iPhone12和É个 大 [SEP] 한", HANZI * 3]
 LABELS = ["```", "<b>好", "差"]
@@ -99,6 +103,15 @@ def test_int8_is_smaller_and_near(own, cli):
     assert Path("model/model.onnx").stat().st_size < (run.path / "model/model.safetensors").stat().st_size
 
 
+@pytest.mark.parametrize(("rows", "wrong", "refused"), [(500, 25, False), (500, 100, True), (10, 3, False)])
+def test_int8_is_refused_where_it_clearly_ruins_the_model(rows, wrong, refused):
+    examples = [TextExample(row, "我", label="好") for row in range(rows)]
+    right, kind = Answers(examples, ["好"] * rows, np.ones(rows)), answer_type("label")
+    checker = Checker(right, right, "fp32", kind, kind.metrics["accuracy"], {})
+    share = 1 - wrong / rows
+    assert checker.has_lost_much(Verdict("int8", share, 100 * share, None, False)) == refused
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("format", ["transformers", "onnx"])
 @pytest.mark.parametrize("kind", ["pairs", "multilabel", "tagging", "span", "choice"])
@@ -119,6 +132,9 @@ def test_an_export_replaces_only_an_earlier_one_and_needs_no_dev(train, cli, ref
     run = train("wsc", "data.limit_dev=0")
     for _ in range(2):
         assert "Checked on made-up texts" in cli("export", run.path, "--output", "model").out
+    script = runpy.run_path("model/predict.py")
+    with pytest.raises(ValueError, match="A mark lies beyond"):
+        script["predict"](script["Model"](), [f"_我们_{HANZI * 3}[他]"])
     write(Path("model/notes.txt"), "mine")
     for place in ("model", "model/notes.txt", run.path, run.model):
         assert "Name a new or empty folder" in refusal("export", run.path, "--output", place)

@@ -223,6 +223,23 @@ def test_clean_leaves_linked_weights_and_their_target_and_takes_leftovers(cli):
     assert_gone(before, {leftover.absolute()})
 
 
+def test_a_link_is_cleaned_through_only_when_named_alone(cli):
+    mine, theirs = make_run("mine/run"), make_run("theirs/run")
+    Path("mine/baselines").symlink_to("../theirs")
+    assert "a link leads out to it" in cli("clean", *Path("mine").iterdir(), "--yes").out
+    assert (mine.model.exists(), theirs.model.exists()) == (False, True)
+    assert cli("clean", "mine/baselines", "--yes").status == 0
+    assert not theirs.model.exists()
+
+
+def test_another_runs_data_is_no_place_for_an_output(refusal):
+    mine, other = make_run("mine/outputs/run"), make_run("project/outputs/run", state="stopped")
+    config = other.config_file.read_text(encoding="utf-8")
+    write(other.config_file, config.replace("train_file: null", "train_file: labels.csv"))
+    data = write(Path("project/labels.csv"), "text,label")
+    assert "would overwrite data of run" in refusal("report", mine.path, "--output", data)
+
+
 def test_clean_names_the_loss_of_a_diverged_runs_weights_and_spares_them_with_keep(cli):
     run = make_run("outputs/run", state="diverged")
     assert "may hold the best weights" in cli("clean", "outputs", "--keep", "1", "--yes").out

@@ -11,8 +11,17 @@ def predict(model: Model, inputs: list[Any]) -> list[dict[str, Any]]:
     for texts in ([one] if isinstance(one, str) else one for one in inputs):
         if len(texts) != model.settings["texts"]:
             raise ValueError(f"This model takes {model.settings['texts']} text(s) for each input, and got {texts!r}.")
+        if model.settings["has_marks"]:
+            check_marks(model, texts[0])
         rows.append(model.row(*truncated([model.encode(text).ids for text in texts], model.room(len(texts)))))
     return [decode(logits, model.settings) for logits in model.logits(rows)]
+
+
+def check_marks(model: Model, text: str) -> None:
+    """Training cut a long text round its marked noun and pronoun, and here a text loses its end."""
+    dropped = model.encode(text).offsets[model.room(1) :]
+    if dropped and set("_[]") & set(text[dropped[0][0] :]):
+        raise ValueError(f"A mark lies beyond the first {model.room(1)} tokens of {text!r}. Shorten what precedes it.")
 
 
 def decode(logits: np.ndarray, settings: dict[str, Any]) -> dict[str, Any]:
