@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterable
 
 _DISK_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
-# Rust's libraries (tokenizers, safetensors), Arrow and SQLite keep the system's error only as text.
-_DISK_MESSAGES = {os.strerror(number): number for number in _DISK_ERRNOS} | {"database or disk is full": errno.ENOSPC}
+# Rust's libraries (tokenizers, safetensors) and SQLite keep the system's error only as text.
+_DISK_MESSAGES = {f"{os.strerror(number)} (os error {number})": number for number in _DISK_ERRNOS}
+_DISK_MESSAGES["database or disk is full"] = errno.ENOSPC
 
 
 class UserError(Exception):
@@ -21,6 +22,10 @@ class MissingData(UserError):
 
 class Busy(UserError):
     """Another command holds the run's lock."""
+
+
+class CannotWrite(UserError):
+    """The disk is full, read-only or not the user's."""
 
 
 class LostProcess(UserError):
@@ -81,7 +86,7 @@ def disk_fault(error: BaseException | None) -> OSError | None:
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         if isinstance(error, OSError) and error.errno in _DISK_ERRNOS:
-            return error
+            return OSError(error.errno, os.strerror(error.errno), error.filename)
         if not isinstance(error, UserError):  # which may quote the user's own text
             for message, number in _DISK_MESSAGES.items():
                 if message in str(error):

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from clue_ft.utils.errors import UserError, disk_fault
+from clue_ft.utils.errors import CannotWrite, UserError, disk_fault
 
 PARTIAL = ".partial"
 
@@ -110,13 +110,13 @@ def reporting_disk_faults() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if not isinstance(error, UserError) and (cause := disk_fault(error)):
+        if not isinstance(error, CannotWrite) and (cause := disk_fault(error)):
             raise cannot_write(cause.filename or "to the disk", cause) from cause
         raise
 
 
 def cannot_write(path: Path | str, error: OSError) -> UserError:
-    return UserError(f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place.")
+    return CannotWrite(f"Cannot write {path}: {error.strerror or error}. Free some space or choose another place.")
 
 
 def write_text(path: Path, text: str) -> None:

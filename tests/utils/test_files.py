@@ -163,7 +163,7 @@ def test_other_errors_pass_unchanged():
 
 def test_a_command_names_a_full_disk_whoever_met_it(refusal, monkeypatch):
     def fail(_):
-        raise RuntimeError("(sqlite3.OperationalError) database or disk is full")
+        raise UserError("Install a driver.") from RuntimeError("(sqlite3.OperationalError) database or disk is full")
 
     monkeypatch.setattr("clue_ft.cli.status.main", fail)
     assert refusal("status", ".").startswith("Cannot write to the disk: No space left on device.")
