@@ -14,6 +14,11 @@ T = TypeVar("T")
 Read = TypeVar("Read")
 
 
+def are_few(lost: int, rows: int) -> bool:
+    """Whether so many rows may be left out of training unasked."""
+    return lost <= max(min(_FEW_ROWS, rows // 5), _SMALL_SHARE * rows)
+
+
 class Unskippable(UserError):
     """A fault that stops the command even in one row, since leaving such rows out would bias the result."""
 
@@ -73,7 +78,7 @@ class Account:
         """Refuses a file that has lost too many rows so far."""
         lost = len(self.skipped)
         rows = self.used + lost + self._open
-        if lost <= max(min(_FEW_ROWS, rows // 5), _SMALL_SHARE * rows):
+        if are_few(lost, rows):
             return
         count = f" {lost:,} of {rows:,} rows are unusable, too many to skip. Mend them, or take them out."
         raise UserError(self.skipped[0] + (count if lost > 1 else ""))

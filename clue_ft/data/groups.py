@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Sequence
 
 from clue_ft.data.examples import Example, normalized
+from clue_ft.utils.errors import UserError
 from clue_ft.utils.values import group_by
 
 
@@ -13,6 +14,8 @@ def groups_of(examples: Sequence[Example], grouped_by: str | None = None, near_c
     A group is decoded jointly, or shares the text that `grouped_by` names, or its passage, or all its texts.
     With `near_copies`, texts are compared as `normalized` gives them.
     """
+    if grouped_by and near_copies and getattr(examples[0], grouped_by, None) is None:
+        raise UserError(f"task.grouped_by={grouped_by} names a text that these examples do not have. Leave it out.")
     spelling = normalized if near_copies else str
 
     def group(position: int) -> Hashable:

@@ -9,7 +9,7 @@ from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
 from clue_ft.config.schema import AUTO, Columns, TaskConfig
-from clue_ft.data.account import Account
+from clue_ft.data.account import Account, are_few
 from clue_ft.data.examples import NO_ANSWER, WORD, Example, Mention
 from clue_ft.data.guess.answers import guess_kind, listed
 from clue_ft.data.guess.columns import Fields
@@ -91,7 +91,10 @@ def infer_task(
         task.typed_as = option_style(first.records, first.fields, None) if first.fields else "text"
     elif kind == "span":
         task.heads = task.heads | {"likelihood": {"name": "generate"}}  # there are no options to score
-        _find_unanswerable(task, read_split(task, files, labelled=True, dialect=dialect).examples, first)
+        examples = read_split(task, files, labelled=True, dialect=dialect).examples
+        _find_unanswerable(task, examples, first)
+        if head == AUTO:
+            _check_answers_are_spans(examples, source)
     else:
         if first.fields and not first.layout:
             task.separator = task.separator or next(filter(None, map(control_joiner, answers)), None)
@@ -177,6 +180,16 @@ def _find_unanswerable(task: TaskConfig, examples: Sequence[Example], reading: _
                 "if their contexts give none, or task.unanswerable=false if they are not labelled yet."
             )
     task.unanswerable = True
+
+
+def _check_answers_are_spans(examples: Sequence[Example], source: str) -> None:
+    lost = [example for example in examples if not example.trainable]
+    if not are_few(len(lost), len(examples)):
+        raise UserError(
+            f"{source}: {len(lost):,} of {len(examples):,} answers are not in their context, such as "
+            f"{lost[0].reference[:40]!r}. Set head=span to train on the others alone, or head=generate for a decoder "
+            "that writes its answers."
+        )
 
 
 def _find_ends(task: TaskConfig, records: Sequence[Node]) -> None:

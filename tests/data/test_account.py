@@ -146,6 +146,37 @@ def test_a_first_row_that_may_be_either_is_refused():
         assert texts_of(name, f"{first}\n很好\n", Dialect(header=True)) == ["很好"]
 
 
+def test_swallowed_rows_are_known_by_their_labels_or_their_length():
+    texts = [HANZI[row : row + 8] for row in range(40)]
+    texts[3:7] = ['"好,很好', "差,很差", "行,还行", '嗯,对"']
+    with pytest.raises(UserError, match="runs to line 8"):
+        texts_of("a.csv", "text,label\n" + "".join(f"{text},{row % 2}\n" for row, text in enumerate(texts)))
+    assert (
+        texts_of("a.csv", delimited([("text", "label"), *(("好,很好\n差,很差", 1) for _ in range(9))]))[8][-1] == "差"
+    )
+    with pytest.raises(UserError, match="runs to line 44"):
+        texts_of("a.csv", "\n".join(["text", *texts[7:], *texts[7:13], '"' + texts[0], *texts[1:3], texts[0] + '"']))
+
+
+def test_a_header_below_a_title_or_in_another_order_is_no_row():
+    with pytest.raises(UserError, match="line 2: 'text' may be a header"):
+        texts_of("a.csv", "十二月\ntext\n很好\n")
+    assert texts_of("a.csv", "十二月\ntext\n很好\n", Dialect(header=True)) == ["很好"]
+    with pytest.raises(UserError, match="line 3: a second header"):
+        texts_of("a.csv", "id,text\n1,很好\ntext,id\n很差,2\n")
+
+
+def test_what_only_wraps_the_texts_is_no_text():
+    assert texts_of("a.csv", "```csv\ntext\n很好\n```\n") == texts_of("a.json", '["很好"]') == ["很好"]
+    assert texts_of("a.txt", "[[微笑]]好\r\r\n很差\r\r\n") == ["[[微笑]]好", "很差"]
+
+
+def test_a_record_without_its_text_is_answered_unless_the_text_may_be_elsewhere():
+    assert texts_of("a.jsonl", lines([{"id": 1, "text": "好"}, {"id": 2}, {"text": None}])) == ["好", "", ""]
+    with pytest.raises(UserError, match="line 2: the field 'text' is missing"):
+        texts_of("a.jsonl", lines([{"text": "好"}, {"body": "差"}]))
+
+
 def test_a_row_without_an_id_never_takes_anothers():
     file = save(Path("a.csv"), "id,text\n1,甲\n,乙\n\n0,丙\n,\n,\n")
     assert [example.id for example in read_split(TASK, [file], False).examples] == [1, "row 1", 0]

@@ -79,7 +79,11 @@ def test_a_second_text_under_any_name_is_used_or_refused(rows):
         read(content)
     assert read(content, columns={"pair": "对象"})[1].examples[0].pair == rows[0][1]
     assert list(read(content, columns={"ignore": ["对象"]})[0].unused_columns) == ["对象"]
-    assert list(read(content.replace("对象", "备注"))[0].unused_columns) == ["备注"]
+
+
+def test_a_note_on_each_row_is_no_second_text():
+    content = delimited([("text", "备注", "label"), *((text, text[::-1], row % 2) for row, text in enumerate(TEXTS))])
+    assert list(read(content)[0].unused_columns) == ["备注"]
 
 
 def test_a_passage_and_a_pair_are_not_dropped_either():
@@ -87,6 +91,14 @@ def test_a_passage_and_a_pair_are_not_dropped_either():
         read(delimited([("短文", "question", "A", "B", "answer"), *((t, "问", "甲", "乙", "A") for t in TEXTS)]))
     with pytest.raises(UserError, match="second texts under 'text_b'"):
         to_predict(read(labelled([0, 1]))[0], delimited([("text", "text_b"), *zip(TEXTS, TEXTS, strict=True)]))
+
+
+def test_answers_that_their_contexts_lack_are_not_dropped_unasked():
+    rows = [(text, "问", text[:2] if row % 2 else "没说") for row, text in enumerate(TEXTS)]
+    content = delimited([("context", "question", "answer"), *rows])
+    with pytest.raises(UserError, match=r"12 of 24 answers are not in their context.*head=span"):
+        read(content)
+    assert read(content, head="span")[1].total == 24
 
 
 def test_codes_are_not_numbers():
@@ -224,17 +236,18 @@ def answered(name, answer):
     [
         ("T1\tPER 0 2\t李明\nT2\tLOC 3 5\t北京\n", "standoff"),
         (zipped("train.tsv"), "holds train.tsv"),
+        (dumps({part: [{"text": "好", "label": 1}] for part in ("train", "test")}), "under train, test"),
         (b"BZh91AY&SY", "compressed"),
         ("<html><table></table></html>", "HTML"),
         (lines([{"messages": [{"role": "user", "content": "好"}]}] * 2), "chat turns under 'messages'"),
         (answered("spo", lambda row: [{"subject": "甲", "predicate": "在", "object": "乙"}]), "under 'spo'.* neither"),
         (answered("triples", lambda row: [["甲", "在", "乙"]]), "under 'triples'.* neither"),
         (answered("label", lambda row: dumps({"口味": row % 2, "服务": 1})), "neither labels.*head"),
-        (answered("target", lambda row: HANZI[row : row + 40]), "No head learns to write"),
+        (answered("target", lambda row: HANZI[row : row + 40]), "need head=generate"),
         ("id,时间,label\n" + "".join(f"{n},2026年1月{n // 2}日,{n % 2}\n" for n in range(24)), "data.columns.text"),
         ("图片,label\n" + "".join(f"img_{n}.jpg,{n % 2}\n" for n in range(24)), "data.columns.text"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_file_that_holds_no_task_is_refused_for_what_it_is(content, cause):
     with pytest.raises(UserError, match=cause):

@@ -16,6 +16,7 @@ from clue_ft.data.examples import Mention, SpanExample, TextExample
 from clue_ft.data.holdout import hold_out
 from clue_ft.data.infer_task import infer_task, with_columns
 from clue_ft.data.io.export import write_table
+from clue_ft.data.io.text import Dialect
 from clue_ft.data.splits import load_split, read_split
 from clue_ft.utils.errors import UserError
 from tests.corpus import conllu, dumps, lines, write
@@ -284,7 +285,13 @@ def test_any_text_survives_a_table(tmp_path_factory, texts, delimiter):
     texts = [text.replace("\t", "|") if delimiter == "\t" and {"\r", "\n"} & set(text) else text for text in texts]
     rows = [("文本", "标签"), *((text, "好差"[row % 2]) for row, text in enumerate(texts))]
     file = save(tmp_path_factory.getbasetemp() / "any.csv", delimited(rows, delimiter))
-    assert [example.text for example in own(file)[2]] == texts
+    try:
+        examples = own(file)[2]
+    except UserError as refusal:
+        assert "data.quotes=true" in str(refusal)
+        task = TaskConfig(name="custom", reader="texts", labels=["好", "差"])
+        examples = read_split(task, [file], labelled=True, dialect=Dialect(quotes=True)).examples
+    assert [example.text for example in examples] == texts
 
 
 def test_written_cells_stay_text(tmp_path):

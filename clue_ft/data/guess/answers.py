@@ -142,7 +142,7 @@ def _refuse_structures(file: str, column: str, values: Sequence[Any]) -> None:
     if 2 * len(strange) > len(values):
         raise UserError(
             f"{file}: the answers under {column!r}, such as {str(strange[0])[:40]!r}, are neither labels nor places "
-            "in the text, so no head learns them. If each is one class after all, set head=classification; "
+            "in the text, which is what an encoder learns. If each is one class after all, set head=classification; "
             "if the answers are elsewhere, set data.columns.label."
         )
 

@@ -11,7 +11,7 @@ from clue_ft.data.io.records import as_number
 T = TypeVar("T")
 
 _SAMPLE = 1000
-_CODE = re.compile(r"(?=.*\d)[\w.:/?=&#-]+( [\d:]+)?", re.ASCII)  # an id, a date or a link
+_CODE = re.compile(r"https?://\S+|(?=.*\d)[\w.:/?=&#-]+( [\d:]+)?", re.ASCII)  # an id, a date or a link
 _DATE = re.compile(r"\d[\d年月日号时分秒点:/. -]*")
 
 

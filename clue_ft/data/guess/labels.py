@@ -19,7 +19,7 @@ from clue_ft.utils.values import group_by
 
 log = logging.getLogger(__name__)
 
-_LONGEST_NAME = 30  # characters
+_LONG_NAME = 6  # characters
 _NLI_LABELS = {"entailment", "neutral", "contradiction"}
 
 
@@ -72,11 +72,11 @@ def _count_labels(task: TaskConfig, values: Sequence[Any], source: str) -> None:
         raise UserError(f"{source} has {only}, so there is nothing to tell apart.")
     if hidden := sum(count for (kind, value), count in typed.items() if kind is str and INVISIBLE.search(value)):
         log.warning("%s: %d labels hold invisible characters, which are ignored.", source, hidden)
-    are_sentences = len(counts) > 2 and median(map(len, counts)) > _LONGEST_NAME
+    are_sentences = len(counts) > 5 and median(map(len, counts)) > _LONG_NAME
     if len(counts) > max(0 if are_sentences else MANY_VALUES, 0.9 * len(values)):
         raise UserError(
             f"{source} has {len(counts):,} labels in {len(values):,} rows ({some(label[:20] for label in counts)}). "
-            "Is data.columns.label the right column? No head learns to write free text."
+            "Is data.columns.label the right column? Answers to be written need head=generate."
         )
     if rare := [label for label, count in counts.items() if count == 1]:
         log.warning("These labels of %s occur once, and may be typing errors: %s.", source, some(rare, 10))

@@ -48,7 +48,7 @@ def container_of(file: File, encoding: str | None) -> str:
         lines = [line for line in lines_of(text) if line.strip()]
         is_table = len(lines) > 1 and all(re.match(r"[^\[{<]*[,\t]", line) for line in lines[:2])
         return "text" if is_table else "json"
-    return "json" if re.match(r'\s*(\{\s*"|\[\s*[\[{])', text) else "text"
+    return "json" if re.match(r'\s*(\{\s*"|\[\s*[\[{]\s*(["\[\]{}\d-]|null|true|false))', text) else "text"
 
 
 def token_layout(file: File, encoding: str | None) -> str | None:

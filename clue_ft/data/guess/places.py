@@ -144,4 +144,4 @@ def _are_boundaries(text: str, *offsets: int) -> bool:
 
 @lru_cache(maxsize=1024)
 def _boundaries(text: str) -> frozenset[int]:
-    return frozenset({0, *(end for _, end in segment(text))})
+    return frozenset({0, *(end for _, end in segment(text, new_words=False))})

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+from clue_ft.data.guess.content import spread
 from clue_ft.data.io.tables import Row, Sheet, read_delimited
-from clue_ft.data.io.text import lines_of
 from clue_ft.utils.errors import UserError
 
 _PARAGRAPHS = 5  # a text that has more lines is unusual
@@ -38,15 +38,20 @@ def read_rows(text: str, delimiter: str, sheet: Sheet, is_table: bool, repairs: 
     plain = [row for row, lines in spans if len(lines) == 1]
     width = Counter(row.width for row in plain or rows).most_common(1)[0][0]
     if width > 1:
-        swallows = _swallows_rows(plain, width, delimiter)
+        swallows = _swallows_rows([row for row, _ in spans], width, delimiter)
     else:
-        swallows = _swallows_lines(len(spans) - len(plain), is_table)
-    row, lines = next(((row, lines) for row, lines in spans if swallows(row, lines)), (None, []))
-    if row is None:
+        swallows = _swallows_lines(plain, len(spans) - len(plain), is_table)
+    suspects = [(row, lines) for row, lines in spans if swallows(row, lines)]
+    if len(spans) - len(plain) - len(suspects) >= max(_HABIT, len(suspects)):  # its writer does quote line ends
+        suspects = [(row, lines) for row, lines in suspects if len(lines) >= _MANY_LINES]
+    if not suspects:
+        if width == 1 and len(plain) < len(spans):
+            repairs["quoted cells of several lines read as one text each"] += len(spans) - len(plain)
         return rows
+    row, lines = suspects[0]
     # Spreadsheets quote in a TSV, and most other programs write a quotation mark as it is.
     fits = delimiter == "\t" and max(len(line.cells) for line in literal) <= width
-    if fits if width > 1 else not is_table:
+    if (width > 1 and fits) or (width == 1 and not is_table):
         repairs[f"quotation marks read as text, first on line {row.number}"] += 1
         return literal
     raise sheet.error(
@@ -57,35 +62,45 @@ def read_rows(text: str, delimiter: str, sheet: Sheet, is_table: bool, repairs: 
     )
 
 
-def _swallows_rows(plain: list[Row], width: int, delimiter: str) -> Callable[[Row, list[Row]], bool]:
+def _swallows_rows(rows: list[Row], width: int, delimiter: str) -> Callable[[Row, list[Row]], bool]:
     """Tells whether a row's lines would be rows themselves: as wide as the others, and with values like theirs."""
-    columns = [{shape(row.at(at)) for row in plain} for at in range(width)]
-    closed = {at: shapes for at, shapes in enumerate(columns) if 2 * len(shapes) <= len(plain) + 4}
+    sample = spread(rows)
+    columns = [{shape(row.at(at)) for row in sample} for at in range(width)]
+    closed = {at: shapes for at, shapes in enumerate(columns) if 2 * len(shapes) <= len(sample) + 2}
 
     def is_usual(line: Row) -> bool:
-        return 2 * sum(shape(line.at(at)) in shapes for at, shapes in closed.items()) >= len(closed)
+        """A line whose text holds the delimiter is wider, so that its last cells count from its end."""
+        extra = line.width - width
+        if extra < 0 or (extra and not closed):
+            return False
+        known = sum(bool({shape(line.at(at)), shape(line.at(at + extra))} & closed[at]) for at in closed)
+        return 2 * known >= len(closed)
 
     def swallows(row: Row, lines: list[Row]) -> bool:
         if len(lines) == 1:
             return delimiter == "\t" and row.width < width == lines[0].width
         filled = [line for line in lines if line.cells]
-        full = [line for line in filled if line.width == width]
-        if delimiter != "\t" and len(full) < min(_MANY_LINES, max(3, len(plain))):
-            full = list(filter(is_usual, full))
-        return len(full) > max(1, len(filled) / 2)
+        full = sum(line.width == width for line in filled)
+        is_plain = delimiter == "\t" or full >= min(_MANY_LINES, max(3, len(rows) - 1))
+        return max(sum(map(is_usual, filled)), full if is_plain else 0) > max(1, len(filled) / 2)
 
     return swallows
 
 
-def _swallows_lines(long_cells: int, is_table: bool) -> Callable[[Row, list[Row]], bool]:
+def _swallows_lines(plain: list[Row], long_cells: int, is_table: bool) -> Callable[[Row, list[Row]], bool]:
     """The same for one column, where any line could be a row. In a table, only an unusual cell raises the doubt."""
+    longest = max((len(row.at(0) or "") for row in plain), default=0)
 
     def swallows(row: Row, lines: list[Row]) -> bool:
         if len(lines) == 1 or not is_table:
             return len(lines) > 1
-        cell = str(row.cells[0])
+        cell = row.at(0) or " "
+        count = sum(bool(line.cells) for line in lines)
+        if long_cells >= _HABIT:
+            return count > _MANY_LINES and len(cell) > _MANY_LINES * longest and len(plain) > long_cells
         is_inch_mark = cell[-1].isdecimal()
-        return long_cells < _HABIT and (is_inch_mark or sum(map(bool, lines_of(cell))) > _PARAGRAPHS)
+        is_outsize = count > 2 and len(cell) > 2 * longest and len(plain) > _MANY_LINES
+        return is_inch_mark or is_outsize or count > _PARAGRAPHS
 
     return swallows
 

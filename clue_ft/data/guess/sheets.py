@@ -14,8 +14,6 @@ def choose_sheets(file: File, pages: list[Page], names: list[str], dialect: Dial
     titles = [page.title for page in pages]
     if dialect.sheet in titles:
         return [pages[titles.index(dialect.sheet)]]
-    if dialect.sheet not in (None, _ALL):
-        raise UserError(f"{file}: {unknown('sheet', str(dialect.sheet), titles)}")
     visible = {page.title: [row for row in page.rows if row.cells] for page in pages if not page.is_hidden}
     if not visible:
         raise UserError(f"{file} is empty.")
@@ -25,6 +23,8 @@ def choose_sheets(file: File, pages: list[Page], names: list[str], dialect: Dial
     tables = [title for title, rows in visible.items() if title in headed or usual_width(rows) >= width]
     if dialect.is_lenient and not dialect.sheet:
         tables = [first]
+    if len(tables) > 1 and dialect.sheet not in (None, _ALL):  # with one table, the name is meant for another file
+        raise UserError(f"{file}: {unknown('sheet', str(dialect.sheet), titles)}")
     if len(tables) > 1 and not dialect.sheet:
         raise UserError(
             f"{file} has tables on {len(tables)} sheets: {some(map(repr, tables), 10)}. {sheet_cure(first)} "

@@ -31,6 +31,8 @@ _ODD_DELIMITER = re.compile(
     r"_[!-/:-@|~]+_|[<\[|]sep[>\]|]| ?([|#@$&:~^*=+-])\1+ ?|([|#@$&~^*])[!#-/:-@^|~]{1,3}\2|[\x01\x1f]", re.IGNORECASE
 )
 _EXCELS_HINT = re.compile(r"\Asep=(.)(?=\r|\n)")
+_FENCED = re.compile(r"```\w*\r?\n(.*\n)```\s*", re.DOTALL)
+_TITLE_ROWS = 5
 _TABLE_ENDINGS = (".csv", ".tsv")
 _HEADER_CURE = (
     "Set data.header=true if it is a header, and data.header=false if it is an example "
@@ -118,6 +120,13 @@ class TableReader:
                 raise sheet.error(rows[place].number, f"{rows[place].cells[0]!r} may be a text. {_HEADER_CURE}")
             return rows[place]
         width = usual_width(rows)
+        words = [name for name in self.names if not name.isdecimal()]
+        # In one column, a title above the header is as wide as the table.
+        named = [row for row in rows[:_TITLE_ROWS] if len(row.cells) == width == 1 and row.cells[0] in words]
+        if named and self.dialect.header:
+            return named[0]
+        if named and self.keeps_empty_rows and not is_lines:
+            raise sheet.error(named[0].number, f"{named[0].cells[0]!r} may be a header. {_HEADER_CURE}")
         place = next(at for at, row in enumerate(rows) if len(row.cells) >= width)
         first = rows[place]
         if self.dialect.header:
@@ -142,7 +151,7 @@ class TableReader:
 
     def _records(self, sheet: Sheet, rows: list[Row], header: Row | None, allows_notes: bool) -> list[Node]:
         """In a workbook, a note beside the table shifts no cell, as a stray delimiter does."""
-        body = self._body(self.account.enter(rows), header)
+        body = self._body(sheet, self.account.enter(rows), header)
         sample = spread([row for row in body if row.cells])
         if not sample:
             raise UserError(f"{sheet} has a header and no rows.")
@@ -170,8 +179,9 @@ class TableReader:
             _parse_lists(records, name)
         return records
 
-    def _body(self, rows: list[Row], header: Row | None) -> list[Row]:
+    def _body(self, sheet: Sheet, rows: list[Row], header: Row | None) -> list[Row]:
         """The rows that are examples. In a file to predict an empty row is one, so that the later ids stay right."""
+        names = set(header.cells) if header and header.filled > 1 else None
         body = []
         for row in rows:
             if header and row.number <= header.number:
@@ -181,13 +191,17 @@ class TableReader:
                 self.account.pass_over(1)
             elif header and row.cells == header.cells and not (self.keeps_empty_rows and len(row.cells) == 1):
                 self.account.pass_over(1, "repeated headers skipped")
+            elif names and row.at(0) in names and set(row.cells) == names:
+                raise sheet.error(row.number, "a second header has the columns in another order. Split the file here.")
             else:
                 body.append(row)
         return body
 
 
 def _without_leftovers(text: str) -> str:
-    """Joined files leave byte-order marks inside, DOS an end mark, and a CSV writer on Windows a second CR."""
+    """Joined files leave byte-order marks, DOS an end mark, Markdown a fence, and writers on Windows a second CR."""
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     text = _EXCELS_HINT.sub("", re.sub(r"(?<=\n)\ufeff", "", text)).removesuffix("\x1a")
     return text.replace("\r\r\n", "\r\n") if text.count("\r\r\n") == text.count("\n") else text
 

@@ -19,7 +19,7 @@ _ASIDE = re.compile(
     r"note|remark|memo|source|url|link|user|author|name|keyword|explanation|analysis|reason|date|time|file|label"
     r"|备注|说明|来源|链接|用户|作者|昵称|名|关键词|解析|解释|理由|原因|日期|时间|地址|标注"
 )
-_SHORT_TEXT = 5  # Chinese characters
+_SHORT_TEXT = 4  # Chinese characters
 _MANY_CONFLICTS = 0.1  # of the rows
 
 
@@ -53,7 +53,7 @@ def _check_conflicts(task: TaskConfig, fields: Fields, unused: dict[str, Nature]
     for name in candidates:
         settled = [rows for rows in conflicts if _decides(name, labels, rows)]
         is_the_label_again = unused[name] is Nature.CLASS and _decides(name, labels, records)
-        if 2 * len(settled) > len(conflicts) and not is_the_label_again and not _ASIDE.search(plain(name)):
+        if 2 * len(settled) > len(conflicts) and not is_the_label_again:
             raise settled[0][0].error(
                 f"the same text has several labels, in rows that differ under {name!r}. {_cure(task, name)}"
             )

@@ -115,6 +115,9 @@ def unwrapped(records: list[Node], repairs: Counter[str]) -> list[Node]:
         return _label_studio(records, repairs)
     if len(records) != 1 or not first:
         return records
+    sets = [name for name, value in first.items() if _are_records(value)]
+    if len(sets) > 1 and all(first[name][0].keys() & first[sets[0]][0].keys() for name in sets) and "text" not in first:
+        raise records[0].error(f"there are records under {some(sets)}. Save each set as a file of its own.")
     if isinstance(data, list) and isinstance(first.get("columns"), list):  # pandas' orient="split"
         rows = records[0].field("data").items()
         return [
@@ -122,8 +125,6 @@ def unwrapped(records: list[Node], repairs: Counter[str]) -> list[Node]:
             for row in rows
         ]
     if isinstance(data, list) and data and isinstance(data[0], dict) and not data[0].keys() & {"paragraphs", "qas"}:
-        if others := [name for name, value in first.items() if name != "data" and _are_like(value, data)]:
-            raise records[0].error(f"there are records under 'data' and under {some(others)}. Save each as a file.")
         return records[0].field("data").items()
     if all(isinstance(column, dict) and column and all(map(str.isdecimal, column)) for column in first.values()):
         keys = dict.fromkeys(key for column in first.values() for key in column)  # pandas' default, column by column
@@ -131,9 +132,8 @@ def unwrapped(records: list[Node], repairs: Counter[str]) -> list[Node]:
     return records
 
 
-def _are_like(value: Any, records: list[dict[str, Any]]) -> bool:
-    is_records = isinstance(value, list) and bool(value) and isinstance(value[0], dict)
-    return is_records and value[0].keys() <= records[0].keys()
+def _are_records(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
 def named_cells(record: Node, labelled: bool) -> Node:

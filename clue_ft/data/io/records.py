@@ -141,11 +141,13 @@ class Node:
     def is_empty(self) -> bool:
         return all(value is None for value in self.value.values())
 
-    def lacks_only_the_value_of(self, names: Sequence[str]) -> bool:
-        """Whether these fields are null or NaN, as opposed to missing from a record that has others."""
+    def lacks_only_the_value_of(self, names: Sequence[str], beside: Sequence[str]) -> bool:
+        """Whether these fields are null or NaN, or missing where none but those `beside` could hold the value."""
         fields = self._expect(dict, "an object")
         values = [fields[name] for name in names if name in fields]
-        return (bool(values) or not fields) and all(value is None or value != value for value in values)
+        if not values:
+            return fields.keys() <= set(beside)
+        return all(value is None or value != value for value in values)
 
     def fields(self) -> dict[str, "Node"]:
         return {name: self._child(name) for name in self._expect(dict, "an object")}
@@ -206,7 +208,7 @@ class Node:
 
 def as_number(value: Any) -> float | None:
     """Spreadsheets write 3,5 for 3.5 in much of the world. 3,500 could be either, and is no number here."""
-    text = re.sub(r"^([+-]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", str(value).strip())
+    text = re.sub(r"^([+-]?\d+),(\d{1,2}|\d{4,})$", r"\1.\2", str(value).strip().replace("．", ".").replace("－", "-"))
     is_number = re.fullmatch(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", text) and abs(float(text)) < 1e30
     return float(text) if is_number else None
 

@@ -47,6 +47,7 @@ class ReaderContext:
         self._labels = set(labels)
         self._id_names = self.task.fields.get("id", ["id"])
         self._has_ids = False
+        self._other_names: list[str] = []  # of the fields that are known to hold something else than a text
 
     def records(self, file: Readable) -> list[Node]:
         """The file's rows, entered in the account."""
@@ -108,6 +109,8 @@ class ReaderContext:
         if self._is_own or (is_table and self._keeps_empty_rows):
             self._id_names = fields.find("id")
         if self._keeps_empty_rows:
+            if self._is_own:
+                self._other_names = [*self._id_names, *self.task.fields.get("label", []), *self.task.unused_columns]
             self._has_ids = any(isinstance(own.value, dict) and own.get(*self._id_names) for own in records)
         return fields
 
@@ -129,7 +132,7 @@ class ReaderContext:
 
     def text(self, record: Node, names: Sequence[str]) -> str:
         """An empty text is answered like any other, and never trained on."""
-        if not self.labelled and record.lacks_only_the_value_of(names):
+        if not self.labelled and record.lacks_only_the_value_of(names, self._other_names):
             self.repairs["empty cells read as empty texts"] += 1
             return ""
         node = record.field(*names)
