@@ -1,7 +1,7 @@
 # `make quickstart` and `make test` make their own environment in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
-# The release that the tests run on. The package itself accepts any from 2.6: `make TORCH=torch` takes the newest.
+# The release that the tests run on. The package itself accepts any from 2.7: `make TORCH=torch` takes the newest.
 TORCH ?= torch==2.13.0
 # `make UV=1` installs with uv, in a third of the time. It is not the default, since uv ignores a mirror set for pip.
 BIN := $(VENV)/bin

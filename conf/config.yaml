@@ -12,6 +12,9 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+data:
+  rules: 2
+
 # What `clue-ft tune` searches. A task may replace a line or add one.
 tune:
   space:

@@ -13,6 +13,7 @@ from clue_ft.answers.registry import answer_type_of
 from clue_ft.config.catalog import load_task, options
 from clue_ft.config.schema import TaskConfig
 from clue_ft.data.splits import load_split, read_split
+from clue_ft.heads.task_model import TRAINED_LAYER
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import RunFolder
@@ -47,7 +48,10 @@ def assert_as_released(run, expected):
     assert logged(run, "loss") == pytest.approx(expected["loss"], abs=1e-4)
     assert logged(run, "lr") == expected["lr"]
     assert logged(run, "dev") == [pytest.approx(dev, abs=0.01) for dev in expected["dev"]]
-    total = sum(weight.double().abs().sum().item() for weight in load_file(run.model / "model.safetensors").values())
+    trained = {}
+    for file in filter(Path.is_file, (run.model / "model.safetensors", run.model / TRAINED_LAYER)):
+        trained |= load_file(file)
+    total = sum(weight.double().abs().sum().item() for weight in trained.values())
     assert total == pytest.approx(expected["weights"], rel=1e-4)
 
 

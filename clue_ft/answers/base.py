@@ -27,6 +27,7 @@ class AnswerType(ABC):
     continuous: ClassVar[bool] = False  # answers are numbers, which have no candidates and no confidence
     depends_on_example: ClassVar[bool] = False  # only the test set itself can tell whether an answer is valid
     empty: ClassVar[Any] = None  # the answer that marks nothing
+    decoding_keys: ClassVar[tuple[str, ...]] = ()  # what `fit_decoding` chooses, unless a key of the head does
 
     def __init__(self, task: TaskConfig) -> None:
         self.task = task

@@ -23,6 +23,7 @@ _THRESHOLDS = sorted((step / 20 for step in range(1, 20)), key=lambda value: abs
 class LabelsAnswer(AnswerType):
     metrics: ClassVar = {"micro_f1": LabelF1(macro=False), "macro_f1": LabelF1(macro=True)}
     empty = ()
+    decoding_keys = ("threshold",)
 
     def log_probabilities(self, scores: Scores) -> np.ndarray:
         return -np.logaddexp(0, -scores.logits.astype(np.float64))

@@ -71,6 +71,15 @@ class Tokenizer:
     def __init__(self, hf_tokenizer: Any, to_simplified: bool = False, words: bool = False) -> None:
         self.hf_tokenizer, self.reads_words = hf_tokenizer, words
         self._to_simplified = to_simplified
+        self._read_vocabulary()
+
+    def refresh(self) -> None:
+        """Take in tokens that were added to `hf_tokenizer`."""
+        if self.hf_tokenizer.backend_tokenizer.get_vocab_size() != self._backend.get_vocab_size():
+            self._read_vocabulary()
+
+    def _read_vocabulary(self) -> None:
+        hf_tokenizer = self.hf_tokenizer
         self._backend = tokenizers.Tokenizer.from_str(hf_tokenizer.backend_tokenizer.to_str())
         self._backend.no_truncation()
         self._backend.no_padding()

@@ -324,6 +324,9 @@ class TrainConfig:
     max_tokens: int | None = None
     """Gradient accumulation: split a batch into micro-batches of at most this many tokens. The effective batch size is
     unchanged. By default 16384 on an NVIDIA GPU, and else 2048."""
+    micro_batch_size: int | None = None
+    """Examples in a pass, in place of `train.max_tokens`. It is for a loss that couples examples, which otherwise sees
+    the whole batch."""
     processes: int | None = None
     """Processes for data-parallel training. Each takes a free GPU. By default one, or under Slurm one for each GPU of
     the job."""

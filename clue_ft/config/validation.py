@@ -27,6 +27,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **{f"train.{key}": (0, 1) for key in ("warmup", "layer_decay", "label_smoothing", "ema", "teacher_weight")},
     **{f"train.{key}": (0, math.inf) for key in ("fgm", "rdrop", "lora", "freeze", "tapt", "tapt_lr")},
     "train.stop_at": (0.001, 1),
+    "train.micro_batch_size": (1, math.inf),
     "train.temperature": (0.01, math.inf),
     "train.min_evaluations": (1, math.inf),
     "sweep.keep_weights": (0, math.inf),

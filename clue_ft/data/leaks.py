@@ -1,48 +1,67 @@
-"""Data leakage: dev examples that a model has trained on. Examples are known by a hash of their content."""
+"""Data leakage: scored examples that a model has trained on. Examples are known by a hash of their content."""
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from clue_ft.config.schema import TaskConfig
-from clue_ft.data.examples import Example
+from clue_ft.data.examples import Example, normalized
 from clue_ft.data.splits import Split
 
-_HARMLESS_SHARE = 0.005  # of dev. Chance duplicates in other training data move a score by less than half a point.
+_HARMLESS_SHARE = 0.005  # of a split. Chance duplicates in other training data move a score by less than half a point.
 
 
 class Leak(NamedTuple):
-    examples: int  # of dev, that occur in the training data
+    examples: int  # of the split, that occur in the training data
     allowed: int  # as many as the official sets would share
-    share: float  # of dev
+    share: float  # of the split
     leaked: bool  # whether the excess is enough to keep the score apart from honest ones
 
-    @property
-    def warning(self) -> str | None:
+    def warning(self, split: str) -> str | None:
         if self.examples <= self.allowed:
             return None
         usual = f", where the official sets share {self.allowed:,}" if self.allowed else ""
-        verdict = " Its dev score is inflated, and never counts against an honest one." if self.leaked else ""
-        return f"The run trains on {self.examples:,} of its dev examples ({self.share:.1%}){usual}.{verdict}"
+        verdict = f" Its {split} score is inflated, and never counts against an honest one." if self.leaked else ""
+        return f"The run trains on {self.examples:,} of its {split} examples ({self.share:.1%}){usual}.{verdict}"
 
 
 def content_hashes(examples: Sequence[Example]) -> np.ndarray:
-    """Run folders hold these, so they must never change."""
-    digests = (hashlib.blake2b(ascii(example.content).encode(), digest_size=8).digest() for example in examples)
-    return np.frombuffer(b"".join(digests), "<u8")
+    """Of the texts as they are. Run folders from before version 0.2.0 hold these, so they must never change."""
+    return _hashes(example.content for example in examples)
 
 
-def measure_leak(task: TaskConfig, train: Split | None, dev: Split, trained_on: np.ndarray) -> Leak:
+def copy_hashes(examples: Sequence[Example]) -> np.ndarray:
+    """The same for copies that differ only in white space, case or width. Run folders hold these."""
+    spelling = cache(normalized)  # passages and options repeat a lot
+
+    def respelt(content: Hashable) -> Hashable:
+        if isinstance(content, tuple):
+            return tuple(map(respelt, content))
+        return spelling(content) if isinstance(content, str) else content
+
+    return _hashes(respelt(example.content) for example in examples)
+
+
+def measure_leak(
+    task: TaskConfig, train: Split | None, split: Split, trained_on: np.ndarray, name: str = "dev"
+) -> Leak:
     """`trained_on` has the hashes of `train`, and of all that came before it."""
-    hashes, size = content_hashes(dev.examples), len(dev.examples)
-    found = int(np.isin(hashes, trained_on).sum())
-    allowed = _official_overlap(task, size)
-    if found > allowed and train and train.is_tasks_own and dev.is_tasks_own:  # exact, also where none is pinned
-        allowed = max(allowed, int(np.isin(hashes, content_hashes(train.examples)).sum()))
+    size = len(split.examples)
+    hashes = copy_hashes(split.examples)
+    found = int((np.isin(hashes, trained_on) | np.isin(content_hashes(split.examples), trained_on)).sum())
+    allowed = _official_overlap(task, size) if name == "dev" else 0
+    if found > allowed and train and train.is_tasks_own and split.is_tasks_own:  # exact, also where none is pinned
+        allowed = max(allowed, int(np.isin(hashes, copy_hashes(train.examples)).sum()))
     return Leak(found, allowed, found / size, found - allowed > _HARMLESS_SHARE * size)
+
+
+def _hashes(contents: Iterable[Hashable]) -> np.ndarray:
+    digests = (hashlib.blake2b(ascii(content).encode(), digest_size=8).digest() for content in contents)
+    return np.frombuffer(b"".join(digests), "<u8")
 
 
 def _official_overlap(task: TaskConfig, size: int) -> int:

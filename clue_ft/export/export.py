@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
-
 from clue_ft.answers.labels import USUAL_THRESHOLD
 from clue_ft.backbones.checkpoint import fingerprint
 from clue_ft.backbones.quiet import quiet_transformers
@@ -17,14 +15,14 @@ from clue_ft.data.splits import sample
 from clue_ft.export.card import model_card, verdict_table
 from clue_ft.export.check import Checker, Script, Verdict, stock_pipeline
 from clue_ft.export.destination import check_destination, replacing, seal, size_of
-from clue_ft.export.files import fold_in_units, settings_of, write_script, write_tokenizer
+from clue_ft.export.files import check_holds_center, settings_of, write_script, write_tokenizer
 from clue_ft.export.kinds import KINDS, check_exportable, made_up_examples
 from clue_ft.export.onnx_graph import require_onnx, write_onnx
-from clue_ft.export.stored import Answers, check_as_scored, stored_dev, stored_test
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.pipeline.build import load_task_model
 from clue_ft.pipeline.plugins import NO_OBJECTS
 from clue_ft.pipeline.predict import RunPredictor
+from clue_ft.pipeline.stored import Answers, check_as_scored, stored_dev, stored_test
 from clue_ft.pipeline.trust import Trust
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
@@ -179,8 +177,7 @@ def _write(folder: Path, model: TaskModel, settings: dict[str, Any]) -> bool:
         write_onnx(folder, model, settings, settings["int8"])
     else:
         if kind == "regression":
-            *_, last = (layer for layer in network.modules() if isinstance(layer, torch.nn.Linear))
-            fold_in_units(last, settings["head"]["center"], settings["head"]["scale"])
+            check_holds_center(network, settings["head"]["center"])
         model.save(folder)
     splits_alike = write_tokenizer(folder, model.head.tokenizer, settings)
     write_json(folder / EXPORT_SETTINGS, settings)

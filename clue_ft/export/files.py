@@ -57,14 +57,11 @@ def _language_settings(config: Config, head: LanguageHead) -> dict[str, Any]:
     return {"template": template, "prompter": prompter, "words": getattr(head, "continuations", []), "greedy": GREEDY}
 
 
-@torch.no_grad()
-def fold_in_units(layer: torch.nn.Linear, center: float, scale: float) -> None:
-    """A regression learns (number - center) / scale. After this its last layer gives the number."""
-    if layer.bias is None and center:
+def check_holds_center(network: torch.nn.Module, center: float) -> None:
+    """A regression learns (number - center) / scale, and saving folds both into its last layer."""
+    *_, last = (layer for layer in network.modules() if isinstance(layer, torch.nn.Linear))
+    if last.bias is None and center:
         raise UserError("A decoder's last layer has no bias to hold head.center. Use --format onnx, or head.center=0.")
-    layer.weight *= scale
-    if layer.bias is not None:
-        layer.bias.mul_(scale).add_(center)
 
 
 def write_tokenizer(folder: Path, tokenizer: Tokenizer, settings: dict[str, Any]) -> bool:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -94,6 +95,7 @@ class Head(ABC):
         self.backbone, self.tokenizer, self.max_length, self.labels = backbone, backbone.tokenizer, max_length, labels
         self.counts = Counter()
         self.setup()
+        self.tokenizer.refresh()  # `setup` may have added tokens
         return self
 
     def setup(self) -> None:  # noqa: B027 (optional)
@@ -110,6 +112,9 @@ class Head(ABC):
     def observe(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
         """See the training examples, after `build` and before any is encoded. Return those that prompts will show."""
         return []
+
+    def save_private(self, run: Path) -> None:  # noqa: B027 (optional)
+        """Write what holds training text into the run's folder. People share its model/, which must hold none."""
 
     @abstractmethod
     def build(self, backbone: Backbone) -> torch.nn.Module:
@@ -166,6 +171,10 @@ class Head(ABC):
         With one feature for each example, `features` is empty.
         """
         return [row[np.isfinite(row)] for row in teacher.log_softmax()]
+
+    def _for_stock_pipeline(self, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """Those of the `transformers` model's weights that must change for it to give the answers by itself."""
+        return {}
 
     def _positions(self, rows: Sequence[TokenSequence]) -> np.ndarray | None:
         return None

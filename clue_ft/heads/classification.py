@@ -1,8 +1,10 @@
 """Sequence classification: one label for a text or a pair of texts."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
+import torch
 from transformers import AutoModelForSequenceClassification
 
 from clue_ft.answers.scores import Scores
@@ -18,6 +20,7 @@ class ClassificationHead(PooledHead):
 
     auto_class = AutoModelForSequenceClassification
     example_types = (TextExample,)
+    problem_type: ClassVar[str | None] = None  # tells a stock pipeline to apply something other than a softmax
 
     def supports(self, example: Example) -> bool:
         return super().supports(example) and bool(self.labels) and not isinstance(example.gold, tuple)
@@ -34,6 +37,10 @@ class ClassificationHead(PooledHead):
         self, examples: Sequence[TextExample], features: Sequence[Feature], outputs: Sequence[np.ndarray]
     ) -> Scores:
         return Scores(ids_of(examples), np.stack(outputs), np.array(self.labels))
+
+    def _for_stock_pipeline(self, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        self.backbone.model.config.problem_type = self.problem_type
+        return {}
 
     def _row(self, example: TextExample, ids: dict[str, list[int]]) -> TokenSequence:
         template = self.tokenizer.single if example.pair is None else self.tokenizer.pair

@@ -20,6 +20,8 @@ class MultiLabelHead(ClassificationHead):
 
     threshold: float | None = None
 
+    problem_type = "multi_label_classification"
+
     def setup(self) -> None:
         super().setup()
         if self.threshold is not None and not (type(self.threshold) is float and 0 < self.threshold < 1):

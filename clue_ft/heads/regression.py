@@ -22,6 +22,8 @@ class RegressionHead(ClassificationHead):
     center: float = 0.0
     scale: float = 1.0
 
+    problem_type = "regression"
+
     def setup(self) -> None:
         super().setup()
         numbers = (self.center, self.scale)
@@ -49,6 +51,21 @@ class RegressionHead(ClassificationHead):
     ) -> Scores:
         numbers = np.stack(outputs).astype(np.float64) * self.scale + self.center
         return Scores(ids_of(examples), numbers, np.array([]))
+
+    def _for_stock_pipeline(self, weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """The last layer, made to give the number itself."""
+        super()._for_stock_pipeline(weights)
+        if self.backbone.auto_class is not self.auto_class or (self.center, self.scale) == (0, 1):
+            return {}
+        model = self.backbone.model
+        *_, last = (name for name, layer in model.named_modules() if isinstance(layer, torch.nn.Linear))
+        folded = {f"{last}.weight": weights[f"{last}.weight"] * self.scale}
+        if f"{last}.bias" in weights:
+            folded[f"{last}.bias"] = weights[f"{last}.bias"] * self.scale + self.center
+        elif self.center:  # a decoder's has no bias to hold it
+            model.config.id2label = {0: f"number minus {self.center}"}
+            model.config.label2id = {model.config.id2label[0]: 0}
+        return folded
 
     def _target(self, example: TextExample) -> float:
         return 0.0 if example.label is None else (float(example.gold) - self.center) / self.scale

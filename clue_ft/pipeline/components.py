@@ -2,22 +2,57 @@
 
 import logging
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.metrics.custom import CustomMetric
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config.schema import Config, TrainConfig
 from clue_ft.data.examples import Example
+from clue_ft.heads.base import Head
+from clue_ft.heads.registry import HEADS
 from clue_ft.methods.base import Method, overrides
 from clue_ft.methods.loss import Loss, class_weights
+from clue_ft.methods.registry import assemble_methods
+from clue_ft.pipeline.inputs import Inputs
 from clue_ft.pipeline.plugins import EVALUATE
-from clue_ft.training.hooks import check_method
+from clue_ft.training.hooks import Transform, check_method, compose_transforms
 from clue_ft.training.optimizer import OptimizerFactory
+from clue_ft.training.seeds import seed_everything
+from clue_ft.training.sharding import check_shardable
 from clue_ft.training.trainer import Components
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.plugins import Plugin, Plugins, check_signature
 
 log = logging.getLogger(__name__)
+
+
+class Parts(NamedTuple):
+    examples: list[Example]  # to train on
+    transform: Transform | None
+    metrics: dict[str, Metric]
+    components: Components  # with the user's methods alone
+
+
+def prepare(config: Config, inputs: Inputs) -> Parts:
+    """Build and check all that needs no weights."""
+    train = inputs.splits.get("train")
+    dev = inputs.splits.get("dev")
+    users_head = inputs.plugins["head"].target if "head" in inputs.plugins else None  # or a function that makes it
+    can_learn = getattr(users_head, "can_learn", HEADS.get(config.head["name"], Head).can_learn)
+    examples = list(filter(can_learn, train.examples)) if train else []
+    if train and not examples:
+        raise UserError(
+            f"No answer in {train.source} occurs in its context, so there is nothing to train on. "
+            "A decoder can learn such answers, with head=generate."
+        )
+    seed_everything(config.seed)  # a component may draw its initial weights
+    metrics = build_metrics(config, inputs.plugins, dev.examples if dev else [])
+    methods = build_users_methods(config, inputs.plugins, examples)
+    if config.train.shard:
+        check_shardable(assemble_methods(config.train, methods))
+    transform = compose_transforms(methods, config.seed, can_learn)
+    return Parts(examples, transform, metrics, build_components(config, inputs.plugins, methods))
 
 
 def build_metrics(config: Config, plugins: Plugins, examples: Sequence[Example]) -> dict[str, Metric]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clue_ft.backbones import checkpoint as checkpoints
+from clue_ft.backbones.generation import generation_fingerprint
 from clue_ft.config import catalog
 from clue_ft.config.schema import Config, DataConfig, ModelConfig, TaskConfig
 from clue_ft.data.examples import Example
@@ -30,7 +31,7 @@ log = logging.getLogger(__name__)
 class Inputs(NamedTuple):
     splits: dict[str, Split]
     checkpoint: Path
-    fingerprints: dict[str, str]  # of each split, of the "model", and of any "teacher" and "plugins"
+    fingerprints: dict[str, str]  # of each split, the "model", and any "generation" files, "teacher" and "plugins"
     teachers: list[RunFolder]
     plugins: Plugins
     model_code: str | None  # a hash of the checkpoint's own code, if that will run
@@ -51,19 +52,18 @@ def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader
     checkpoint = locate_model(config.model)
     _settle_onepass(config, checkpoint)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
-    fingerprints["model"] = checkpoints.fingerprint(checkpoint, checkpoints.locate_tokenizer(config.model, checkpoint))
+    tokenizer = checkpoints.locate_tokenizer(config.model, checkpoint)
+    fingerprints["model"] = checkpoints.fingerprint(checkpoint, tokenizer)
+    if generation := generation_fingerprint(config.head, checkpoint, tokenizer):
+        fingerprints["generation"] = generation
     if teachers:
         fingerprints["teacher"] = digest(
             [(checkpoints.fingerprint(t.weights()), FinishedRun(t).settings) for t in teachers]
         )
     if plugins:
         fingerprints["plugins"] = plugins_fingerprint(config, plugins)
-    code = checkpoints.code_fingerprint(checkpoint)
-    if code and not config.model.trust_remote_code:
-        log.warning(
-            "%s has Python code of its own, which runs only with model.trust_remote_code=true.", config.model.path
-        )
-    return Inputs(splits, checkpoint, fingerprints, teachers, plugins, code if config.model.trust_remote_code else None)
+    code = checkpoints.code_fingerprint(checkpoint) if config.model.trust_remote_code else None
+    return Inputs(splits, checkpoint, fingerprints, teachers, plugins, code)
 
 
 def locate_model(model: ModelConfig, weights: bool = True) -> Path:

@@ -1,45 +1,109 @@
-"""All that a run learns from, earlier stages and teachers included. The record travels with its weights."""
+"""All that a run learns from: its own examples, what a transform adds, earlier stages and teachers.
 
-import logging
+The hashes would let anyone test a guess of a training text, so they stay in the run's folder and out of model/.
+"""
+
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
-from clue_ft.data.leaks import Leak, content_hashes, measure_leak
+from clue_ft.data.leaks import Leak, copy_hashes, measure_leak
 from clue_ft.pipeline.inputs import Inputs
-from clue_ft.results.folder import RunFolder
+from clue_ft.results.folder import RunFolder, is_run
+from clue_ft.results.neighbours import known_runs, register
+from clue_ft.results.origin import find_origin, is_export, read_origin
+from clue_ft.training.hooks import Transform
 from clue_ft.utils.errors import UserError, first_line
-from clue_ft.utils.files import atomic
+from clue_ft.utils.files import atomic, real_path, write_json
 
-_RECORD = "trained_on.npy"
+SCORED_SPLITS = ("dev", "test_public")
 
-log = logging.getLogger(__name__)
+_ORIGIN = "origin.json"  # in model/, by which a copy of that folder finds its run
 
 
 class TrainingRecord:
-    def __init__(self, config: Config, inputs: Inputs, shown: Sequence[Example]) -> None:
+    def __init__(self, config: Config, inputs: Inputs, folder: RunFolder, shown: Sequence[Example]) -> None:
         """`shown` are the demonstrations in its prompts."""
-        train, dev = inputs.splits.get("train"), inputs.splits.get("dev")
+        self._config = config
+        self._splits = inputs.splits
+        self._folder = folder
+        self.unknown: list[Path] = []  # fine-tuned models of which no record was found
+        train = inputs.splits.get("train")
         trains = train and config.train.epochs and config.train.max_steps != 0
-        own = content_hashes(train.examples if train and trains else shown)
-        earlier = map(_load, [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers)])
-        self._hashes = np.unique(np.concatenate([own, *earlier]))
-        self.leak: Leak | None = measure_leak(config.task, train, dev, self._hashes) if dev else None
+        self._parts = [copy_hashes(train.examples if train and trains else shown)]
+        self._parts += map(self._learnt_by, [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers)])
+        if folder.trained_on.is_file():  # from before a resume
+            self._parts.append(_load(folder.trained_on))
 
-    def save(self, model: Path) -> None:
-        with atomic(model / _RECORD) as scratch, scratch.open("wb") as file:
-            np.save(file, self._hashes)
+    def observing(self, transform: Transform) -> Transform:
+        def observed(examples: list[Example], step: int) -> list[Example]:
+            transformed = transform(examples, step)
+            self._parts.append(copy_hashes(transformed))
+            return transformed
+
+        return observed
+
+    def leaks(self) -> dict[str, Leak]:
+        """By split, as far as training has come."""
+        hashes = self._hashes()
+        scored = {name: split for name, split in self._splits.items() if name in SCORED_SPLITS}
+        train = self._splits.get("train")
+        return {name: measure_leak(self._config.task, train, split, hashes, name) for name, split in scored.items()}
+
+    def warnings(self, leaks: dict[str, Leak]) -> list[str]:
+        counted = [warning for name, leak in leaks.items() if (warning := leak.warning(name))]
+        unknown = [
+            f"What {model} was trained on is not recorded here, so this score may hold a leak that is not counted."
+            for model in self.unknown
+        ]
+        return counted + (unknown if leaks else [])
+
+    def save(self) -> None:
+        with atomic(self._folder.trained_on) as scratch, scratch.open("wb") as file:
+            np.save(file, self._hashes())
+
+    def sign_model(self) -> None:
+        write_json(self._folder.model / _ORIGIN, {"run": self._folder.path.name})
+        register(self._folder.path.parent)
+
+    def _hashes(self) -> np.ndarray:
+        self._parts = [np.unique(np.concatenate(self._parts))]
+        return self._parts[0]
+
+    def _learnt_by(self, model: Path) -> np.ndarray:
+        run = _run_behind(model, Path(self._config.output_dir))
+        # Before version 0.2.0 the record lay in model/.
+        places = [run.trained_on, RunFolder(run.model).trained_on] if run else []
+        for file in filter(Path.is_file, [*places, RunFolder(model).trained_on]):
+            return _load(file)
+        # An export names the whole splits that it has learnt.
+        origin = read_origin(model)
+        named = {split["fingerprint"] for split in origin.trained_on} if origin else set()
+        learnt = [split for split in self._splits.values() if split.fingerprint in named]
+        is_tuned = run or is_export(model) or (model / _ORIGIN).is_file()
+        if is_tuned and not (named and len(learnt) >= len(named)):
+            self.unknown.append(model)
+        return copy_hashes([example for split in learnt for example in split.examples])
 
 
-def _load(model: Path) -> np.ndarray:
+def _run_behind(model: Path, output_dir: Path) -> RunFolder | None:
+    """The run that made these weights, whether they are its model/, a copy of that, or an export."""
+    for place in (model, real_path(model)):
+        if place.name == "model" and is_run(place.parent):
+            return RunFolder(place.parent)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        name = json.loads((model / _ORIGIN).read_text(encoding="utf-8"))["run"]
+        return next((run for run in known_runs([output_dir, model]) if run.path.name == name), None)
+    return find_origin(model, output_dir)
+
+
+def _load(file: Path) -> np.ndarray:
     try:
-        return np.load(model / _RECORD, allow_pickle=False).astype("<u8", casting="safe")
-    except FileNotFoundError:
-        if RunFolder(model.parent).finished:
-            log.warning("%s did not record what it trained on, so a leak of dev there would go unseen.", model.parent)
-        return content_hashes([])
+        return np.load(file, allow_pickle=False).astype("<u8", casting="safe")
     except (OSError, ValueError, TypeError, EOFError) as error:
-        raise UserError(f"{model / _RECORD} is damaged ({first_line(error)}). Delete it to go on without.") from error
+        raise UserError(f"{file} is damaged ({first_line(error)}). Delete it to go on without.") from error

@@ -1,18 +1,83 @@
-"""The folder that a run's config and inputs lead to."""
+"""The folder that a command leads to. It holds an earlier run only if that run answers the same question."""
 
+import glob
+import itertools
+import logging
 from pathlib import Path
 
 from clue_ft.backbones.checkpoint import code_fingerprint
+from clue_ft.backbones.generation import generation_fingerprint
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import read_flat
 from clue_ft.pipeline.inputs import Inputs
+from clue_ft.pipeline.sources import Sources, library_code
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import presentation_settings, run_name
+from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import flatten
+from clue_ft.utils.version import __version__
+
+log = logging.getLogger(__name__)
 
 
 def choose_folder(config: Config, inputs: Inputs) -> RunFolder:
+    """The run of this name whose plug-ins read the files as they are now, and whose clue_ft is this one."""
+    named = _released_folder(config, inputs) or _named_folder(config, inputs)
+    changed: dict[str, str | None] = {}
+    of_other_code: dict[RunFolder, Sources | None] = {}
+    for folder in _begun(named):
+        sources = Sources.read(folder)
+        if sources and (files := sources.changed_files(inputs.plugins)):
+            changed |= files
+        elif sources and not sources.edited_modules():
+            return folder
+        else:
+            of_other_code[folder] = sources
+    if of_other_code and config.if_stale != "retrain":
+        latest = max(of_other_code, key=lambda folder: folder.config_file.stat().st_mtime)
+        if config.if_stale == "stop":
+            _refuse_if_edited(latest, of_other_code[latest])
+        return latest
+    if changed and not of_other_code:
+        log.info("This is a new run, since %s has changed.", some(name.removeprefix("./") for name in changed))
+    return _free_folder(named, digest([changed, library_code()]))
+
+
+def _refuse_if_edited(folder: RunFolder, sources: Sources | None) -> None:
+    """An upgrade keeps earlier runs. Other code under the same version is the user's edit."""
+    if sources and sources.version == __version__:
+        raise UserError(
+            f"clue_ft's own code has changed since {folder.path} began, in {some(sources.edited_modules())}. "
+            "Add if_stale=retrain to train it again beside that run, or if_stale=keep if the edit cannot affect it."
+        )
+
+
+def _begun(named: RunFolder) -> list[RunFolder]:
+    later = sorted(named.path.parent.glob(f"{glob.escape(named.path.name)}-{'[0-9a-f]' * 6}"))
+    return [folder for folder in (named, *map(RunFolder, later)) if folder.config_file.is_file()]
+
+
+def _free_folder(named: RunFolder, reason: str) -> RunFolder:
+    """The name itself, or that with a hash of what has changed."""
+    later = (RunFolder(Path(f"{named.path}-{digest([reason, attempt])[:6]}")) for attempt in itertools.count())
+    return next(folder for folder in itertools.chain([named], later) if not folder.config_file.is_file())
+
+
+def _released_folder(config: Config, inputs: Inputs) -> RunFolder | None:
+    """Before version 0.2.0 a name left out the chat template and the generation settings, which model/ holds."""
+    fingerprints = dict(inputs.fingerprints)
+    generation = fingerprints.pop("generation", None)
+    if generation is None:
+        return None
+    folder = _named_folder(config, inputs._replace(fingerprints=fingerprints))
+    if not folder.config_file.is_file() or folder.sources_file.is_file():
+        return None
+    is_other = folder.model.is_dir() and generation_fingerprint(config.head, folder.model) != generation
+    return None if is_other else folder
+
+
+def _named_folder(config: Config, inputs: Inputs) -> RunFolder:
     """The name leaves out how the data was presented, and any code of the checkpoint, as released names do.
 
     So where the usual name is taken by a run that differs in those, they are hashed as well.

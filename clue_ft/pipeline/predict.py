@@ -20,7 +20,9 @@ from clue_ft.data.splits import dialect_of, load_split, read_split
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.plugins import NO_OBJECTS
 from clue_ft.pipeline.presentation import as_dicts, as_table
+from clue_ft.pipeline.stored import check_edited_head
 from clue_ft.pipeline.trust import Trust, open_for_inference
+from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_test_predictions
 from clue_ft.training.distributed import Distributed
@@ -42,7 +44,8 @@ class RunPredictor:
         self, folder: RunFolder, trust: Trust, objects: Plugins = NO_OBJECTS, precision: str | None = None
     ) -> None:
         """By default in the precision that it trained in."""
-        self.folder, (self.config, self.plugins) = folder, open_for_inference(folder, trust, objects)
+        self.folder = folder
+        self.config, self.plugins, self._is_edited = open_for_inference(folder, trust, objects)
         self.answer_type = answer_type_of(self.config.task)
         self._precision = precision or precision_or_fp32(folder.result()["precision"])
         self.decoding: Decoding = folder.result().get("decoding", {})
@@ -56,8 +59,12 @@ class RunPredictor:
                 self._loaded = load_predictor(
                     self.config, self.folder.model, examples[0], distributed, self.plugins, trained=True
                 )
+        predictor = Predictor(self._loaded.model, distributed, self.config.train.max_tokens)
+        if self._is_edited:
+            check_edited_head(FinishedRun(self.folder), lambda some: predictor(some, "check"))
+            self._is_edited = False
         with keeping_freed_memory(distributed.device):
-            scores = Predictor(self._loaded.model, distributed, self.config.train.max_tokens)(examples, "predict")
+            scores = predictor(examples, "predict")
         return self.answer_type.with_decoding(scores, self.decoding)
 
 

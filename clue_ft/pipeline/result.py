@@ -18,7 +18,6 @@ from clue_ft.backbones.checkpoint import HEAD_WEIGHTS
 from clue_ft.backbones.linear import matmul_library
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config, TaskConfig
-from clue_ft.data.leaks import Leak
 from clue_ft.data.splits import Split, sample
 from clue_ft.heads.base import Head
 from clue_ft.heads.language import LanguageHead
@@ -43,7 +42,6 @@ def build_result(
     evaluations: dict[str, Evaluation],
     progress: TrainerProgress,
     predictor: Predictor,
-    leak: Leak | None,
 ) -> dict[str, Any]:
     task, distributed, dev = config.task, predictor.distributed, evaluations.get("dev")
     splits, answer_type = inputs.splits, answer_type_of(task)
@@ -66,10 +64,8 @@ def build_result(
         "published": _published(config),
         "predicted": dict(Counter(map(str, dev.answers)).most_common()) if dev and majority is not None else None,
         "decoder": None,
-        "decoding": dev.decoding if dev else {},
         "test_version": config.data.test_version,
         "data": {name: _describe(split) for name, split in splits.items()},
-        "dev_in_train": leak and leak._asdict(),
         "unknown_token_share": unknown_share,
         "steps": progress.step,
         "best_step": progress.best_step,
@@ -87,12 +83,11 @@ def build_result(
         "warnings": list(_warnings(answer_type, dev, majority, progress, unknown_share)),
         "model_fingerprint": inputs.fingerprints["model"],
         "model_code": inputs.model_code,
+        "generation_fingerprint": inputs.fingerprints.get("generation"),
         "teacher_fingerprint": inputs.fingerprints.get("teacher"),
         "plugins": {key: plugin.fingerprint for key, plugin in inputs.plugins.items()},
     }
     result["warnings"] += _head_warnings(predictor.head, inputs, progress.step)
-    if leak and leak.warning:
-        result["warnings"].insert(0, leak.warning)
     if dev and splits["dev"].examples[0].decoded_with is not None:
         result["decoder"] = "argmax" if dev.scores.groups is None else "optimal assignment"
     return result

@@ -20,7 +20,7 @@ from clue_ft.pipeline.plugins import NO_OBJECTS
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.environment import is_main_process
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.files import cannot_write, digest
+from clue_ft.utils.files import cannot_write, digest, remove
 from clue_ft.utils.plugins import Plugins
 
 Start = Callable[[Config], Path]
@@ -61,7 +61,7 @@ def through_stages(config: Config, finish: Callable[[Config, str], Path | None])
 def _check_last_stage(config: Config, objects: Plugins) -> None:
     """A fault in its data, teacher, head or plug-ins should not wait until the stages before it have trained."""
     from clue_ft.pipeline.build import load_head  # which imports torch
-    from clue_ft.pipeline.run import prepare
+    from clue_ft.pipeline.components import prepare
     from clue_ft.training.seeds import keeping_random_state
 
     inputs = load_inputs(config, objects)
@@ -93,7 +93,8 @@ def _pretraining(config: Config) -> Config:
         if config.task.metric in metrics
         else replace(config.task, metric=_usual_metric(config.task, metrics))
     )
-    shared = {name: getattr(config, name) for name in ("model", "data", "tracker", "submit", "sweep", "output_dir")}
+    keys = ("model", "data", "tracker", "submit", "sweep", "output_dir", "if_stale")
+    shared = {key: getattr(config, key) for key in keys}
     return Config(task=task, head=load_head_settings("mlm"), train=train, **shared)
 
 
@@ -108,6 +109,7 @@ def _other_task(config: Config, task: str) -> Config:
         "model": asdict(config.model),
         "tracker": asdict(config.tracker),
         "output_dir": config.output_dir,
+        "if_stale": config.if_stale,
         "data": {"dir": config.data.dir, "limit_test": config.data.limit_test},
         "train": _machine(config),
     }
@@ -134,5 +136,5 @@ def _finish(stage: Config, name: str, start: Start) -> Path:
         log.warning("Training %s again, since its weights were removed and are needed now.", folder.path)
         if is_main_process():
             with folder.locked():
-                folder.result_file.unlink()
+                remove(folder.result_file)
         return start(stage)

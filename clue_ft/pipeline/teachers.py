@@ -11,6 +11,7 @@ from clue_ft.answers.scores import Scores
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import Split
+from clue_ft.pipeline.stored import check_edited_head
 from clue_ft.pipeline.trust import open_for_inference, remote_code_trust, require_trust
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder, find_runs
@@ -56,12 +57,13 @@ def teacher_scores(
     from clue_ft.pipeline.build import load_predictor  # which imports torch
 
     def predict(teacher: RunFolder) -> Scores:
-        config, plugins = open_for_inference(teacher, remote_code_trust(student.model))
+        config, plugins, is_edited = open_for_inference(teacher, remote_code_trust(student.model))
         log.info("Asking the teacher %s.", teacher.path.name)
         config.train = replace(config.train, max_tokens=student.train.max_tokens, compile=False)
-        return load_predictor(config, teacher.model, examples[0], distributed, plugins, trained=True)(
-            examples, "teacher"
-        )
+        predictor = load_predictor(config, teacher.model, examples[0], distributed, plugins, trained=True)
+        if is_edited:
+            check_edited_head(FinishedRun(teacher), lambda some: predictor(some, "check"))
+        return predictor(examples, "teacher")
 
     if distributed.on_main(cache.is_file):
         return distributed.on_main(lambda: Scores.load(cache, len(examples)))

@@ -1,6 +1,5 @@
 """Opening a finished run to predict with it. Nothing that it names is imported unless the user trusts it."""
 
-import logging
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,14 +11,13 @@ from clue_ft.backbones.checkpoint import code_fingerprint
 from clue_ft.config.components import component_settings
 from clue_ft.config.schema import Config, ModelConfig
 from clue_ft.pipeline.plugins import NO_OBJECTS, load_plugins
+from clue_ft.pipeline.sources import Sources
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.fingerprint import object_fingerprint
 from clue_ft.utils.plugins import TARGET, Plugin, Plugins
 
-_MODEL_KEYS = ("head", "head.module")  # a loss, a metric or a method is not needed to predict
-
-log = logging.getLogger(__name__)
+MODEL_KEYS = ("head", "head.module")  # a loss, a metric or a method is not needed to predict
 
 
 class Trust(NamedTuple):
@@ -34,6 +32,7 @@ def remote_code_trust(model: ModelConfig) -> Trust:
 class SavedRun(NamedTuple):
     config: Config  # with its own weights as the model
     plugins: Plugins
+    is_edited: bool  # whether its head's code, or a file that its plug-ins read, has changed since it trained
 
 
 def open_for_inference(folder: RunFolder, trust: Trust, objects: Plugins = NO_OBJECTS) -> SavedRun:
@@ -49,19 +48,18 @@ def open_for_inference(folder: RunFolder, trust: Trust, objects: Plugins = NO_OB
                 f"{folder.path} needs {section[TARGET]}, which it got from a script or a notebook. Make the same "
                 "`finetune` call again: it returns this run at once, ready to predict."
             )
-    config.model = replace(
-        config.model,
-        path=str(folder.weights()),
-        tokenizer=None,
-        trust_remote_code=config.model.trust_remote_code and trust.granted,
-        words=bool(config.model.words),  # a run from before the key read characters
-    )
+    config = with_weights(config, folder.weights())
+    config.model.trust_remote_code &= trust.granted
     config.train.shard = False
-    plugins, recorded = load_plugins(config, objects, _MODEL_KEYS), folder.result().get("plugins", {})
-    for key, plugin in plugins.items():
-        if recorded.get(key) not in (plugin.fingerprint, *_as_object(plugin)):
-            log.warning("%s has changed since %s was trained, so its predictions may differ.", key, folder.path.name)
-    return SavedRun(config, plugins)
+    plugins = load_plugins(config, objects, MODEL_KEYS)
+    return SavedRun(config, plugins, _is_edited(folder, plugins))
+
+
+def with_weights(config: Config, weights: Path) -> Config:
+    """A run's config, with what it saved as the model."""
+    words = bool(config.model.words)  # a run from before the key read characters
+    # The weights were trained with this very tokenizer, whatever the checks of a checkpoint would say of it.
+    return replace(config, model=replace(config.model, path=str(weights), tokenizer=None, words=words, as_is=True))
 
 
 def require_trust(folder: RunFolder, trust: Trust) -> None:
@@ -79,7 +77,15 @@ def weights_of(folder: RunFolder, trust: Trust) -> Path:
 
 
 def _model_components(config: Config) -> dict[str, dict[str, Any]]:
-    return {key: section for key, section in component_settings(config).items() if key in _MODEL_KEYS}
+    return {key: section for key, section in component_settings(config).items() if key in MODEL_KEYS}
+
+
+def _is_edited(folder: RunFolder, plugins: Plugins) -> bool:
+    recorded = folder.result().get("plugins", {})
+    if any(recorded.get(key) not in (plugin.fingerprint, *_as_object(plugin)) for key, plugin in plugins.items()):
+        return True
+    sources = Sources.read(folder) if plugins else None
+    return bool(sources and any(sources.changed_files(plugins).values()))  # a missing one may have been a method's
 
 
 def _as_object(plugin: Plugin) -> Iterator[str]:

@@ -25,11 +25,6 @@ _SAMPLED_BLOCKS = 64
 _BLOCK_BYTES = 4096
 
 
-def note_dependencies(config: Config) -> None:
-    if config.train.teacher or _model_at(Path(config.model.path)):
-        register(Path(config.output_dir))
-
-
 def record_needs(folder: RunFolder, config: Config, checkpoint: Path, teachers: Sequence[RunFolder]) -> None:
     """Note, before a run trains, which runs and exports it reads."""
     settings = flatten(vars(config))

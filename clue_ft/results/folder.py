@@ -23,7 +23,7 @@ _OWN_ENTRIES = re.compile(
     r"|(dev|test_public)_predictions\.json|model|checkpoints|scores|wandb|wandb-id|tensorboard"
 )
 _MODEL_ENTRIES = re.compile(
-    r"(config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab)\.json"
+    r"(config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab|origin)\.json"
     r"|(head|trained_layer|model(-\d+-of-\d+)?)\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin|[\w.]+\.index\.json|trained_on\.npy"
     r"|(vocab|merges)\.txt|(spiece|sentencepiece\.bpe|spm|tokenizer)\.model|\w+\.tiktoken"
     r"|chat_template\.jinja|additional_chat_templates"
@@ -53,6 +53,7 @@ class RunFolder:
         self.provenance_file = path / "provenance.json"
         self.dev_predictions = self.predictions_file("dev")
         self.resampled_file = path / "scores" / "dev_resampled.npy"
+        self.sources_file = path / "sources.json"
         self.trained_on = path / "trained_on.npy"
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"

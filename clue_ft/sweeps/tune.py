@@ -18,7 +18,7 @@ from tabulate import tabulate
 from clue_ft.config.overrides import as_overrides, hydra_session, parse
 from clue_ft.config.schema import Config, TuneConfig
 from clue_ft.config.validation import check_ranges
-from clue_ft.data.leaks import content_hashes, measure_leak
+from clue_ft.data.leaks import copy_hashes, measure_leak
 from clue_ft.data.splits import load_split
 from clue_ft.pipeline.configure import to_config
 from clue_ft.pipeline.inputs import load_inputs
@@ -206,7 +206,7 @@ def _check_comparable(configs: list[Config]) -> None:
 
     def contest(config: Config) -> object:
         train, dev = (load_split(config.task, config.data, name) for name in ("train", "dev"))
-        hashes = content_hashes(train.examples if train else [])
+        hashes = copy_hashes(train.examples if train else [])
         return dev and (dev.fingerprint, measure_leak(config.task, train, dev, hashes).leaked)
 
     distinct = {digest(asdict(config.data) | {"max_length": None}): config for config in configs}

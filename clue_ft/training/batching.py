@@ -94,6 +94,10 @@ class TokenBudget:
     def most_passes(self, features: Sequence[Feature], processes: int, cap: float = math.inf) -> int:
         return max(len(self.split(features, rank, processes, cap)) for rank in range(processes))
 
+    def filler(self, features: Sequence[Feature]) -> list[int]:
+        """What a process that has too little runs at weight 0, since it must still take part with the others."""
+        return [0]
+
     def shrink(self, error: Exception, failed: Sequence[Feature], processes: int) -> None:
         """Handle an error in a micro-batch: halve the budget if memory ran out and that can help, and else raise."""
         if not is_out_of_memory(error):
@@ -116,6 +120,32 @@ class TokenBudget:
 
     def _cost(self, feature: Feature, width: int) -> int:
         return width * len(feature.rows) if self._counts_padding else feature.tokens
+
+
+class FixedCut(TokenBudget):
+    """Micro-batches of `size` features, or the whole batch as one. Neither memory nor processes change what meets."""
+
+    def __init__(self, size: int | None) -> None:
+        self.max_tokens = 0
+        self._size = size
+
+    def split(self, features: Sequence[Feature], rank: int, processes: int, cap: float = math.inf) -> list[list[int]]:
+        indices = range(len(features))
+        size = self._size or len(features)
+        groups = [indices[start : start + size] for start in indices[::size]]
+        return [sorted(group, key=lambda index: -features[index].longest) for group in groups[rank::processes]]
+
+    def filler(self, features: Sequence[Feature]) -> list[int]:
+        return self.split(features, 0, 1)[0]  # of one example, such a loss may not be defined
+
+    def shrink(self, error: Exception, failed: Sequence[Feature], processes: int) -> None:
+        if not is_out_of_memory(error):
+            raise error
+        cure = "lower train.micro_batch_size" if self._size else "let your loss see fewer with train.micro_batch_size"
+        raise UserError(
+            f"Out of memory on {len(failed)} examples that must share a pass. "
+            f"Set train.activation_checkpointing=true, or {cure}."
+        ) from None
 
 
 class MicroBatch(NamedTuple):
@@ -166,9 +196,9 @@ class Prefetcher:
         if distributed.device.type == "cuda":
             torch.cuda.set_device(distributed.device.index or 0)  # or this thread would pin through the first GPU
         shares = self._budget.split(features, distributed.rank, distributed.world_size)
-        # A process that has too little must still take part with the others, so it runs one feature at weight 0.
         count = self._budget.most_passes(features, distributed.world_size) if self._in_step else 1
-        weighted = [(indices, 1 / len(features)) for indices in shares] + [([0], 0.0)] * (count - len(shares))
+        weighted = [(indices, 1 / len(features)) for indices in shares]
+        weighted += [(self._budget.filler(features), 0.0)] * (count - len(shares))
         micro_batches = []
         for indices, weight in weighted:
             part = [features[index] for index in indices]

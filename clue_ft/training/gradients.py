@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from clue_ft.heads.base import Batch, Feature
-from clue_ft.training.batching import BatchSampler, StepBatch, to_device
+from clue_ft.training.batching import BatchSampler, StepBatch, TokenBudget, to_device
 from clue_ft.training.hooks import Hooks, checked_loss
 from clue_ft.training.predictor import Predictor
 
@@ -16,11 +16,13 @@ from clue_ft.training.predictor import Predictor
 class GradientComputer:
     """The innermost loss and backward pass, with the methods' hooks wrapped round them."""
 
-    def __init__(self, predictor: Predictor, hooks: Hooks, sampler: BatchSampler, use_ddp: bool) -> None:
+    def __init__(
+        self, predictor: Predictor, hooks: Hooks, sampler: BatchSampler, budget: TokenBudget, use_ddp: bool
+    ) -> None:
         """The DDP wrapper overlaps communication with the backward pass, but only for a model that is called through
         it, and that uses every weight each time. A user's code need do neither.
         """
-        self._head, self._budget, self._distributed = predictor.head, predictor.budget, predictor.distributed
+        self._head, self._budget, self._distributed = predictor.head, budget, predictor.distributed
         self._module = predictor.model.module
         several = self._distributed.world_size > 1 and not predictor.is_sharded  # FSDP averages by itself
         self._averages_itself = several and not use_ddp

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,8 +16,9 @@ from torch.utils._pytree import tree_map_only
 from clue_ft.config.schema import Config
 from clue_ft.methods.base import Method, State
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import BatchSampler, Prefetcher, is_out_of_memory
+from clue_ft.training.batching import BatchSampler, FixedCut, Prefetcher, TokenBudget, is_out_of_memory
 from clue_ft.training.checkpoints import Checkpoint, Checkpoints, TrainerProgress, gather_distinct
+from clue_ft.training.coupling import couples_examples
 from clue_ft.training.gradients import GradientComputer
 from clue_ft.training.hooks import Hooks
 from clue_ft.training.optimizer import Optimizer, OptimizerFactory, default_groups
@@ -50,6 +52,8 @@ class Components:
     schedule: Callable[[int, int], Any] | None = None
     # Whether a user's code can reach the model. It may call it in any way, and change or unfreeze any weight.
     has_user_code: bool = False
+    stop_at: float | None = None  # a share of the updates
+    before_save: Callable[[], None] = lambda: None  # in the main process, for records that a resumed run needs
 
 
 class Trainer:
@@ -70,6 +74,8 @@ class Trainer:
         self.model, self.distributed, self.stop = predictor.model, predictor.distributed, predictor.stop
         self.dev, self.tracker, self.pruner = dev, tracker, pruner
         self.total = total_updates(self.settings, sampler.per_epoch)
+        self.last = min(self.total, max(1, round(self.total * (components.stop_at or 1))))
+        self._before_save = components.before_save
         self.schedule = make_schedule(self.settings, self.total, components.schedule)
 
         module, self._has_user_code = self.model.module, components.has_user_code
@@ -87,16 +93,32 @@ class Trainer:
         self.optimizer = Optimizer(self._parameters, groups, self.settings, scaler, components.optimizer)
         self.state.optimizer = self.optimizer.inner
 
-        self.gradients = GradientComputer(predictor, self.hooks, sampler, use_ddp=not self._has_user_code)
+        budget = self._budget(predictor)
+        self.gradients = GradientComputer(predictor, self.hooks, sampler, budget, use_ddp=not self._has_user_code)
         ahead = not (self._has_user_code and (self.hooks.has("transform") or self.hooks.has("extend_batch")))
         self.batches = Prefetcher(
-            sampler, predictor.budget, self.distributed, self.hooks.extend_batch, ahead, predictor.is_sharded
+            sampler, budget, self.distributed, self.hooks.extend_batch, ahead, predictor.is_sharded
         )
         self.checkpoints = Checkpoints(folder.checkpoints, in_background=self.distributed.device.type == "cuda")
         self.progress = TrainerProgress()
         self.best_evaluation: Evaluation | None = None  # unknown if it came before a resume
         self.earlier_seconds, self._started = 0.0, time.perf_counter()  # the former is what came before a resume
         self._unchecked: list[Tensor] = []  # whether each recent update overflowed, still on the device
+
+    def _budget(self, predictor: Predictor) -> TokenBudget:
+        """How a batch is cut into micro-batches."""
+        if size := self.settings.micro_batch_size:
+            return FixedCut(size)
+        if not (self._has_user_code and self.total and self.settings.batch_size > 1):
+            return predictor.budget
+        users = {key: method for key, method in self.hooks.methods.items() if not key.startswith("train.")}
+        if not self.distributed.all_reduce_max(couples_examples(predictor, self.sampler, users, self.state)):
+            return predictor.budget
+        log.info(
+            "Your loss depends on which examples share a pass, so each batch goes through whole%s.",
+            ", in one process" if self.distributed.world_size > 1 else "",
+        )
+        return FixedCut(None)
 
     def fit(self) -> TrainerProgress:
         """Train, or resume training. Leaves the best weights in the model."""
@@ -114,28 +136,28 @@ class Trainer:
             if self.progress.best_step is None:
                 raise
             self._finish()
-            self.save_model()
+            self.save_model(self.folder.model)
             raise Diverged(
                 f"{error} The best weights, of update {self.progress.best_step}, are in {self.folder.model}."
             ) from None
         self._finish()
         return self.progress
 
-    def save_model(self) -> None:
+    def save_model(self, folder: Path) -> None:
         weights = self.placement.gather(self.model.weights()) if isinstance(self.placement, Sharded) else None
-        self.distributed.on_main(lambda: self.model.save(self.folder.model, weights))
+        self.distributed.on_main(lambda: self.model.save(folder, weights))
 
     def _train(self) -> None:
         if not self.total:
             return
         progress, settings = self.progress, self.settings
         # The time left goes by the mean pace. The recent one would take each evaluation for a slowdown.
-        with progress_bar("train", total=self.total, initial=progress.step, unit="update", smoothing=0) as bar:
+        with progress_bar("train", total=self.last, initial=progress.step, unit="update", smoothing=0) as bar:
             self._evaluate_if_due()  # a stop may have cut it short
             while not self._finished():
                 started = time.perf_counter()
                 loss, lr = self.update()
-                logged = progress.step % settings.log_every == 0 or progress.step == self.total
+                logged = progress.step % settings.log_every == 0 or progress.step == self.last
                 if logged:
                     mean = float(self.distributed.accelerator.reduce(loss, "sum"))
                     self._log({"loss": mean if math.isfinite(mean) else None, "lr": lr})
@@ -184,7 +206,7 @@ class Trainer:
 
     def _evaluate_if_due(self) -> None:
         progress, every = self.progress, evaluation_interval(self.settings, self.sampler.per_epoch, self.total)
-        due = progress.step > 0 and (progress.step % every == 0 or progress.step == self.total)
+        due = progress.step > 0 and (progress.step % every == 0 or progress.step == self.last)
         if self.dev is None or not due or progress.evaluated_step == progress.step:
             return
         self._check_overflows()
@@ -209,7 +231,7 @@ class Trainer:
 
     def _finished(self) -> bool:
         patience = self.settings.patience or math.inf
-        return self.progress.step >= self.total or self.progress.stale_evaluations >= patience
+        return self.progress.step >= self.last or self.progress.stale_evaluations >= patience
 
     def _obey_stop_request(self) -> None:
         if signal_number := self.distributed.all_reduce_max(self.stop.signal_number):
@@ -264,6 +286,7 @@ class Trainer:
             "frozen": [name for name, parameter in self._parameters.items() if not parameter.requires_grad],
         }
         checkpoint = Checkpoint(self.progress, *self.placement.gather((self._weights(), components)))
+        self.distributed.on_main(self._before_save)
         self.distributed.on_main(lambda: self.checkpoints.save(checkpoint))
 
     def _resume(self) -> None:
@@ -304,8 +327,9 @@ class Trainer:
         self._seed_all_processes_alike(_FINISH)
         self.hooks.call("finish")
         self._log()
-        if self._has_user_code and self.hooks.has("finish"):
-            self.best_evaluation = None  # it may be of other weights than those that are kept
+        has_moved_on = best != self.progress.step or self.hooks.has("finish") or self.hooks.has("evaluating")
+        if self._has_user_code and has_moved_on:
+            self.best_evaluation = None  # a user's code may have changed more since than the weights that came back
 
     def _weights(self) -> Tensors:
         """All that training may change: the parameters, and buffers such as a batch norm's."""

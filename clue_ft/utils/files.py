@@ -65,7 +65,7 @@ def remove(path: Path) -> None:
         return
     if not is_scratch(path):
         with suppress(OSError):  # a full disk may have no room for the new name
-            path = path.rename(_scratch_name(path))
+            path = path.rename(scratch_name(path))
     shutil.rmtree(path)
 
 
@@ -142,13 +142,13 @@ def _short_name(path: Path) -> str:
     return path.name if len(path.name) <= _NAME_IN_SCRATCH else digest(path.name)
 
 
-def _scratch_name(path: Path) -> Path:
+def scratch_name(path: Path) -> Path:
     return path.parent / f".{_short_name(path)}.{uuid.uuid4().hex[:8]}{PARTIAL}"
 
 
 @contextmanager
 def _scratch_for(path: Path) -> Iterator[Path]:
-    scratch = _scratch_name(path)
+    scratch = scratch_name(path)
     try:
         yield scratch
     finally:
@@ -165,7 +165,7 @@ def _flush(scratch: Path) -> None:
 
 def _exchange(old: list[Path], new: dict[Path, Path]) -> None:
     """Move `old` aside, move each of `new` to its place, and only then delete. A failure undoes the moves."""
-    aside = {path: _scratch_name(path) for path in old}
+    aside = {path: scratch_name(path) for path in old}
     done = []
     try:
         for source, target in (aside | new).items():

@@ -15,7 +15,9 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from clue_ft.utils.files import digest
-from clue_ft.utils.sources import is_library, package_fingerprint, read_sources
+from clue_ft.utils.places import is_library
+from clue_ft.utils.readings import Reader, reader_for
+from clue_ft.utils.sources import package_fingerprint, read_sources
 
 # What a used object may still hold of its run, and what differs between processes without changing a result.
 _OPAQUE_MODULES = ("clue_ft.backbones", "clue_ft.training", "os", "threading")
@@ -26,17 +28,24 @@ def object_fingerprint(value: Any) -> str:
     return digest([_Walk().hash(value), package_fingerprint(module or "builtins")])
 
 
+def readers_behind(value: Any) -> frozenset[Reader]:
+    """The functions and classes that it can reach."""
+    walk = _Walk()
+    walk.hash(value)
+    return frozenset(reader_for(part) for part, _ in walk.seen.values() if isinstance(part, CodeType))
+
+
 class _Walk:
     def __init__(self) -> None:
-        self._seen: dict[int, tuple[Any, str]] = {}  # holding each value keeps its id from being used again
+        self.seen: dict[int, tuple[Any, str]] = {}  # holding each value keeps its id from being used again
 
     def hash(self, value: Any) -> str:
         if type(value) in (type(None), bool, int, float, complex, str):
             return repr(value)
-        if id(value) not in self._seen:
-            self._seen[id(value)] = value, "a cycle"
-            self._seen[id(value)] = value, digest([type(value).__name__, *map(self.hash, self._parts(value))])
-        return self._seen[id(value)][1]
+        if id(value) not in self.seen:
+            self.seen[id(value)] = value, "a cycle"
+            self.seen[id(value)] = value, digest([type(value).__name__, *map(self.hash, self._parts(value))])
+        return self.seen[id(value)][1]
 
     def _parts(self, value: Any) -> Iterable[Any]:
         torch = sys.modules.get("torch")

@@ -14,8 +14,16 @@ from typing import Any
 
 from clue_ft.utils.errors import UserError, nearest, unexpected
 from clue_ft.utils.files import digest
-from clue_ft.utils.fingerprint import object_fingerprint
-from clue_ft.utils.sources import import_fresh, module_file, package_fingerprint, read_sources
+from clue_ft.utils.fingerprint import object_fingerprint, readers_behind
+from clue_ft.utils.readings import Reader
+from clue_ft.utils.sources import (
+    import_fresh,
+    module_file,
+    note_imported,
+    package_fingerprint,
+    read_sources,
+    readers_in,
+)
 
 TARGET = "_target_"
 
@@ -30,6 +38,8 @@ class Plugin:
     fingerprint: str  # of its code, and of whatever else the config does not show
     arguments: dict[str, Any] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)  # of an object, as they were before any run changed them
+    readers: frozenset[Reader] = frozenset()  # its code, whose readings a run records
+    modules: tuple[Path, ...] = ()  # those that its fingerprint covers, its own last
 
     def build(self) -> Any:
         """Call a class or a factory with its arguments. An object that is already built is returned."""
@@ -83,19 +93,21 @@ def import_plugin(key: str, path: str, arguments: dict[str, Any]) -> Plugin:
         # The longest prefix that is a file. The rest are attributes, such as nested classes.
         cut = next((cut for cut in range(len(parts) - 1, 1, -1) if module_file(".".join(parts[:cut]))), 1)
         module, attributes = ".".join(parts[:cut]), parts[cut:]
-        sources = read_sources(module, attributes[0])
         try:
-            target = _attribute(key, path, import_fresh(module, sources), attributes)
+            target = _attribute(key, path, import_fresh(module, read_sources(module, attributes[0])), attributes)
         except ModuleNotFoundError as error:
             if error.name != parts[0]:
                 raise
             raise UserError(
                 f"{key}.{TARGET}={path}: there is no module {parts[0]!r} in the working directory or on sys.path."
             ) from None
+        sources = read_sources(module, attributes[0])  # again, since the import may have added to sys.path
+        note_imported(sources)
     if not is_code(target):
         raise unexpected(f"{key}.{TARGET}={path}", "a class or a function", target)
     code = digest([[source.code for source in sources.values()], package_fingerprint(module)])
-    return Plugin(key, target, code, arguments)
+    modules = tuple(source.file.absolute() for source in sources.values())
+    return Plugin(key, target, code, arguments, readers=readers_in(sources), modules=modules)
 
 
 def from_object(key: str, target: Any, arguments: dict[str, Any]) -> Plugin:
@@ -104,7 +116,7 @@ def from_object(key: str, target: Any, arguments: dict[str, Any]) -> Plugin:
     after, before, attributes = _USED.get(id(target), (None, fingerprint, {}))
     if after != fingerprint:
         before, attributes = fingerprint, {} if is_code(target) else _copied(getattr(target, "__dict__", {}))
-    return Plugin(key, target, before, arguments, attributes)
+    return Plugin(key, target, before, arguments, attributes, readers_behind(target))
 
 
 def remember_use(plugin: Plugin) -> None:

@@ -3,10 +3,10 @@
 import ast
 import importlib.util
 import re
+import runpy
 import sys
-import sysconfig
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
@@ -14,11 +14,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from clue_ft.utils.files import checksum, digest
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import checksum, digest, remove
+from clue_ft.utils.places import is_library
+from clue_ft.utils.readings import ON_IMPORT, Reader, content_of, forget, readings_of, watching
 
-_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")).resolve(), Path(__file__).resolve().parents[1])
 _FRAMEWORKS = ("clue_ft", "numpy", "torch", "transformers")  # their versions are in result.json, and in no run's name
 _LOOKUPS = {"globals", "eval", "modules", "__subclasses__"}  # code that uses these may reach any name
+_REGISTRY = re.compile(
+    r"__init_subclass__|metaclass=(?!(abc\.)?ABCMeta)"
+)  # with one, defining a class can have an effect
 
 _STARTED = time.time()
 _IMPORTED: dict[str, str] = {}  # each module's text when it was last imported
@@ -28,12 +33,6 @@ class Source(NamedTuple):
     file: Path
     text: str
     code: str  # the statements that matter, without comments and layout
-
-
-def is_library(file: str | Path) -> bool:
-    """Whether the file is installed, and so not one that the user is editing."""
-    path = Path(file).resolve()
-    return bool({"site-packages", "dist-packages"} & set(path.parts)) or any(map(path.is_relative_to, _LIBRARY_FOLDERS))
 
 
 def module_file(module: str) -> Path | None:
@@ -56,6 +55,10 @@ def read_sources(module: str, name: str | None = None) -> dict[str, Source]:
     With `name`, the module's other functions and classes count only if `name` uses them. So adding a second idea to a
     file leaves the first idea's runs alone.
     """
+    if name is not None:
+        whole = read_sources(module)
+        if any(_REGISTRY.search(source.code) for source in whole.values()):
+            return whole
     found: dict[str, Source] = {}
     visited: set[tuple[str, str | None]] = set()
 
@@ -75,18 +78,40 @@ def read_sources(module: str, name: str | None = None) -> dict[str, Source]:
     return found
 
 
+def readers_in(sources: dict[str, Source]) -> frozenset[Reader]:
+    """The parts of these modules that may read a file."""
+    return frozenset(
+        Reader(source.file.absolute(), name)
+        for source in sources.values()
+        for name in (ON_IMPORT, *re.findall(r"(?:def|class) (\w+)", source.code))
+    )
+
+
 def import_fresh(module: str, sources: dict[str, Source]) -> ModuleType:
-    """Import a module, and reload it if it was edited, so that the code that runs is the code that was hashed."""
+    """Import a module, and reload it if it or what it has read was edited, so that what runs is what was hashed."""
     loaded = [name for name in sources if name in sys.modules]
+    files = [source.file.absolute() for source in sources.values()]
+    read = readings_of(readers_in(sources))
     stale = any(_is_stale(name, sources[name]) for name in loaded)
+    stale |= any(content_of(path) != content for path, content in read.items())
+    _unload({path.absolute() for path in read if path.suffix == ".py"} - set(files))
     if stale or len(loaded) < len(sources):
-        for source in sources.values():  # Python trusts its bytecode after a same-sized edit within one second
-            with suppress(OSError):
-                Path(importlib.util.cache_from_source(str(source.file))).unlink()
-    for name in loaded if stale else ():
-        importlib.reload(sys.modules[name])
+        _drop_bytecode(files)
+    if stale:
+        forget(files)
+    with watching():
+        for name in loaded:
+            if stale:
+                importlib.reload(sys.modules[name])
+            elif name not in _IMPORTED:
+                _replay_import(name, sources[name])
+        imported = importlib.import_module(module)
+    note_imported(sources)
+    return imported
+
+
+def note_imported(sources: dict[str, Source]) -> None:
     _IMPORTED.update({name: source.text for name, source in sources.items()})
-    return importlib.import_module(module)
 
 
 @cache
@@ -100,6 +125,29 @@ def package_fingerprint(module: str) -> str | None:
         return None
     files = sorted(file.parent.rglob("*.py")) if file.name == "__init__.py" else [file]
     return digest([checksum(each) for each in files])
+
+
+def _unload(files: set[Path]) -> None:
+    """Modules that a plug-in finds by name as it runs. Each run imports them anew, and so is seen to need them."""
+    for name, module in list(sys.modules.items()) if files else ():
+        if Path(getattr(module, "__dict__", {}).get("__file__") or "").absolute() in files:
+            del sys.modules[name]
+    _drop_bytecode(files)
+
+
+def _drop_bytecode(files: Iterable[Path]) -> None:
+    """Python trusts its bytecode after a same-sized edit within one second."""
+    for file in files:
+        with suppress(OSError, UserError):
+            remove(Path(importlib.util.cache_from_source(str(file))))
+
+
+def _replay_import(module: str, source: Source) -> None:
+    """See what a module has read that the user's program imported itself. A reload would undo what it set there."""
+    statements = [statement for statement in ast.parse(source.code).body if not _defines(statement)]
+    if any(re.search(r"open|read|load", ast.unparse(statement)) for statement in statements):
+        with suppress(Exception):  # it has been imported once, and need not bear a second time
+            runpy.run_path(str(source.file), run_name=module)
 
 
 def _is_stale(module: str, source: Source) -> bool:

@@ -17,7 +17,6 @@ task:
 # Short texts are not padded, so a generous length costs them nothing.
 data:
   max_length: 512
-  rules: 2
 train:
   epochs: 3
   lr: 3e-5

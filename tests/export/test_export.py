@@ -15,9 +15,8 @@ import transformers
 
 import clue_ft
 from clue_ft.data.examples import TextExample
-from clue_ft.export import export as exporting
 from clue_ft.export.check import Checker, Verdict
-from clue_ft.export.stored import Answers
+from clue_ft.pipeline.stored import Answers
 from tests.corpus import HANZI, write
 from tests.helpers import answer_type
 
@@ -122,9 +121,10 @@ def test_other_families_and_kinds(own, checkpoint, family, kind, format):
 
 
 def test_an_export_that_disagrees_is_not_kept(own, monkeypatch):
-    monkeypatch.setattr(exporting, "fold_in_units", lambda *_: None)
+    run = own("regression")
+    monkeypatch.setattr(clue_ft.RegressionHead, "_for_stock_pipeline", lambda *_: {})
     with pytest.raises(clue_ft.UserError, match="more than rounding"):
-        own("regression").export("model")
+        run.export("model")
     assert not list(Path().glob("*model*"))
 
 

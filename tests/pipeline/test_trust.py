@@ -80,8 +80,10 @@ def test_predicting_needs_no_loss_metric_or_method(cli, strangers):
 
 def test_a_head_that_has_changed_is_noticed(cli, refusal, strangers, module):
     run = strangers("head.module._target_=mine.First")
+    module("mine", MINE.replace("[:, 0]", "[:, 0, :]"))
+    assert cli("predict", run.path, "--trust-code").status == 0
     module("mine", MINE.replace("[:, 0]", "[:, 1]"))
-    assert "head.module has changed since" in cli("predict", run.path, "--trust-code").err
+    assert "no longer gives the answers that were scored" in refusal("predict", run.path, "--trust-code")
     (run.model / "head.safetensors").unlink()
     assert "head.safetensors is missing" in refusal("predict", run.path, "--trust-code")
 
@@ -102,7 +104,8 @@ def test_a_checkpoints_own_code_predicts_as_it_trained(train, refusal, tiny, che
     write(folder / "m.py", NEGATING)
     config = json.loads((folder / "config.json").read_bytes())
     write(folder / "config.json", json.dumps(config | {"auto_map": {"AutoModelForSequenceClassification": "m.M"}}))
-    stock = train("afqmc", "model.path=remote")
+    assert "model.trust_remote_code=true" in refusal("task=afqmc", *tiny, "model.path=remote")
+    stock = train("afqmc", "model.path=remote", "model.as_is=true")
     run = train("afqmc", "model.path=remote", "model.trust_remote_code=true")
     assert run.path != stock.path
     assert "add --trust-code" in refusal("predict", run.path)

@@ -1,6 +1,7 @@
 """A run with a leaked or changed dev never wins, whichever command chooses."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -110,7 +111,10 @@ def test_tune_passes_over_a_trial_that_starts_from_leaked_weights(train, cli, ti
 
 
 def test_a_final_fit_is_packed_when_asked_for_and_judged_by_its_recipe(train, cli, refusal, files):
-    finals = [train("tnews", *files, "data.train_on_dev=true", *more) for more in ([], ["seed=1"], ["train.lr=1e-3"])]
+    final = [*files, "data.train_on_dev=true"]
+    finals = [train("tnews", *final, *more) for more in ([], ["seed=1"], ["train.lr=1e-3"])]
+    for run in finals:
+        shutil.rmtree(run.path.with_name(run.result()["chosen_by"]))
     result = finals[0].result()
     assert (result["score"], result["data"]["train"]["examples"], "dev" in result["data"]) == (None, 36, False)
     assert "no dev score to choose by" in refusal("submit", "outputs", "--unofficial", "--select", "final")
@@ -120,7 +124,8 @@ def test_a_final_fit_is_packed_when_asked_for_and_judged_by_its_recipe(train, cl
     assert runs == [best.path]
     assert "trained on dev too" in out
     scored(train("tnews", *files, "train.lr=1e-3", "data.dev_file=train.json"), 100)
-    train("tnews", *files, "data.train_on_dev=true", "data.train_file=[train.json,other.json]")
+    other = train("tnews", *final, "data.train_file=[train.json,other.json]")
+    shutil.rmtree(other.path.with_name(other.result()["chosen_by"]))
     runs, out = packed(cli, "--select", "final")
     assert set(runs) == {finals[0].path, finals[1].path}
     assert "Its recipe scores 70.00" in out

@@ -28,9 +28,11 @@ def test_every_task_fills_its_run_folder(train, cli, task):
         "scores",
         "result.json",
         "provenance.json",
+        "sources.json",
+        "trained_on.npy",
     }
     files |= {known.test_set("1.1").submission, *["test_public_predictions.json"] * bool(known.test_public)}
-    assert {path.name for path in run.path.iterdir()} - {".lock"} == files
+    assert {path.name for path in run.path.iterdir()} - {".lock", ".needs"} == files
     assert (result["format"], result["task"], result["seed"]) == (1, task, 42)
     metrics = {"cmrc": "em", "drcd": "em", "stsb": "pearson", "cws": "f1", "pos": "f1", "cluener": "macro_f1"}
     assert result["score"] == result["dev"][metrics.get(task, "accuracy")]

@@ -11,7 +11,8 @@ import numpy as np
 from clue_ft.answers.base import AnswerType
 from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Answer, Example
-from clue_ft.data.splits import load_split
+from clue_ft.data.splits import load_split, sample
+from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
 from clue_ft.utils.errors import UserError
 
@@ -87,6 +88,26 @@ def check_as_scored(
         f"Nothing was written: {run.folder.model} is not the model that the run scored. On {count:,} examples, "
         f"{difference} on average, which is more than rounding. Either its files were changed, or a method of yours "
         "added to the model something that was not saved. Build such layers in a head, and train again."
+    )
+
+
+def check_edited_head(run: FinishedRun, predict: Callable[[Sequence[Example]], Scores]) -> None:
+    """A head's code or files may be edited after training, as long as it still answers as it was scored."""
+    stored = None
+    with suppress(UserError):
+        stored = stored_dev(run, dev_examples(run, None))
+    if stored := stored or stored_test(run, None):
+        examples = sample(list(stored.examples), _HALF_EXAMPLES)
+        scores = run.answer_type.with_decoding(predict(examples), run.result.get("decoding", {}))
+        found = _distance(run, stored.of(examples), Answers.decode(examples, scores, run.answer_type))
+        is_exact = run.result["precision"] == "fp32"
+        ties = (_FP32_TIES if is_exact else _MARGIN * _HALF_TIES) * len(examples)
+        if found.gap <= (_FP32_GAP if is_exact else _HALF_TIES) and found.changed <= math.ceil(ties):
+            return
+    finding = "it no longer gives the answers that were scored" if stored else "its data is not here to check it on"
+    raise UserError(
+        f"The head's code or a file that it reads has changed since {run.folder.path} was trained, and {finding}. "
+        f"Restore it, or score the weights anew: add model.path={run.folder.path} train.epochs=0 to the run's command."
     )
 
 

@@ -1,0 +1,184 @@
+"""A run once it has its folder and its model: train, save, score, check what was saved, and write the result."""
+
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from clue_ft.answers.base import Decoding
+from clue_ft.answers.registry import answer_type_of
+from clue_ft.answers.scores import Scores
+from clue_ft.config.schema import Config
+from clue_ft.config.serialization import to_yaml
+from clue_ft.methods.registry import assemble_methods
+from clue_ft.pipeline.components import Parts
+from clue_ft.pipeline.final_fit import DevChoice
+from clue_ft.pipeline.inputs import Inputs
+from clue_ft.pipeline.leaks import SCORED_SPLITS, TrainingRecord
+from clue_ft.pipeline.reloading import check_reloads
+from clue_ft.pipeline.result import build_result
+from clue_ft.pipeline.sources import SourceRecorder
+from clue_ft.pipeline.teachers import teacher_scores
+from clue_ft.results.dependents import record_needs
+from clue_ft.results.folder import RunFolder
+from clue_ft.results.predictions import save_predictions, save_test_predictions
+from clue_ft.results.resampled import save_resampled
+from clue_ft.results.status import StatusFile
+from clue_ft.training.batching import BatchSampler
+from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
+from clue_ft.training.tracking import Tracker
+from clue_ft.training.trainer import Pruner, Trainer
+from clue_ft.utils import files
+from clue_ft.utils.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Execution:
+    config: Config
+    inputs: Inputs
+    parts: Parts
+    predictor: Predictor
+    folder: RunFolder
+    sources: SourceRecorder
+    choice: DevChoice
+
+    def __post_init__(self) -> None:
+        self._splits = self.inputs.splits
+        self._answer_type = answer_type_of(self.config.task)
+        self._on_main = self.predictor.distributed.on_main
+
+    def run(self, status: StatusFile, tracker: Tracker, pruner: Pruner | None) -> None:
+        started = time.perf_counter()
+        shown = self.predictor.head.observe(self.parts.examples, self.config.seed)
+        self._on_main(self._begin_folder)
+        record = TrainingRecord(self.config, self.inputs, self.folder, shown)
+        leaks = record.leaks()
+        for warning in record.warnings(leaks):
+            log.warning("%s", warning)
+
+        trainer = self._trainer(record, tracker, pruner)
+        status.start(trainer.last)
+        self._try_saving(trainer)
+        progress = trainer.fit()
+        trainer.save_model(self.folder.model)
+
+        evaluations = self._evaluations(trainer)
+        decoding = evaluations["dev"].decoding if "dev" in evaluations else self.choice.decoding
+        if "test_public" in self._splits:
+            evaluations["test_public"] = self._evaluator("test_public").evaluate(decoding)
+        test_scores = self._test_scores(evaluations.get("test_public"), decoding)
+        self._check_saved(self.folder.model, is_last=True)
+
+        if self.parts.transform:
+            leaks = record.leaks()
+        result = build_result(self.config, self.inputs, self.parts.metrics, evaluations, progress, self.predictor)
+        result |= {f"{name}_in_train": leaks[name]._asdict() if name in leaks else None for name in SCORED_SPLITS}
+        result |= {"decoding": decoding, "chosen_by": self.choice.run, "sources": self.sources.fingerprints()}
+        result["warnings"] = record.warnings(leaks) + result["warnings"]
+
+        def write() -> None:
+            record.save()
+            record.sign_model()
+            self.sources.save()
+            self._write_predictions(evaluations, test_scores)
+            result["seconds"] = round(trainer.earlier_seconds + time.perf_counter() - started, 1)
+            files.write_json(self.folder.result_file, result)
+            self.folder.discard(self.folder.checkpoints)
+            tracker.conclude(result)
+
+        self._on_main(write)
+
+    def _begin_folder(self) -> None:
+        self.sources.save()  # first, since a config without it is taken for an earlier release's
+        files.write_text(self.folder.config_file, to_yaml(self.config))
+        self.predictor.head.save_private(self.folder.path)
+        record_needs(self.folder, self.config, self.inputs.checkpoint, self.inputs.teachers)
+
+    def _trainer(self, record: TrainingRecord, tracker: Tracker, pruner: Pruner | None) -> Trainer:
+        dev = self._evaluator("dev") if "dev" in self._splits else None
+        sampler = self._sampler(record)
+
+        def save_records() -> None:
+            if self.inputs.plugins:  # nothing else adds to them as training goes on
+                self.sources.save()
+            if self.parts.transform:
+                record.save()
+
+        components = replace(
+            self.parts.components,
+            methods=assemble_methods(self.config.train, self.parts.components.methods, self._soft_targets(sampler)),
+            stop_at=self.choice.stop_at,
+            before_save=save_records,
+        )
+        return Trainer(self.config, self.predictor, sampler, components, self.folder, dev, tracker, pruner)
+
+    def _sampler(self, record: TrainingRecord) -> BatchSampler:
+        head = self.predictor.head
+        transform = record.observing(self.parts.transform) if self.parts.transform else None
+        head.counts.clear()
+        sampler = BatchSampler(head, self.parts.examples, self.config.train.batch_size, self.config.seed, transform)
+        if "train" in self._splits:
+            self._splits["train"].repairs.update(head.counts)
+        return sampler
+
+    def _soft_targets(self, sampler: BatchSampler) -> Sequence[np.ndarray] | None:
+        if not (self.inputs.teachers and self.parts.examples):
+            return None
+        cache = self.folder.checkpoints / "teacher.npz"
+        distributed = self.predictor.distributed
+        scores = teacher_scores(self.inputs.teachers, self.parts.examples, self.config, cache, distributed)
+        return self.predictor.head.soft_targets(sampler.features or [], scores)
+
+    def _try_saving(self, trainer: Trainer) -> None:
+        """A user's head or method that cannot be saved should not wait for the end of training."""
+        changes_the_model = any(key.startswith(("head", "methods.")) for key in self.inputs.plugins)
+        is_mended_later = trainer.hooks.has("finish") or trainer.hooks.has("evaluating")  # as LoRA is merged
+        if changes_the_model and trainer.total and not is_mended_later and not self.predictor.is_sharded:
+            trial = self._on_main(lambda: files.scratch_name(self.folder.model))
+            trainer.save_model(trial)
+            self._check_saved(trial, is_last=False)
+            self._on_main(lambda: files.remove(trial))
+
+    def _check_saved(self, saved: Path, is_last: bool) -> None:
+        if self.config.head["name"] == "mlm":  # it predicts nothing
+            return
+        examples = (self._splits.get("dev") or next(iter(self._splits.values()))).examples
+        try:
+            check_reloads(self.config, self.inputs.plugins, self.predictor, saved, examples, is_last)
+        except UserError:
+            self._on_main(lambda: files.remove(saved))  # the trained weights are still in the checkpoints
+            raise
+
+    def _evaluator(self, name: str) -> Evaluator:
+        return Evaluator(self._splits[name].examples, self.predictor, self._answer_type, self.parts.metrics, name)
+
+    def _evaluations(self, trainer: Trainer) -> dict[str, Evaluation]:
+        return {"dev": trainer.best_evaluation or trainer.dev.evaluate()} if trainer.dev else {}
+
+    def _test_scores(self, public: Evaluation | None, decoding: Decoding) -> Scores | None:
+        """Where the test file itself has labels, it has just been read as test_public."""
+
+        def shown(name: str) -> list[object]:
+            return [(example.id, example.texts) for example in self._splits[name].examples]
+
+        if "test" not in self._splits:
+            return None
+        if public and shown("test") == shown("test_public"):
+            return public.scores
+        return self._answer_type.with_decoding(self.predictor(self._splits["test"].examples, "test"), decoding)
+
+    def _write_predictions(self, evaluations: dict[str, Evaluation], test_scores: Scores | None) -> None:
+        task = self.config.task
+        for name, evaluation in evaluations.items():
+            save_predictions(self.folder, name, task, self._splits[name], evaluation.scores)
+        metric = self.parts.metrics[task.metric]
+        if "dev" in evaluations and metric is not self._answer_type.metric(task.metric):
+            save_resampled(self.folder, metric, evaluations["dev"].answers, self._splits["dev"].examples)
+        if test_scores:
+            name = task.test_set(self.config.data.test_version).submission
+            save_test_predictions(self.folder, name, task, self._splits["test"], test_scores)

@@ -1,0 +1,108 @@
+"""The model that is saved must be the model that was scored: it is loaded again, and both answer some examples."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from clue_ft.answers.scores import Scores
+from clue_ft.config.schema import Config
+from clue_ft.data.examples import Example
+from clue_ft.data.splits import sample
+from clue_ft.pipeline.build import load_predictor
+from clue_ft.pipeline.trust import MODEL_KEYS, with_weights
+from clue_ft.training.predictor import Predictor
+from clue_ft.training.seeds import seed_everything
+from clue_ft.training.sharding import Sharded
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.plugins import Plugins, is_code
+
+_EXAMPLES = 16
+_ROUNDING = 1e-4  # of a logit, in fp32
+_BEYOND_ROUNDING = 4  # times what a change of precision and of batches does to the same model
+
+
+def check_reloads(
+    config: Config, plugins: Plugins, scored: Predictor, saved: Path, examples: list[Example], is_last: bool
+) -> None:
+    """Stop unless the model in `saved` scores as `scored` does. With `is_last`, that one gives up its GPU memory."""
+    distributed = scored.distributed
+    if not all(distributed.gather(saved.is_dir())):  # nodes without a shared disk
+        return
+    examples = sample(examples, _EXAMPLES)
+    expected = _predict(scored, examples)
+    if is_last and not scored.is_sharded:
+        scored.model.module.zero_grad()
+        scored.model.module.cpu()
+    loaded = _load(config, plugins, saved, examples[0], scored)
+    if _added_token_ids(loaded) != _added_token_ids(scored):
+        raise UserError(
+            "Tokens were added to the tokenizer after the head's `setup`, so training would ignore them and the saved "
+            "model would not. Add them in `setup`, and resize the embeddings in `build`."
+        )
+    found = _predict(loaded, examples)
+    gap = _distance(expected, found)
+    if gap > _ROUNDING and gap > _BEYOND_ROUNDING * _distance(found, _predict_exactly(loaded, examples)):
+        raise UserError(f"The saved model would not give the answers of the model that is scored. {_cure(plugins)}")
+
+
+def _load(config: Config, plugins: Plugins, saved: Path, example: Example, scored: Predictor) -> Predictor:
+    """As `predict` will, and so without any method."""
+    config = with_weights(config, saved)
+    config.train = replace(config.train, compile=False, cuda_graphs=False, max_tokens=scored.budget.max_tokens)
+    # A head that was given as an object is in use, so a copy of it takes the second model.
+    heads = {
+        key: plugin if is_code(plugin.target) else replace(plugin, target=copy.copy(plugin.target))
+        for key, plugin in plugins.items()
+        if key in MODEL_KEYS
+    }
+    loaded = load_predictor(config, saved, example, scored.distributed, heads, trained=True)
+    if loaded.is_sharded:
+        Sharded(loaded.distributed).place_model(loaded.model.module, loaded.model.backbone.config.num_hidden_layers)
+    return loaded
+
+
+def _predict(predictor: Predictor, examples: Sequence[Example]) -> Scores:
+    seed_everything(0)  # a head may draw as it predicts
+    return predictor(examples, "check")
+
+
+def _predict_exactly(predictor: Predictor, examples: Sequence[Example]) -> Scores:
+    """In fp32, and one example at a time."""
+    distributed = predictor.distributed
+    precision = distributed.precision
+    predictor.model.backbone.flash = False
+    distributed.set_precision("fp32")
+    try:
+        return _predict(Predictor(predictor.model, distributed, 1, predictor.is_sharded), examples)
+    finally:
+        distributed.set_precision(precision)
+
+
+def _added_token_ids(predictor: Predictor) -> list[list[int]]:
+    tokenizer = predictor.head.tokenizer
+    return tokenizer.ids(sorted(tokenizer.hf_tokenizer.get_added_vocab()))
+
+
+def _distance(first: Scores, second: Scores) -> float:
+    """The root mean square of the logits' differences, each as a share of its size if that is above 1."""
+    offered = np.isfinite(first.logits)
+    if not np.array_equal(offered, np.isfinite(second.logits)):
+        return np.inf
+    one = first.logits[offered].astype(np.float64)
+    other = second.logits[offered]
+    differences = (one - other) / np.maximum(1, np.abs(one))
+    if first.candidates.shape[1:] == (1,):  # an answer that was written has no rival, so its logit says nothing
+        differences = np.append(differences, first.candidates != second.candidates)
+    return float(np.sqrt(np.mean(differences**2))) if differences.size else 0.0
+
+
+def _cure(plugins: Plugins) -> str:
+    if keys := [key for key in plugins if key in MODEL_KEYS or key.startswith("methods.")]:
+        return (
+            f"Look at {' and '.join(keys)}: all that prediction needs must be a weight or a buffer of what the head's "
+            "`build` returns. A method's layers and hooks are not loaded again, nor is any other attribute."
+        )
+    return "Please report this, with the model's name and the command."

@@ -1,0 +1,154 @@
+"""What a run depends on and its name cannot cover: clue_ft's own code, and the files that its plug-ins read.
+
+Both are kept in the run's sources.json, and compared before the run is skipped or resumed.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import UserError, first_line
+from clue_ft.utils.files import digest, write_json
+from clue_ft.utils.places import PACKAGE
+from clue_ft.utils.plugins import Plugins
+from clue_ft.utils.readings import Readings, content_of, is_input, readings_of
+from clue_ft.utils.sources import module_file
+from clue_ft.utils.version import __version__
+
+if TYPE_CHECKING:
+    from clue_ft.training.distributed import Distributed
+
+_TRAINING_PACKAGES = ("answers", "backbones", "data", "heads", "methods", "pipeline", "training")
+# Docstrings, comments and blank lines. A syntax tree would be exact, but takes half a second and varies with Python.
+_REMARKS = re.compile(r'''^ *"""(?s:.*?)"""$|^ *#.*|  # [^"'\n]*$''', re.MULTILINE)
+
+
+@dataclass
+class Sources:
+    version: str
+    library: dict[str, str]  # a hash of each of clue_ft's modules that can affect a result
+    files: dict[str, str | None]  # "./name" is in the working directory, and any other beside the plug-in's module
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "Sources | None":
+        """None for a run from before version 0.2.0."""
+        try:
+            return cls(**json.loads(folder.sources_file.read_text(encoding="utf-8")))
+        except FileNotFoundError:
+            return None
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(
+                f"{folder.sources_file} is damaged ({first_line(error)}). "
+                "Delete it to keep the run as it is, or move the run away to train it again."
+            ) from error
+
+    def edited_modules(self) -> list[str]:
+        now = library_code()
+        return sorted(name for name in now.keys() | self.library.keys() if now.get(name) != self.library.get(name))
+
+    def changed_files(self, plugins: Plugins) -> dict[str, str | None]:
+        """With the content that each has now."""
+        home = _home(plugins)
+        now = {name: content_of(_located(name, home)) for name in self.files}
+        return {name: content for name, content in now.items() if content != self.files[name]}
+
+
+class SourceRecorder:
+    """Made before any plug-in is built. Its run must go on inside `readings.watching`."""
+
+    def __init__(self, folder: RunFolder, plugins: Plugins, distributed: "Distributed") -> None:
+        self._folder = folder
+        self._plugins = plugins
+        # Compiled code opens files unseen, so one that an argument names counts in any case.
+        self._named = {file: (_stamp(file), content_of(file)) for file in _named_files(plugins)}
+        earlier = distributed.on_main(lambda: Sources.read(folder))
+        self.is_of_earlier_release = earlier is None and distributed.on_main(folder.config_file.is_file)
+        self._sources = earlier or Sources(__version__, library_code(), {})
+
+    def save(self) -> None:
+        if not self.is_of_earlier_release:  # what such a run began with is not known
+            write_json(self._folder.sources_file, asdict(replace(self._sources, files=self._files())))
+
+    def fingerprints(self) -> dict[str, str | None]:
+        """For result.json, by which reports tell apart runs that have the same settings."""
+        contents = sorted(filter(None, self._files().values()))
+        return {"library": digest(self._sources.library), "files": digest(contents) if contents else None}
+
+    def _files(self) -> dict[str, str | None]:
+        readings = readings_of(reader for plugin in self._plugins.values() for reader in plugin.readers)
+        named: Readings = {}
+        for file, (stamp, content) in self._named.items():
+            if is_input(file) and _stamp(file) == stamp:  # or it is where the plug-in writes
+                named[file] = content
+        in_name = {module for plugin in self._plugins.values() for module in plugin.modules}
+        own = self._folder.path.absolute()
+        home = _home(self._plugins)
+        resumed = {name: content for name, content in self._sources.files.items() if is_input(_located(name, home))}
+        return resumed | {
+            _portable(path, home): content
+            for path, content in (named | readings).items()
+            if path.absolute() not in in_name and not path.absolute().is_relative_to(own)
+        }
+
+
+@cache
+def library_code() -> dict[str, str]:
+    """As this process first saw it, since an edit reaches no module that is imported already."""
+    files = sorted(file for package in _TRAINING_PACKAGES for file in (PACKAGE / package).rglob("*.py"))
+    return {file.relative_to(PACKAGE).as_posix(): _code_hash(file) for file in files}
+
+
+def _code_hash(file: Path) -> str:
+    lines = _REMARKS.sub("", file.read_text(encoding="utf-8")).split("\n")
+    return digest([line.rstrip() for line in lines if line.strip()])[:8]
+
+
+def _home(plugins: Plugins) -> Path:
+    """Paths are kept relative to it, so that a copy of a project is checked against its own files."""
+    return next((plugin.modules[-1].parent for plugin in plugins.values() if plugin.modules), Path.cwd())
+
+
+def _portable(path: Path, home: Path) -> str:
+    if not path.is_absolute():
+        return f"./{path.as_posix()}"
+    return (path.relative_to(home) if path.is_relative_to(home) else path).as_posix()
+
+
+def _located(name: str, home: Path) -> Path:
+    return Path(name) if name.startswith("./") else home / name
+
+
+def _named_files(plugins: Plugins) -> Iterator[Path]:
+    """Files and modules that an argument names, and the weights in a model's folder that one names."""
+    for plugin in plugins.values():
+        given = [plugin.arguments, plugin.attributes, getattr(plugin.target, "keywords", {})]
+        for text in _texts(given):
+            path = Path(text)
+            try:
+                if path.is_file():
+                    yield path
+                elif (path / "config.json").is_file():
+                    yield from filter(Path.is_file, path.iterdir())
+                elif all(map(str.isidentifier, text.split("."))) and (module := module_file(text)):
+                    yield module
+            except (OSError, ValueError):  # a text that can be no path
+                continue
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value[:100]:  # a longer one is data, and not a list of files
+            yield from _texts(item)
+    elif isinstance(value, str | Path):
+        yield str(value)
+
+
+def _stamp(file: Path) -> int | None:
+    return file.stat().st_mtime_ns if file.exists() else None

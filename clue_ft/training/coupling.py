@@ -1,0 +1,161 @@
+"""Whether a user's loss couples the examples of a batch, as a contrastive loss, mixup or a batch norm does.
+
+Gradient accumulation is exact only for a loss that is a sum over the examples. Nothing need be declared: a few
+features are put through the user's code whole and in halves, and their gradients are compared.
+"""
+
+import copy
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from clue_ft.heads.base import Batch, Feature
+from clue_ft.methods.base import Method, State
+from clue_ft.training.batching import BatchSampler, is_out_of_memory, to_device
+from clue_ft.training.hooks import Hooks
+from clue_ft.training.predictor import Predictor
+from clue_ft.training.seeds import seed_everything
+from clue_ft.utils.errors import UserError
+
+_ROUNDING = 3e-4  # of the gradient's norm, in fp32
+_BEYOND_CHANCE = 3  # times the distance between two random draws
+
+Gradient = list[Tensor]
+
+
+def couples_examples(predictor: Predictor, sampler: BatchSampler, methods: dict[str, Method], state: State) -> bool:
+    """`methods` are the user's. They, the model and `state` are left as they were."""
+    probe = _Probe(predictor, methods, state)
+    # A method may switch a term on or off as training goes on.
+    follows_the_step = any(key.startswith("methods.") for key in methods)
+    steps = {0, state.total_steps - 1} if follows_the_step else {0}
+    with probe.restoring():
+        features = _sample(sampler[0], predictor.budget.max_tokens)
+    try:
+        with _without_noise(predictor, state):
+            return any(probe.couples(features, step) for step in sorted(steps))
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise UserError(
+                f"Out of memory while trying your loss on {len(features)} examples. "
+                "Set train.micro_batch_size to the number that it may see at once."
+            ) from None
+        return True  # it may need a whole batch. Any other fault shows again in the first update.
+
+
+class _Probe:
+    def __init__(self, predictor: Predictor, methods: dict[str, Method], state: State) -> None:
+        self._state = state
+        self._device = predictor.distributed.device
+        self._hooks = Hooks(methods, state)
+        self._compute_loss = self._hooks.wrap_loss(self._head_loss)
+        self._backward = self._hooks.wrap_backward(self._plain_backward)
+
+    def couples(self, features: list[Feature], step: int) -> bool:
+        half = len(features) // 2
+        first, second = features[:half], features[half:]
+        whole = self._gradient([features], step)
+        gap = _distance(whole, self._gradient([first, second], step))
+        if gap <= _ROUNDING:
+            return False
+        chance = _distance(whole, self._gradient([features], step, seed=1))
+        if not gap <= _BEYOND_CHANCE * chance:
+            return True
+        # Random draws hide the answer. So make the same ones in batches of one shape, and ask if the halves interact.
+        longest = [max(features, key=lambda feature: feature.longest)] * 2
+        mixed = self._gradient([longest + first + second, longest + second + first], step)
+        apart = self._gradient([longest + first + first, longest + second + second], step)
+        return not _distance(mixed, apart) <= _ROUNDING
+
+    def _gradient(self, micro_batches: Sequence[list[Feature]], step: int, seed: int = 0) -> Gradient:
+        with self.restoring():
+            self._state.step = step
+            for features in micro_batches:
+                seed_everything(seed)
+                batch = self._hooks.extend_batch(self._state.head.collate(features), features)
+                self._backward(to_device(batch, self._device), 1 / 8, True)
+            return [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self._weights()]
+
+    def _head_loss(self, batch: Batch, _state: Any = None) -> tuple[Tensor, Tensor]:
+        logits = self._state.head.logits(self._state.model, batch)
+        return self._state.head.loss(logits, batch), logits
+
+    def _plain_backward(self, batch: Batch, weight: float, sync: bool, _state: Any = None) -> Tensor:
+        loss = self._compute_loss(batch)[0] * weight
+        loss.backward()
+        return loss.detach()
+
+    def _weights(self) -> list[Tensor]:
+        return [weight for group in self._state.optimizer.param_groups for weight in group["params"]]
+
+    @contextmanager
+    def restoring(self) -> Iterator[None]:
+        """Undo what a pass may change: gradients, buffers, the log, and the attributes and state of the user's code."""
+        state = self._state
+        owners = [state, state.head, *self._hooks.methods.values()]
+        owners += [part for owner in owners[1:] for part in vars(owner).values() if _is_component(part)]
+        attributes = [dict(vars(owner)) for owner in owners]
+        values = [value for each in attributes for value in each.values()]
+        containers = [(value, copy.copy(value)) for value in values if isinstance(value, list | dict | set | deque)]
+        buffers = [(buffer, buffer.clone()) for buffer in state.model.buffers()]
+        declared = copy.deepcopy(self._hooks.state_dicts())
+        try:
+            yield
+        finally:
+            self._hooks.load_state_dicts(declared)
+            for owner, earlier in zip(owners, attributes, strict=True):
+                vars(owner).clear()
+                vars(owner).update(earlier)
+            for container, content in containers:
+                container.clear()
+                container.extend(content) if isinstance(container, list | deque) else container.update(content)
+            with torch.no_grad():
+                for buffer, content in buffers:
+                    buffer.copy_(content)
+            for weight in self._weights():
+                weight.grad = None
+
+
+def _is_component(value: Any) -> bool:
+    """Such as a loss that is an object, and counts its calls."""
+    return callable(value) and isinstance(getattr(value, "__dict__", None), dict)
+
+
+def _sample(batch: list[Feature], max_tokens: int) -> list[Feature]:
+    """The shortest features. Some occur in both halves, so that a loss which looks for alike examples finds them."""
+    shortest = sorted(batch, key=lambda feature: feature.tokens)[:6]
+    order = (0, 1, 2, 3, 4, 5, 0, 1) if 8 * shortest[-1].tokens <= max(max_tokens, 2048) else (0, 1, 2, 0)
+    return [shortest[index % len(shortest)] for index in order]
+
+
+@contextmanager
+def _without_noise(predictor: Predictor, state: State) -> Iterator[None]:
+    """Training mode, but with no dropout, and with a GPU's products in full fp32."""
+    backbone = predictor.model.backbone
+    flash = backbone.flash
+    products = torch.get_float32_matmul_precision()
+    state.model.train()
+    backbone.model.base_model.eval()
+    state.model.training = True
+    for module in state.model.modules():
+        if isinstance(module, nn.Dropout):
+            module.eval()
+    backbone.flash = False
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        backbone.flash = flash
+        torch.set_float32_matmul_precision(products)
+
+
+def _distance(first: Gradient, second: Gradient) -> float:
+    """As a share of the first's norm. Not a number if either is not finite."""
+    norm = nn.utils.get_total_norm
+    gap = norm([(one - other).norm() for one, other in zip(first, second, strict=True)])
+    share = gap / norm(first).clamp(min=1e-12)
+    return float(getattr(share, "full_tensor", share.clone)())

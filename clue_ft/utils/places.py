@@ -1,0 +1,16 @@
+"""Telling a user's own files from those of installed packages."""
+
+import sysconfig
+from functools import cache
+from pathlib import Path
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+_LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")).resolve(), PACKAGE)
+
+
+@cache
+def is_library(file: str | Path) -> bool:
+    """Whether the file is installed, and so not one that the user is editing."""
+    path = Path(file).resolve()
+    return bool({"site-packages", "dist-packages"} & set(path.parts)) or any(map(path.is_relative_to, _LIBRARY_FOLDERS))

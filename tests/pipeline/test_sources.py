@@ -1,0 +1,192 @@
+"""A command never gives an old result for a new question: not after an edit to a plug-in's files, nor to clue_ft."""
+
+import json
+import os
+import random
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from clue_ft.pipeline import sources
+from clue_ft.training.trainer import Trainer
+from tests.corpus import write
+from tests.helpers import RELEASED, logged, run_of
+from tests.test_release_0a67884 import RECIPE
+from tests.training.test_recovery import on_call
+
+QUICK = ["train.max_steps=1", "data.limit_test=0"]
+IMPORTS = "import functools, importlib, json, pathlib, sys\nimport numpy, pandas, torch\n"
+SCALED = "def loss(logits, targets{}): return {} * torch.nn.functional.cross_entropy(logits, targets)\n"
+
+# Each way to reach a factor: what comes before the loss, the expression, the file, its text, and further arguments.
+WAYS = {
+    "sys.path": ("sys.path.append('lib')\nfrom far import K", "K", "lib/far.py", "K = {}"),
+    "import_module": ("", "importlib.import_module('kind' + '_a').K", "kind_a.py", "K = {}"),
+    "on import": ("K = json.load(open('k.json'))", "K", "k.json", "{}"),
+    "beside the module": ("", "float(pathlib.Path(__file__).with_name('k.txt').read_text())", "k.txt", "{}"),
+    "through a library": ("", "pandas.read_csv('t/k.csv').k[0].item()", "t/k.csv", "k\n{}"),
+    "cached": ("@functools.cache\ndef k(): return numpy.loadtxt('k.dat').item()", "k()", "k.dat", "{}"),
+    "by a helper's helper": ("", "importlib.import_module('outer').K", "deep.txt", "{}"),
+    "a subclass that registers": (
+        "from registry import ALL, Base\nclass Kind(Base):\n    K = 1.0",
+        "ALL[0].K",
+        "mine.py",
+        None,
+    ),
+}
+
+
+@pytest.fixture
+def scaled(module):
+    module("outer", "K = float(open('deep.txt').read())")
+    module("registry", "ALL = []\nclass Base:\n    def __init_subclass__(cls): ALL.insert(0, cls)")
+    return lambda before, factor, arguments="": module("mine", f"{IMPORTS}{before}\n{SCALED.format(arguments, factor)}")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_an_edit_gives_a_new_run_and_undoing_it_the_old_one(train, scaled, way):
+    before, factor, name, text = WAYS[way]
+
+    def run_with(value, *more):
+        if text:
+            write(Path(name), text.format(value))
+        scaled(before.replace("1.0", str(value)), factor)
+        return train("ocnli", *QUICK, "loss._target_=mine.loss", *more)
+
+    value = round(random.Random(way).uniform(2, 9), 1)
+    run_with(1.0, "seed=7")  # so that the run below finds everything imported and cached
+    first = run_with(1.0)
+    second = run_with(value)
+    assert logged(second, "loss")[0] == pytest.approx(value * logged(first, "loss")[0], rel=1e-5)
+    assert [run_with(each).path for each in (value, 1.0)] == [second.path, first.path]
+
+
+def test_a_file_that_compiled_code_opens_counts_if_an_argument_names_it(train, scaled):
+    import safetensors.torch
+    import torch
+
+    scaled("from safetensors.torch import load_file", "load_file(path)['k']", ", path")
+    runs = []
+    for value in (1.0, 3.0):
+        safetensors.torch.save_file({"k": torch.tensor(value)}, "k.bin")
+        runs.append(train("ocnli", *QUICK, "loss._target_=mine.loss", "loss.path=k.bin"))
+    assert logged(runs[1], "loss")[0] == pytest.approx(3 * logged(runs[0], "loss")[0])
+
+
+def test_one_more_file_in_a_folder_that_is_read(train, scaled):
+    scaled("", "sum(float(file.read_text()) for file in pathlib.Path('parts').glob('*.txt'))")
+    write(Path("parts/a.txt"), "1")
+    first = train("ocnli", *QUICK, "loss._target_=mine.loss")
+    write(Path("parts/notes.md"), "2")
+    assert train("ocnli", *QUICK, "loss._target_=mine.loss").path == first.path
+    write(Path("parts/b.txt"), "2")
+    assert train("ocnli", *QUICK, "loss._target_=mine.loss").path != first.path
+
+
+def test_an_object_is_watched_too(finetune):
+    def loss(logits, targets):
+        return float(Path("k.txt").read_text()) * logits.square().mean()
+
+    paths = []
+    for value in "121":
+        write(Path("k.txt"), value)
+        paths.append(finetune("ocnli", loss=loss, train__max_steps=1).path)
+    assert paths[0] == paths[2] != paths[1]
+
+
+def test_what_a_plug_in_writes_and_what_its_neighbour_reads_do_not_count(train, module):
+    module(
+        "mine",
+        """
+        import clue_ft
+        class Diary(clue_ft.Method):
+            def __init__(self, file): self.file = file
+            def after_step(self, state):
+                with open(self.file, "a") as file: file.write("step")
+                open(self.file).read()
+        class Reader(clue_ft.Method):
+            def setup(self, state): open("words.txt").read()
+        """,
+    )
+    write(Path("words.txt"), "甲")
+    write(Path("diary.txt"), "")
+    train("ocnli", *QUICK, "methods.a._target_=mine.Reader")
+    diary = ["methods.a._target_=mine.Diary", "methods.a.file=diary.txt"]
+    first = train("ocnli", *QUICK, *diary)
+    train("ocnli", *QUICK, *diary, "seed=1")
+    write(Path("words.txt"), "乙")
+    assert train("ocnli", *QUICK, *diary).path == first.path
+    assert first.result()["sources"]["files"] is None
+
+
+def test_a_stopped_run_is_not_resumed_on_other_files(cli, tiny, scaled, monkeypatch):
+    scaled("", "float(open('k.txt').read())")
+    write(Path("k.txt"), "1")
+    command = ["task=ocnli", *tiny, "loss._target_=mine.loss"]
+    on_call(monkeypatch, Trainer, "update", 2, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    assert cli(*command).status == 143
+    write(Path("k.txt"), "2")
+    assert "Resuming" not in cli(*command).err
+    write(Path("k.txt"), "1")
+    assert "Resuming after update 2" in cli(*command).err
+
+
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """Edits a copy of the package, which stands for the code that runs."""
+    monkeypatch.setattr(sources, "PACKAGE", Path(shutil.copytree(sources.PACKAGE, tmp_path / "clone")))
+
+    def edit(name, old, new):
+        file = sources.PACKAGE / name
+        text = file.read_text(encoding="utf-8")
+        assert old in text
+        write(file, text.replace(old, new))
+        sources.library_code.cache_clear()
+
+    yield edit
+    sources.library_code.cache_clear()
+
+
+def test_an_edit_to_the_library_stops_the_command_until_a_key_settles_it(cli, refusal, tiny, clone):
+    command = ["task=ocnli", *tiny, *QUICK]
+    first = run_of(cli(*command))
+    clone("methods/label_smoothing.py", "get none of it", "get nothing")
+    clone("methods/label_smoothing.py", "loss, logits = inner(batch)", "loss, logits = inner(batch)  # a remark\n")
+    clone("reports/latex.py", "import", "import  ")
+    assert "finished already" in cli(*command).err
+
+    clone("methods/label_smoothing.py", "(1 - self.share)", "(2 - self.share)")
+    message = refusal(*command)
+    assert all(word in message for word in ("methods/label_smoothing.py", "if_stale=retrain", "if_stale=keep"))
+    assert run_of(cli(*command, "if_stale=keep")).path == first.path
+    second = run_of(cli(*command, "if_stale=retrain"))
+    assert second.path != first.path
+    assert first.finished
+    for again in (command, [*command, "if_stale=retrain"]):
+        assert f"{second.path.name} is finished already" in cli(*again).err
+
+
+def test_a_run_of_an_earlier_version_is_skipped(cli, tiny, clone):
+    command = ["task=ocnli", *tiny, *QUICK]
+    first = run_of(cli(*command))
+    write(first.sources_file, json.dumps(json.loads(first.sources_file.read_text()) | {"version": "0.1.9"}))
+    clone("training/schedule.py", "step + 1", "step + 2")
+    assert "finished already" in cli(*command).err
+    assert run_of(cli(*command, "if_stale=retrain")).path != first.path
+
+
+def test_an_edited_chat_template_gives_a_new_run_also_beside_a_stored_one(cli, data_dir):
+    shutil.copytree(RELEASED / "0a67884/decoder", "decoder")
+    (stored,) = (RELEASED / "0a67884/finished").glob("ocnli-decoder*")
+    shutil.copytree(stored, Path("outputs", stored.name))
+    command = [*RECIPE, f"data.dir={data_dir}", "task=ocnli", "model.path=decoder", "head=likelihood", "head.chat=true"]
+    template = Path("decoder/chat_template.jinja")
+    original = template.read_text()
+    names = []
+    for opening in ("", "你", "我", ""):
+        write(template, opening + original)
+        names.append(run_of(cli(*command, "data.max_length=120")).path.name)
+    assert names[0] == names[3] == stored.name
+    assert len(set(names)) == 3
