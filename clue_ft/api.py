@@ -19,10 +19,8 @@ from clue_ft.pipeline.presentation import as_dicts
 from clue_ft.pipeline.stages import after_stages
 from clue_ft.pipeline.trust import Trust
 from clue_ft.reports.analysis import error_analysis
-from clue_ft.reports.baseline import baseline_table
 from clue_ft.reports.formats import as_records
-from clue_ft.reports.output import write_report
-from clue_ft.reports.table import Study, models_table
+from clue_ft.reports.report import make_report
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun, read_runs
 from clue_ft.results.folder import RunFolder, find_runs
@@ -210,12 +208,13 @@ def report(
         data_dir: Where the dev sets are, if they have moved.
     """
     folder = None if data_dir is None else os.fspath(data_dir)
-    study = Study(read_runs(map(_path, roots or ["outputs"])), catalog.load_board("clue1.1"), folder)
-    table = models_table(study) if baseline is None else baseline_table(study, baseline, folder)
-    if output is not None:
-        write_report(_path(output), study, table, folder)
-    frame = _frame(as_records(table))
-    frame.attrs["notes"] = table.notes
+    file = None if output is None else _path(output)
+    places = [_path(root) for root in roots or ["outputs"]]
+    made = make_report(places, catalog.load_board("clue1.1"), folder, baseline=baseline, output=file)
+    if file:
+        made.write(file)
+    frame = _frame(as_records(made.table))
+    frame.attrs["notes"] = made.table.notes
     return frame
 
 

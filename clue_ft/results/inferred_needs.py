@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.results.neighbours import places_of
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest, real_path
+from clue_ft.utils.values import group_by
 
 
 def infer_needs(
@@ -40,6 +41,7 @@ def infer_needs(
 class _Search:
     def __init__(self, models: Sequence[Path], known: Sequence[RunFolder]) -> None:
         self._models = models
+        self._by_run_name = group_by(models, lambda model: model.parent.name)
         self._known = sorted({real_path(run.path) for run in known})
         self._fingerprint = cache(_fingerprint)
         self._finished = cache(lambda path: _finished(RunFolder(path)))
@@ -52,11 +54,11 @@ class _Search:
             return {*checkpoints, *tokenizers}
         if config.get("model.tokenizer"):
             by_path = list(product(checkpoints, tokenizers))
-            by_content = [*product(self._models, tokenizers), *product(checkpoints, self._models)]
+            mixed = chain(product(self._models, tokenizers), product(checkpoints, self._models))
         else:
             by_path = [(checkpoint, checkpoint) for checkpoint in checkpoints]
-            by_content = []
-        by_content += [(model, model) for model in self._models]
+            mixed = chain()
+        by_content = chain(mixed, ((model, model) for model in self._models))
         for pairs in (by_path, by_content):
             if found := [pair for pair in pairs if self._fingerprint(*pair) == finished.checkpoint]:
                 return {folder for pair in found for folder in pair}
@@ -92,7 +94,7 @@ class _Search:
         name = str(name)
         places = [place if place.is_dir() else place.parent for place in places_of(name, run)]
         folders = [real_path(place / "model") if is_run(place) else place for place in places]
-        folders += [model for model in self._models if model.parent.name in Path(name).parts[-3:]]
+        folders += [model for part in Path(name).parts[-3:] for model in self._by_run_name.get(part, ())]
         with suppress(ValueError):  # not a hub id
             if isinstance(cached := try_to_load_from_cache(name, "config.json"), str):
                 folders.append(Path(cached).parent)

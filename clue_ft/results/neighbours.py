@@ -6,6 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
+from clue_ft.config.schema import Config
 from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest, real_path, write_text
@@ -19,8 +20,8 @@ def register(output_dir: Path) -> None:
 
 
 def known_runs(output_dirs: Iterable[Path]) -> list[RunFolder]:
-    """The runs in these folders, in the folders beside them, and in the registered ones, by their real paths."""
-    given = set(map(real_path, output_dirs))
+    """The runs in these folders, the default one, those beside them and the registered ones, by their real paths."""
+    given = {real_path(place) for place in (*output_dirs, Path(Config.output_dir))}
     patterns = {(place, "*/config.yaml") for place in given | _registered()}
     patterns |= {(place.parent, "*/*/config.yaml") for place in given}
     folders: set[Path] = set()

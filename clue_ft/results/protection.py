@@ -10,7 +10,6 @@ from clue_ft.config.serialization import read_flat
 from clue_ft.data.splits import SPLITS
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder, is_model_file, is_run
-from clue_ft.results.naming import DEFAULTS
 from clue_ft.results.neighbours import known_runs, places_of
 from clue_ft.results.origin import export_settings
 from clue_ft.utils.errors import UserError
@@ -49,8 +48,7 @@ def _what_it_is(file: Path, runs: list[RunFolder], inputs: Iterable[Path]) -> st
             return "a part of an export"
         if is_model_file(path) and (path.parent / "config.json").is_file():
             return "a part of a model"
-    # Data mostly lies beside an output_dir, or in the working directory, which holds the default one.
-    nearby = known_runs([file, Path(DEFAULTS["output_dir"]), *(run.path.parent for run in runs)])
+    nearby = known_runs([file, *(run.path.parent for run in runs)])  # data often lies beside an output_dir
     for run in runs + nearby:
         places = (place for name in _files_read(run) for place in places_of(name, run))
         if any(map(file.samefile, places)):
