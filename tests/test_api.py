@@ -66,9 +66,9 @@ def test_predict_takes_pairs_records_frames_and_files(finetune, data_dir):
     ):
         assert run.predict(inputs) == expected
     assert run.predict([]) == []
+    assert run.predict([("我", "他"), ("我", None)]) == run.predict([("我", "他"), ("我", "")])
     for inputs, message in [
         (["我"], "line 1: ocnli takes a pair of texts"),
-        ([("我", "他"), ("我", None)], "line 2: the field 'sentence2' is missing"),
         ([("我", b"bytes")], "a bytes is neither"),
         (str(file), "could be a file or a text"),
     ]:

@@ -19,8 +19,9 @@ FORMAT = 1
 
 # The names that a run writes, in its folder and in its two large parts. Any other is the user's.
 _OWN_ENTRIES = re.compile(
-    r"config\.yaml|(result|status|provenance|sources|tuned)\.json|metrics\.jsonl|trained_on\.npy|\.lock|\.needs|\.needed-by"
+    r"config\.yaml|(result|status|provenance|sources|tuned|demonstrations)\.json|metrics\.jsonl|trained_on\.npy"
     r"|(dev|test_public)_predictions\.json|model|checkpoints|scores|wandb|wandb-id|tensorboard"
+    r"|\.lock|\.needs|\.needed-by"
 )
 _MODEL_ENTRIES = re.compile(
     r"(config|generation_config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab|origin)\.json"

@@ -7,13 +7,16 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import transformers
 from safetensors.numpy import load_file, save_file
 
 import clue_ft
+from clue_ft.answers.scores import Scores
 from clue_ft.backbones.checkpoint import fingerprint
 from clue_ft.data.examples import TextExample
 from clue_ft.data.leaks import content_hashes
@@ -26,6 +29,7 @@ from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.origin import find_origin, read_origin
 from tests.corpus import HANZI, write
+from tests.helpers import RELEASED
 from tests.trees import make_run, snapshot
 
 
@@ -184,6 +188,19 @@ def test_half_precision_explains_its_own_rounding_and_no_more(stored, cli, refus
     assert "the run, as scored in bf16" in cli("export", "outputs", "--output=m").out
     nudge(stored, 0.3)
     assert "more than rounding" in refusal("export", "outputs", "--output=m")
+
+
+def test_a_stored_regression_gives_its_own_numbers_in_a_stock_pipeline(data_dir):
+    folder = RunFolder(Path(shutil.copytree(RELEASED / "format1-regression", "run")))
+    config = folder.config_file.read_text(encoding="utf-8")
+    write(folder.config_file, config.replace("\nhead:\n", "\nhead:\n  center: 2000.0\n  scale: 50.0\n"))
+    scores = Scores.load(folder.scores_file("dev"), folder.result()["data"]["dev"]["examples"])
+    replace(scores, logits=scores.logits * 50 + 2000).save(folder.scores_file("dev"))
+    run = clue_ft.load(folder.path)
+    pipeline = transformers.pipeline("text-classification", str(run.export("model", data_dir=data_dir)))
+    found = pipeline({"text": "我们", "text_pair": "他"})["score"]
+    assert [found] == pytest.approx(run.predict([("我们", "他")]), abs=0.01)
+    assert found > 1000
 
 
 def test_an_export_names_its_run_and_holds_no_text_hash_or_path(finetune, checkpoint):
