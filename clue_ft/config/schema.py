@@ -252,7 +252,8 @@ class DataConfig:
     fold: int | None = None
     """The part that is dev, counting from 0. Without it the command line runs every fold."""
     train_on_dev: bool = False
-    """Train on train and dev together, for a final submission. The run has no dev score, and keeps its last weights."""
+    """Train on train and dev together, for a final submission. The run has no dev score, and stops where the
+    same recipe with dev held out, which is trained first, scored best."""
     test_version: str = "1.1"
     """CLUE's test sets: `1.1` or `1.0`."""
     max_length: int = 128
