@@ -22,6 +22,7 @@ from clue_ft.results.dev import check_scores
 from clue_ft.results.finished import FinishedRun, sift_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.protection import check_output
+from clue_ft.results.ranking import standing
 from clue_ft.utils.errors import UserError, unknown
 from clue_ft.utils.files import atomic, checksum, write_json
 from clue_ft.utils.values import group_by
@@ -58,7 +59,7 @@ def submit(
             else:
                 entries.append(make_entry(name, slot, selection, data_dir, weighted=select == "weighted"))
         elif any(run.folder.provenance() for run in runs):
-            best = max(runs, key=lambda run: (run.folder.model.is_dir(), run.score or 0))
+            best = max(runs, key=lambda run: (run.folder.model.is_dir(), standing(run), run.score or 0))
             refusals.append(
                 f"{slot}: no run has predicted test version {board.test_version}. "
                 f"Run `clue-ft predict {best.folder.path} --test-version {board.test_version}`."

@@ -78,6 +78,8 @@ def _section(study: Study, task: str, data_dir: str | None, has_tests: bool) -> 
         pair: Pair = leading[0], leading[1]
         try:
             section.gap = describe_difference(study, pair, data_dir)
+            if len(study.tasks[task]) > len(pair):
+                section.gap += " It does not cover that these two were picked by the same scores."
         except MissingData as error:
             section.gap = f"It cannot be tested. {error}"
     section.slices = _slices(study, leading, examples)

@@ -20,6 +20,7 @@ from clue_ft.results.status import record_job
 from clue_ft.sweeps.grid import has_every_fold
 from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
+from clue_ft.utils.errors import UserError
 
 
 def show_config(overrides: list[str]) -> str:
@@ -48,9 +49,14 @@ def run_all(overrides: list[str], multirun: bool) -> None:
     folders = [RunFolder(folder) for folder in dict.fromkeys(job.folder for job in done)]
     if is_main_process() and len(folders) > 1:
         print(compare(folders))
-    raise_failures(outcomes)
-    if is_main_process():
-        submit_if_asked(done[0].config, folders)
+    try:
+        raise_failures(outcomes)
+        if is_main_process():
+            submit_if_asked(done[0].config, folders)
+    except UserError as error:
+        if done and done[0].config.submit.board and (old := _zip_of(done[0].config)).is_file():
+            raise UserError(f"{error}\n{old} is an earlier command's, and does not hold these runs.") from error
+        raise
 
 
 def _asks_for_a_sweep(composed: DictConfig) -> bool:
@@ -59,10 +65,14 @@ def _asks_for_a_sweep(composed: DictConfig) -> bool:
     return launched or composed.hydra.mode == RunMode.MULTIRUN or bool(composed.sweep.grid) or has_every_fold(composed)
 
 
+def _zip_of(config: Config) -> Path:
+    return Path(config.submit.output or Path(config.output_dir) / "submit.zip")
+
+
 def submit_if_asked(config: Config, folders: list[RunFolder]) -> None:
     settings = config.submit
     if settings.board:
-        output, board = Path(settings.output or Path(config.output_dir) / "submit.zip"), load_board(settings.board)
+        output, board = _zip_of(config), load_board(settings.board)
         print(
             submit(
                 folders,

@@ -13,7 +13,7 @@ from optuna.trial import TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import SQLAlchemyError
 
-from clue_ft.utils.errors import UserError, first_line
+from clue_ft.utils.errors import UserError, disk_fault, first_line
 from clue_ft.utils.files import cannot_write, digest
 
 _HEARTBEAT_SECONDS = 60
@@ -48,6 +48,8 @@ def open_study(name: str, url: str | None, output_dir: Path, prune: bool) -> Ite
         except OSError as error:
             raise cannot_write(output_dir, error) from error
         except (SQLAlchemyError, optuna.exceptions.OptunaError, ImportError, ValueError) as error:
+            if not url and (fault := disk_fault(error)):
+                raise cannot_write(file, fault) from error
             raise UserError(
                 f"Cannot open {place}: {first_line(error.__cause__ or error)}\n"
                 "tune.storage takes a URL such as postgresql://user@host/name, whose driver must be installed."

@@ -14,7 +14,7 @@ from clue_ft.results.finished import group_seeds, read_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.ranking import ranked
 from clue_ft.results.tuned import mark_as_trial
-from tests.corpus import write
+from tests.corpus import lines, write
 from tests.helpers import variant
 from tests.reports.test_report import STORED, Page, official, rows
 
@@ -184,3 +184,11 @@ def test_the_page_and_an_ensemble_are_made_without_a_damaged_run(cli, data_dir):
     assert all(text in Page("page.html").text for text in ("left out: run0", "Confusion matrix"))
     out = cli("submit", "study", "--unofficial", "--select", "ensemble", "--data-dir", data_dir).out
     assert f"Left out {runs[0].path}, which is damaged." in out
+
+
+def test_score_tells_of_a_leak_and_refuses_a_set_that_has_changed(cli, refusal, train):
+    write(Path("dev.json"), lines({"sentence": f"我{row}", "label": f"10{row}"} for row in range(2)))
+    run = train("tnews", "data.train_file=dev.json", "data.dev_file=dev.json")
+    assert "leaked: the run trained on 100% of dev" in cli("score", "tnews", run.dev_predictions).err
+    write(Path("dev.json"), Path("dev.json").read_text(encoding="utf-8").replace("我", "你"))
+    assert "it has changed since" in refusal("score", "tnews", run.dev_predictions)

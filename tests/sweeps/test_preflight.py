@@ -8,6 +8,7 @@ import pytest
 
 from clue_ft.results.folder import find_folders
 from clue_ft.results.status import read_statuses
+from tests.corpus import write
 
 
 @pytest.mark.parametrize(
@@ -68,3 +69,8 @@ def test_a_failed_job_is_forgotten_once_it_has_run_alone(cli, tiny, monkeypatch)
         assert cli("-m", "task=tnews", *tiny).status == 1
     assert cli("task=tnews", *tiny).status == 0
     assert len(read_statuses([Path("outputs")])) == len(find_folders([Path("outputs")])) == 1
+
+
+def test_a_sweep_that_makes_no_zip_says_that_the_one_there_is_old(refusal, tiny):
+    write(Path("outputs/submit.zip"), "old")
+    assert "submit.zip is an earlier command's" in refusal("experiment=clue11", "task=afqmc", *tiny)
