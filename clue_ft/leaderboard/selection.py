@@ -11,6 +11,7 @@ from clue_ft.utils.files import checksum, digest
 from clue_ft.utils.values import group_by
 
 _DATA_KEYS = ("train_file", "dev_file", "limit_train")
+_OF_A_FINAL_FIT = ("data.train_on_dev", "data.folds", "train.stop_at")  # in which it may differ from its scored twin
 
 Predicted = dict[FinishedRun, Provenance]  # the runs that hold one file of the zip, and what each made it from
 
@@ -107,7 +108,7 @@ def _final_fit(finals: list[SeedGroup], configs: Sequence[SeedGroup]) -> tuple[S
 
     def recipe(config: SeedGroup) -> str:
         run = config.best
-        settings = {key: value for key, value in run.settings.items() if key not in ("data.train_on_dev", "data.folds")}
+        settings = {key: value for key, value in run.settings.items() if key not in _OF_A_FINAL_FIT}
         return digest([run.origin, settings, [run.config[f"data.{key}"] for key in _DATA_KEYS]])
 
     by_recipe = {recipe(config): config for config in reversed(finals)}

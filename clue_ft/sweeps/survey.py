@@ -99,14 +99,23 @@ class Survey:
                 yield from self._family([*name, *words], _with_words(composed, words), {})
             return
         yield from stages
-        for words in itertools.product(*plain.values()):
-            title = " ".join([*name, *words]) or first.name
-            config = _with_values(first.config, words)
-            try:
-                validate(config)
-                yield Draft(title, config, first.inputs, first.folder and choose_folder(config, first.inputs))
-            except UserError as error:
-                yield Invalid(title, str(error))
+        jobs = [_varied(first, " ".join([*name, *words]), words) for words in itertools.product(*plain.values())]
+        yield from self._twins([job for job in jobs if isinstance(job, Draft)])
+        yield from jobs
+
+    def _twins(self, family: list[Draft]) -> Iterator[Draft | Invalid]:
+        """A final fit first runs its recipe with dev held out, to see where to stop."""
+        inputs = None
+        for job in family:
+            data, title = job.config.data, f"{job.name} with dev held out"
+            is_open = job.config.train.stop_at is None and not (job.folder and job.folder.finished)
+            if data.train_on_dev and data.limit_dev != 0 and is_open:
+                twin = replace(job.config, data=replace(data, train_on_dev=False))
+                try:
+                    inputs = inputs or load_inputs(twin, load=self._load)
+                    yield Draft(title, twin, inputs, job.folder and choose_folder(twin, inputs))
+                except UserError as error:
+                    yield Invalid(title, str(error))
 
     def _load(self, task: TaskConfig, data: DataConfig, name: str) -> Split | None:
         if (key := repr((task, data, name))) not in self._splits:
@@ -126,6 +135,16 @@ def quietly(level: int) -> Iterator[None]:
     finally:
         for each, former in levels.items():
             each.setLevel(former)
+
+
+def _varied(first: Draft, name: str, words: tuple[str, ...]) -> Draft | Invalid:
+    """The job that differs from `first` in these plain values."""
+    config = _with_values(first.config, words)
+    try:
+        validate(config)
+        return Draft(name or first.name, config, first.inputs, first.folder and choose_folder(config, first.inputs))
+    except UserError as error:
+        return Invalid(name or first.name, str(error))
 
 
 def _has_weights(stage: Draft) -> bool:

@@ -187,7 +187,7 @@ def test_the_page_and_an_ensemble_are_made_without_a_damaged_run(cli, data_dir):
 
 
 def test_score_tells_of_a_leak_and_refuses_a_set_that_has_changed(cli, refusal, train):
-    write(Path("dev.json"), lines({"sentence": f"我{row}", "label": f"10{row}"} for row in range(2)))
+    write(Path("dev.json"), lines({"sentence": f"我{row}", "label": f"10{row % 2}"} for row in range(12)))
     run = train("tnews", "data.train_file=dev.json", "data.dev_file=dev.json")
     assert "leaked: the run trained on 100% of dev" in cli("score", "tnews", run.dev_predictions).err
     write(Path("dev.json"), Path("dev.json").read_text(encoding="utf-8").replace("我", "你"))

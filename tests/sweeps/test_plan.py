@@ -44,6 +44,15 @@ def test_a_first_stage_is_listed_once_and_the_rest_wait_for_it(cli, tiny):
     assert "3 jobs: 2 finished, 1 new." in cli("plan", *words, "seed=1,2").out
 
 
+def test_a_final_fits_twin_is_a_job_too(train, tiny):
+    twin = train("tnews", "seed=1")
+    words = ["task=tnews", *tiny, "data.train_on_dev=true", "seed=1,2"]
+    jobs = plan(words)
+    assert [job.state for job in jobs] == ["finished", "new", "new", "new"]
+    assert (jobs[0].name, jobs[0].folder.path.name) == ("task=tnews seed=1 with dev held out", twin.path.name)
+    assert len(plan([*words, "train.stop_at=1"])) == 2
+
+
 def test_a_job_that_would_fail_is_named_beside_the_others(cli, refusal, tiny):
     finished = cli("plan", "task=tnews", *tiny, "train.warmup=0.1,7")
     assert (finished.status, "2 jobs: 1 new, 1 invalid." in finished.out) == (1, True)
