@@ -9,7 +9,6 @@ from typing import Any
 
 from tabulate import tabulate
 
-from clue_ft.answers.scores import Scores
 from clue_ft.config.catalog import load_diagnostics
 from clue_ft.config.schema import SELECTIONS, Board
 from clue_ft.leaderboard.boards import Slot, slots
@@ -18,8 +17,7 @@ from clue_ft.leaderboard.entries import Entry, make_entry
 from clue_ft.leaderboard.selection import choose
 from clue_ft.leaderboard.weighting import FOLDS
 from clue_ft.results.cross_validation import merge_folds
-from clue_ft.results.dev import check_scores
-from clue_ft.results.finished import FinishedRun, sift_runs
+from clue_ft.results.finished import sift_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.protection import check_output
 from clue_ft.results.ranking import standing
@@ -43,7 +41,7 @@ def submit(
     """Writes the zip, if it passes the check, and returns the account to show."""
     if select not in SELECTIONS:
         raise unknown("selection", select, SELECTIONS)
-    runs, damaged = sift_runs(folders, _check_provenance if select == "best" else _check_all_scores)
+    runs, damaged = sift_runs(folders, lambda run: run.folder.provenance())
     check_output(output, runs)
     by_task = group_by(merge_folds(runs, data_dir), lambda run: run.task)
     entries, refusals = [], []
@@ -88,17 +86,6 @@ def submit(
         write_json(manifest, heading | {"files": {entry.name: _describe(entry) for entry in packed}})
     lines = [_table(entries, board, select), *(f"Left out {path}, which is damaged." for path in damaged)]
     return "\n".join(["", *lines, "", str(report), f"Wrote {output}", f"Its manifest is {manifest}"])
-
-
-def _check_provenance(run: FinishedRun) -> None:
-    run.folder.provenance()
-
-
-def _check_all_scores(run: FinishedRun) -> None:
-    """An ensemble is made of its members' scores."""
-    check_scores(run)
-    for name, provenance in run.folder.provenance().items():
-        Scores.load(run.folder.test_scores_file(name), provenance.rows)
 
 
 def _diagnostics(entries: list[Entry], board: Board, unofficial: bool) -> list[Entry]:

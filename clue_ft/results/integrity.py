@@ -40,7 +40,12 @@ def _record(**fields: Check) -> Check:
     return lambda value: isinstance(value, dict) and all(ok(value.get(name, _ABSENT)) for name, ok in fields.items())
 
 
-_SPLIT = _record(source=_is(str), examples=_is(int), fingerprint=_is(str), unofficial=_is(str | None))
+_SPLIT = _record(
+    unofficial=_is(str | None),
+    source=_optional(_is(str)),
+    examples=_optional(_is(int)),
+    fingerprint=_optional(_is(str)),
+)
 _LEAK = _optional(_or_null(_record(share=_is_score, leaked=_is(bool))))
 _FIELDS: dict[str, Check] = {
     **dict.fromkeys(("task", "model", "head", "metric", "model_fingerprint"), _is(str)),

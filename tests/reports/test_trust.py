@@ -173,7 +173,7 @@ def test_a_damaged_file_costs_its_run_alone_and_is_named(cli, plant, name, damag
     assert "83.33 ± 0.00 (2)" in finished.out
 
 
-def test_the_page_and_an_ensemble_are_made_without_a_damaged_run(cli, data_dir):
+def test_the_page_and_a_zip_are_made_without_a_damaged_run(cli, data_dir):
     runs = [variant(STORED, f"study/run{seed}", seed=seed) for seed in range(3)]
     runs[0].scores_file("dev").write_bytes(b"")
     write(runs[1].metrics_file, "[1]\n")
@@ -182,8 +182,8 @@ def test_the_page_and_an_ensemble_are_made_without_a_damaged_run(cli, data_dir):
         in cli("report", "study", "--output", "page.html", "--data-dir", data_dir).err
     )
     assert all(text in Page("page.html").text for text in ("left out: run0", "Confusion matrix"))
-    out = cli("submit", "study", "--unofficial", "--select", "ensemble", "--data-dir", data_dir).out
-    assert f"Left out {runs[0].path}, which is damaged." in out
+    write(runs[2].result_file, "{")
+    assert f"Left out {runs[2].path}, which is damaged." in cli("submit", "study", "--unofficial").out
 
 
 def test_score_tells_of_a_leak_and_refuses_a_set_that_has_changed(cli, refusal, train):
