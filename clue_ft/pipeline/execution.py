@@ -57,6 +57,7 @@ class Execution:
         shown = self.predictor.head.observe(self.parts.examples, self.config.seed)
         self._on_main(self._begin_folder)
         record = TrainingRecord(self.config, self.inputs, self.folder, shown)
+        self._on_main(record.save)  # a run that diverges still leaves weights
         leaks = record.leaks()
         for warning in record.warnings(leaks):
             log.warning("%s", warning)
@@ -82,7 +83,8 @@ class Execution:
         result["warnings"] = record.warnings(leaks) + result["warnings"]
 
         def write() -> None:
-            record.save()
+            if self.parts.transform:
+                record.save()
             record.sign_model()
             self.sources.save()
             self._write_predictions(evaluations, test_scores)

@@ -1,6 +1,7 @@
 """A final fit trains on dev too, so what dev would choose for it comes from the same recipe with dev held out."""
 
 import logging
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +12,9 @@ from clue_ft.answers.registry import answer_type_of
 from clue_ft.config.schema import Config
 from clue_ft.results.folder import RunFolder
 from clue_ft.training.distributed import Distributed
+from clue_ft.utils.errors import Busy
+
+_SECONDS_BETWEEN_TRIES = 30
 
 log = logging.getLogger(__name__)
 
@@ -32,8 +36,18 @@ def choice_of_dev(config: Config, run: Callable[[Config], Path], distributed: Di
     if not (config.data.train_on_dev and has_dev and (stop_at is None or undecided)):
         return DevChoice(stop_at, {})
     log.info("First the same recipe with dev held out, to see where to stop. train.stop_at=1 trains to the end.")
-    twin = RunFolder(run(replace(config, data=replace(config.data, train_on_dev=False))))
+    twin = _finish(replace(config, data=replace(config.data, train_on_dev=False)), run)
     result = distributed.on_main(twin.result)
     if stop_at is None and result["best_step"]:
         stop_at = result["best_step"] / result["steps"]
     return DevChoice(stop_at, result.get("decoding", {}), twin.path.name)
+
+
+def _finish(twin: Config, run: Callable[[Config], Path]) -> RunFolder:
+    """Another job of the same sweep may be training it."""
+    while True:
+        try:
+            return RunFolder(run(twin))
+        except Busy:
+            log.info("Waiting for the command that is training it.")
+            time.sleep(_SECONDS_BETWEEN_TRIES)
