@@ -16,6 +16,7 @@ from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
 class Backbone(ABC):
     """A checkpoint with its tokenizer. It is not a `torch.nn.Module`: `load` makes one."""
 
+    checkpoint: Path
     tokenizer: Tokenizer
     config: Any
     """The checkpoint's `transformers` config, with `hidden_size` and the like."""

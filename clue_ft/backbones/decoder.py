@@ -18,6 +18,8 @@ from clue_ft.backbones.transformer import Autocast, Transformer
 
 T = TypeVar("T")
 
+RELEASED_DEMONSTRATIONS = "clue_ft_demonstrations"  # earlier releases kept their text in config.json
+
 log = logging.getLogger(__name__)
 
 
@@ -32,6 +34,7 @@ class Decoder(Transformer):
         elif auto_class is transformers.AutoModelForQuestionAnswering:
             auto_class = transformers.AutoModelForTokenClassification
         self._settle_padding()
+        vars(self.config).pop(RELEASED_DEMONSTRATIONS, None)  # or the next model that is saved would pass it on
         return super().load(auto_class, labels, pretrained_head)
 
     def _settle_padding(self) -> None:

@@ -32,13 +32,13 @@ log = logging.getLogger(__name__)
 class Transformer(Backbone):
     def __init__(self, checkpoint: Path, settings: ModelConfig, config: Any, tokenizer: Tokenizer, unpad: bool) -> None:
         """The weights wait for `load`."""
-        self._checkpoint, self._settings, self._unpad = checkpoint, settings, unpad
+        self.checkpoint, self._settings, self._unpad = checkpoint, settings, unpad
         self.config, self.tokenizer = config, tokenizer
 
     def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:
         linear.limit_kernel_caches()
         self.auto_class, config = auto_class or transformers.AutoModel, copy.deepcopy(self.config)
-        self.model = load_model(self._checkpoint, self._settings, config, self.auto_class, labels, pretrained_head)
+        self.model = load_model(self.checkpoint, self._settings, config, self.auto_class, labels, pretrained_head)
         self.loaded_tensors = [*self.model.parameters(), *self.model.buffers()]
         self.unpadded = self._unpad and self._has_unpadded_path
         self.verify(nullcontext)
@@ -56,8 +56,8 @@ class Transformer(Backbone):
 
     def _with_layers(self, count: int | None) -> Self:
         settings = replace(self._settings, num_layers=count)
-        config = load_config(self._checkpoint, settings)
-        return type(self)(self._checkpoint, settings, config, self.tokenizer, self._unpad)
+        config = load_config(self.checkpoint, settings)
+        return type(self)(self.checkpoint, settings, config, self.tokenizer, self._unpad)
 
     def layer_depths(self) -> dict[torch.nn.Parameter, int]:
         named = {f".{name}": parameter for name, parameter in self.model.base_model.named_parameters()}

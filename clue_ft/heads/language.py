@@ -5,6 +5,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,12 +17,12 @@ from clue_ft.backbones.decoder import Decoder, plain_row
 from clue_ft.backbones.loading import position_limit
 from clue_ft.backbones.packing import scatter
 from clue_ft.data.examples import Example
+from clue_ft.heads import demonstrations as stored
 from clue_ft.heads.base import NO_TARGET, Batch, Choices, Feature, Head
 from clue_ft.heads.prompting import Piece, Prompter
 from clue_ft.utils.errors import UserError, first_line, some
 
 _SLOT = re.compile(r"\{(\w*)\}")
-_DEMONSTRATIONS = "clue_ft_demonstrations"  # in a saved config.json, since a run predicts without its data
 _LEAST_ROOM = 64  # tokens for an example
 _PLACEHOLDER = "\ue000{}\ue001"
 _SHOWN = 30  # characters of each field, where a prompt is printed
@@ -57,7 +58,20 @@ class LanguageHead(Head):
         if self.chat and not self.tokenizer.hf_tokenizer.chat_template:
             raise UserError("This model's tokenizer has no chat template. Leave head.chat out.")
         self.decoder = self.backbone
-        self._use(getattr(self.backbone.config, _DEMONSTRATIONS, [])[: self.shots])
+        self._prompter: Prompter | None = None
+        saved = stored.load_demonstrations(self.backbone.checkpoint, self.backbone.config) if self.shots else []
+        if saved is not None:
+            self._use(saved[: self.shots])
+
+    @property
+    def prompter(self) -> Prompter:
+        """A new run draws its own demonstrations, so only a finished one can miss them."""
+        if self._prompter is None:
+            raise UserError(
+                f"{self.backbone.checkpoint.parent / stored.FILE} is missing or damaged, and holds the demonstrations "
+                "that this run predicts with. Copy it from the run's original folder."
+            )
+        return self._prompter
 
     def supports(self, example: Example) -> bool:
         if not super().supports(example):
@@ -89,10 +103,13 @@ class LanguageHead(Head):
 
     def observe(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
         drawn = self.draw_demonstrations(examples, seed)
-        setattr(self.backbone.model.config, _DEMONSTRATIONS, self._demonstrations)
+        setattr(self.backbone.model.config, stored.COUNT, len(drawn))
         for example in examples[:1]:
             log.info("A prompt, with its fields cut short: %r", self.context(example, _SHOWN))
         return drawn
+
+    def save_private(self, run: Path) -> None:
+        stored.save_demonstrations(run, self._demonstrations)
 
     def draw_demonstrations(self, examples: Sequence[Any], seed: int) -> Sequence[Example]:
         if self.shots > len(examples):
@@ -131,7 +148,7 @@ class LanguageHead(Head):
     def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
         return Choices(logits, batch["targets"])
 
-    def _use(self, demonstrations: Sequence[Sequence[str]]) -> None:
+    def _use(self, demonstrations: stored.Demonstrations) -> None:
         stock, self._demonstrations = self.tokenizer.hf_tokenizer, demonstrations
         if self.chat:
             before, after = self._chat([text for pair in demonstrations for text in pair])
@@ -139,7 +156,7 @@ class LanguageHead(Head):
             text = "".join(f"{context}{answer}\n\n" for context, answer in demonstrations)
             before, after = [*self.tokenizer.single.opening, text], [""]
         start = next(token for token in (stock.bos_token_id, stock.eos_token_id, 0) if token is not None)
-        self.prompter = Prompter(self.tokenizer.ids, before, after, start, self.max_length)
+        self._prompter = Prompter(self.tokenizer.ids, before, after, start, self.max_length)
         room = (position_limit(self.backbone.config) or 2**30) - len(self.prompter.lead) * bool(self.prompter.shared)
         if room < min(self.max_length, _LEAST_ROOM):
             raise UserError(

@@ -16,7 +16,7 @@ from clue_ft.config.catalog import load_task
 from clue_ft.data.examples import ChoiceExample, SpanExample, TextExample
 from clue_ft.heads.likelihood import LikelihoodHead
 from clue_ft.heads.prompting import written_answer
-from tests.checkpoints import DECODERS
+from tests.checkpoints import DECODERS, edit_config
 from tests.corpus import HANZI, lines, write
 from tests.helpers import TASKS, assemble, members
 
@@ -253,6 +253,23 @@ def test_a_run_warns_of_a_random_head_and_of_examples_that_the_demonstrations_cr
     prompted = ["head=likelihood", "data.max_length=1024", "head.template={text}" + "龘" * 130]  # 390 tokens of 1,024
     assert "loses" not in warnings(checkpoint("gpt2"), *prompted, "head.shots=1")
     assert re.search(r"100.0% of dev .* lower head.shots", warnings(checkpoint("gpt2"), *prompted, "head.shots=2"))
+
+
+def test_demonstrations_stay_out_of_the_model_and_are_needed_to_predict(train, cli, refusal, checkpoint, data_dir):
+    run = train("tnews", f"model.path={checkpoint('qwen2')}", "head=likelihood", "head.shots=2", "train.epochs=0")
+    predict = ["predict", run.path, "--input", data_dir / "tnews_public/dev.json"]
+    file, expected = run.path / "demonstrations.json", cli(*predict).out
+    shown = json.loads(file.read_bytes())
+
+    def holds_text(folder):
+        return any(shown[0][0][:6] in str(json.loads(file.read_bytes())) for file in folder.glob("*config.json"))
+
+    assert expected == run.dev_predictions.read_text(encoding="utf-8") and not holds_text(run.model)
+    file.unlink()
+    assert "demonstrations.json is missing" in refusal(*predict)
+    edit_config(run.model, clue_ft_shots=None, clue_ft_demonstrations=shown)  # as earlier releases saved them
+    assert cli(*predict).out == expected and holds_text(run.model)
+    assert not holds_text(train("tnews", f"model.path={run.path}", "train.epochs=0").model)
 
 
 def test_generation_learns_answers_that_are_not_in_the_context(finetune, checkpoint, refusal, tiny):
