@@ -186,8 +186,8 @@ def test_a_file_that_is_not_what_its_name_says_is_named(copy, family, name):
     for content, message in [
         (POINTER.encode(), f"{name} is a Git LFS pointer"),
         (b"<!DOCTYPE html>\n<html>", f"{name} is a web page"),
-        (whole[: len(whole) * 2 // 3], "Cannot load|vocabulary"),
-        (b"", "Cannot load|vocabulary"),
+        (whole[: len(whole) * 2 // 3], "cut short|vocabulary"),
+        (b"", "cut short|vocabulary"),
     ]:
         file.write_bytes(content)
         with pytest.raises(UserError, match=message):

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import sentencepiece
+
 from clue_ft.backbones import layout
 from clue_ft.backbones.generation import CHAT_TEMPLATE, GENERATION_CONFIG
 from clue_ft.utils.errors import UserError, first_line
@@ -78,6 +80,16 @@ def _check_content(file: Path) -> None:
         raise UserError(f"{file} is a web page. Download the file itself, and not the page that shows it.")
     if file.suffix == ".json":
         _check_json(file)
+    elif file.name in layout.SENTENCEPIECE_FILES and file.name != "tokenizer.model":  # which may be tiktoken's
+        _check_sentencepiece(file)
+
+
+def _check_sentencepiece(file: Path) -> None:
+    """`transformers` takes one that it cannot parse for tiktoken's, and asks for that library."""
+    try:
+        sentencepiece.SentencePieceProcessor().LoadFromSerializedProto(file.read_bytes())
+    except RuntimeError as error:
+        raise UserError(f"Cannot load {file}: it is damaged or cut short. {_AGAIN}") from error
 
 
 def _check_json(file: Path) -> None:
