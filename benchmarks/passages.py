@@ -14,11 +14,11 @@ from tabulate import tabulate
 
 from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import ChoiceExample
-from clue_ft.pipeline.predict import RunPredictor
-from clue_ft.pipeline.trust import Trust
+from clue_ft.inference.predict import RunPredictor
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.trust import Trust
 
 
 def swapped(examples: Sequence[ChoiceExample]) -> list[ChoiceExample]:

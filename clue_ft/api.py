@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal
 from clue_ft.config import catalog
 from clue_ft.data.in_memory import read_values
 from clue_ft.data.splits import read_split
+from clue_ft.inference.presentation import as_dicts
+from clue_ft.launch.processes import launch
+from clue_ft.launch.stages import after_stages
 from clue_ft.leaderboard import submit as packing
 from clue_ft.pipeline.arguments import configure_from
-from clue_ft.pipeline.launch import launch
-from clue_ft.pipeline.presentation import as_dicts
-from clue_ft.pipeline.stages import after_stages
-from clue_ft.pipeline.trust import Trust
+from clue_ft.plugins.plugin import Plugins, remember_use
 from clue_ft.reports.analysis import error_analysis
 from clue_ft.reports.formats import as_records
 from clue_ft.reports.report import make_report
@@ -25,17 +25,17 @@ from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun, read_runs
 from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.results.naming import affects_result
+from clue_ft.results.trust import Trust
 from clue_ft.sweeps.jobs import submit_if_asked
 from clue_ft.utils.console import show_messages
 from clue_ft.utils.environment import adopt_launcher, is_main_process
 from clue_ft.utils.errors import Interrupted, UserError
 from clue_ft.utils.files import reporting_disk_faults
-from clue_ft.utils.plugins import Plugins, remember_use
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from clue_ft.pipeline.predict import RunPredictor
+    from clue_ft.inference.predict import RunPredictor
 
 PathLike = str | os.PathLike[str]
 
@@ -125,7 +125,7 @@ class Run:
 
     @cached_property
     def _predictor(self) -> "RunPredictor":
-        from clue_ft.pipeline.predict import RunPredictor  # which imports torch
+        from clue_ft.inference.predict import RunPredictor  # which imports torch
 
         return RunPredictor(self._run.folder, Trust(self._trust_code, "trust_code=True"), self._objects)
 

@@ -34,7 +34,7 @@ from omegaconf import OmegaConf
 
 import clue_ft
 from clue_ft.cli import main
-from clue_ft.pipeline import gpus
+from clue_ft.training import devices
 from tests import corpus
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -221,7 +221,7 @@ def nvmlDeviceGetMemoryInfo(card):
 def cards(tmp_path, monkeypatch):
     """A stand-in for NVIDIA's library, here and in new processes: three cards, of which the second is in use."""
     file = corpus.write(tmp_path / "nvidia/pynvml.py", NVML)
-    monkeypatch.setattr(gpus, "pynvml", SimpleNamespace(**runpy.run_path(str(file))))
+    monkeypatch.setattr(devices, "pynvml", SimpleNamespace(**runpy.run_path(str(file))))
     monkeypatch.setenv("PYTHONPATH", str(file.parent), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
 

@@ -13,12 +13,12 @@ from clue_ft.answers.registry import answer_type_of
 from clue_ft.answers.scores import Scores
 from clue_ft.config.schema import DataConfig
 from clue_ft.data.splits import load_split
+from clue_ft.inference.predict import RunPredictor
 from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.inputs import load_inputs
-from clue_ft.pipeline.predict import RunPredictor
-from clue_ft.pipeline.trust import Trust
 from clue_ft.results.folder import FORMAT, RunFolder
 from clue_ft.results.naming import run_name
+from clue_ft.results.trust import Trust
 from tests.helpers import RELEASED, assert_as_released, members
 
 NAMES, CURVES, ANSWERS = (

@@ -10,7 +10,7 @@ import pytest
 import clue_ft
 from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.inputs import load_inputs
-from clue_ft.pipeline.placement import choose_folder
+from clue_ft.pipeline.run_folder import choose_folder
 from tests.helpers import RELEASED, assert_as_released, members, run_of
 
 RECORD = json.loads((RELEASED / "0a67884/record.json").read_text(encoding="utf-8"))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from clue_ft.answers.label import LabelAnswer
 from clue_ft.answers.scores import Scores
+from clue_ft.answers.single_label import LabelAnswer
 from clue_ft.data.examples import Answer
 from clue_ft.data.io.records import Node
 from clue_ft.data.readers.clue import option_names

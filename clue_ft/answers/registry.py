@@ -2,11 +2,11 @@
 
 from clue_ft.answers.base import AnswerType
 from clue_ft.answers.blank import BlankAnswer
-from clue_ft.answers.label import LabelAnswer
-from clue_ft.answers.labels import LabelsAnswer
 from clue_ft.answers.mentions import MentionsAnswer
+from clue_ft.answers.multi_label import LabelsAnswer
 from clue_ft.answers.number import NumberAnswer
 from clue_ft.answers.option import OptionAnswer
+from clue_ft.answers.single_label import LabelAnswer
 from clue_ft.answers.text import TextAnswer
 from clue_ft.config.schema import TaskConfig
 from clue_ft.utils.errors import unknown

@@ -14,7 +14,7 @@ from clue_ft.reports.formats import as_terminal
 from clue_ft.reports.output import TABLES
 from clue_ft.results.protection import check_output
 from clue_ft.sweeps.grid import compose_sweep
-from clue_ft.sweeps.pretraining import Curve, over_checkpoints
+from clue_ft.sweeps.over_checkpoints import Curve, over_checkpoints
 from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
 from clue_ft.utils.errors import UserError

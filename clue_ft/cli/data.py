@@ -22,7 +22,7 @@ def main(arguments: argparse.Namespace) -> int:
     from hydra import compose
 
     from clue_ft.config.overrides import as_overrides, hydra_session
-    from clue_ft.pipeline.audit import audit
+    from clue_ft.doctor.audit import audit
     from clue_ft.pipeline.configure import to_config
 
     settings = [word for word in arguments.words if "=" in word]

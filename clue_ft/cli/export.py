@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     run = FinishedRun(RunFolder.open(arguments.run))
     from clue_ft.export.export import Options, export  # which imports torch
-    from clue_ft.pipeline.trust import Trust
+    from clue_ft.results.trust import Trust
 
     format = arguments.format or ("onnx" if arguments.int8 else "transformers")
     options = Options(format, arguments.int8, arguments.examples, arguments.data_dir, arguments.demonstrations)

@@ -14,7 +14,7 @@ from clue_ft.cli.options import add_config_dir, path
 from clue_ft.config.overrides import as_overrides
 from clue_ft.reports.formats import visible
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.memory import pausing_gc
+from clue_ft.utils.garbage import pausing_gc
 from clue_ft.utils.values import show_bytes, show_duration
 
 with pausing_gc():  # torch and transformers
@@ -49,7 +49,7 @@ def _overrides(arguments: argparse.Namespace) -> list[str]:
         case ["tune", *_]:
             raise UserError("tune draws its trials as it goes. Plan one trial, and multiply by tune.trials.")
         case ["checkpoints", folder, *words]:
-            from clue_ft.sweeps.pretraining import find_checkpoints, over_checkpoints
+            from clue_ft.sweeps.over_checkpoints import find_checkpoints, over_checkpoints
 
             return over_checkpoints(find_checkpoints(path(folder)), as_overrides(words, arguments.config_dir))
     return as_overrides(arguments.overrides, arguments.config_dir)

@@ -47,8 +47,8 @@ def main(arguments: argparse.Namespace) -> int:
         raise UserError("--top-k takes a number of labels, from 1.")
     if (arguments.probabilities or arguments.top_k) and not arguments.input:
         raise UserError("--probabilities needs --input. Those of the test set are in the run's scores/ folder.")
-    from clue_ft.pipeline.predict import RunPredictor, predict_file, predict_test
-    from clue_ft.pipeline.trust import Trust
+    from clue_ft.inference.predict import RunPredictor, predict_file, predict_test
+    from clue_ft.results.trust import Trust
 
     predictor, written = RunPredictor(folder, Trust(arguments.trust_code, "--trust-code")), arguments.output
     if arguments.input:

@@ -16,7 +16,7 @@ from clue_ft.data.preview import as_facts, as_page
 from clue_ft.data.splits import dialect_of, read_split
 from clue_ft.pipeline.configure import configure as configure_run
 from clue_ft.reports.formats import visible
-from clue_ft.utils.memory import pausing_gc
+from clue_ft.utils.garbage import pausing_gc
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

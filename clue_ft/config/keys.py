@@ -10,10 +10,8 @@ from typing import Any, get_origin
 from omegaconf import DictConfig, OmegaConf
 
 from clue_ft.config import catalog
-from clue_ft.config.components import SINGLE
-from clue_ft.config.schema import Columns, Config
+from clue_ft.config.schema import NAMED_PLUGINS, SINGLE_PLUGINS, TARGET, Columns, Config
 from clue_ft.utils.errors import UserError, nearest
-from clue_ft.utils.plugins import TARGET
 from clue_ft.utils.values import flatten
 
 GROUPS = ("task", "model", "head", "tracker", "experiment")
@@ -50,8 +48,18 @@ def is_known(key: str) -> bool:
     return key in _known_keys() or key.startswith(_open_sections(Config))
 
 
+def is_plugin_key(key: str) -> bool:
+    """Whether the key lies in a plug-in's section. Those are not in the schema, so Hydra would want a `+`."""
+    return key.partition(".")[0] in (*SINGLE_PLUGINS, *NAMED_PLUGINS, "head") and "." in key
+
+
 def _known_keys() -> list[str]:
-    return [*flatten(asdict(Config())), *GROUPS, *heads_by_key(), *(f"{name}.{TARGET}" for name in (*SINGLE, "head"))]
+    return [
+        *flatten(asdict(Config())),
+        *GROUPS,
+        *heads_by_key(),
+        *(f"{name}.{TARGET}" for name in (*SINGLE_PLUGINS, "head")),
+    ]
 
 
 def _open_sections(schema: Any, prefix: str = "") -> tuple[str, ...]:

@@ -17,12 +17,10 @@ from omegaconf import OmegaConf
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from clue_ft.config import catalog
-from clue_ft.config.components import NAMED, SINGLE, is_component_key
-from clue_ft.config.keys import GROUPS, unknown_key
-from clue_ft.config.schema import LIST_KEYS, PATH_KEYS, Config
+from clue_ft.config.keys import GROUPS, is_plugin_key, unknown_key
+from clue_ft.config.schema import LIST_KEYS, NAMED_PLUGINS, PATH_KEYS, SINGLE_PLUGINS, TARGET, Config
 from clue_ft.config.serialization import as_literal, structured
 from clue_ft.utils.errors import UserError, first_line, unknown
-from clue_ft.utils.plugins import TARGET
 
 _SLOT = re.compile(r"\{\w+\}")
 _LIST = re.compile(r"\[[^][]*\]")
@@ -78,15 +76,15 @@ def _quote(word: str) -> str:
         # Hydra's grammar takes no slash in a key with dots, and it wants a plus before a key that is not there yet.
         key = ("" if key.startswith("+") else "++") + key.replace("/", "__")
         word = key + equals + value
-    elif is_component_key(key.lstrip("+")):
+    elif is_plugin_key(key.lstrip("+")):
         key = f"++{key.lstrip('+')}"
         word = key + equals + value
-    elif key.lstrip("+") in SINGLE and value == "null":
+    elif key.lstrip("+") in SINGLE_PLUGINS and value == "null":
         return f"++{key.lstrip('+')}.{TARGET}=null"
-    elif key.lstrip("+") in (*SINGLE, *NAMED) and value.startswith("{"):
+    elif key.lstrip("+") in (*SINGLE_PLUGINS, *NAMED_PLUGINS) and value.startswith("{"):
         return f"++{word.lstrip('+')}"
-    elif key.lstrip("+") in (*SINGLE, *NAMED):
-        example = f"{key.lstrip('+')}{'.NAME' * (key.lstrip('+') in NAMED)}.{TARGET}"
+    elif key.lstrip("+") in (*SINGLE_PLUGINS, *NAMED_PLUGINS):
+        example = f"{key.lstrip('+')}{'.NAME' * (key.lstrip('+') in NAMED_PLUGINS)}.{TARGET}"
         raise UserError(f"{word} names no component. Give an import path, as in {example}=my_ideas.name.")
     setting = re.sub(r"^\+*(per_task\.[^.]+\.)?", "", key)
     if setting == "head.template" and (slots := _SLOT.findall(value)) and not value.startswith(("'", '"', "${")):

@@ -33,6 +33,9 @@ LIST_KEYS = (
     "data.train_file",
     "train.class_weights",
 )
+TARGET = "_target_"  # the key that names a plug-in
+SINGLE_PLUGINS = ("loss", "optimizer", "schedule")
+NAMED_PLUGINS = ("metrics", "methods")  # any number of each
 AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
 FIRST_RULES = 1  # the `data.rules` of a saved config that names none
 LATEST_RULES = 2

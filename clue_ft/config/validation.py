@@ -3,9 +3,8 @@
 import math
 from typing import Any
 
-from clue_ft.config.schema import AUTO, SELECTIONS, Config, DataConfig, TrainConfig
+from clue_ft.config.schema import AUTO, SELECTIONS, TARGET, Config, DataConfig, TrainConfig
 from clue_ft.utils.errors import UserError, unknown
-from clue_ft.utils.plugins import TARGET
 from clue_ft.utils.values import flatten
 
 # Those of `transformers.get_scheduler` that need no arguments of their own.

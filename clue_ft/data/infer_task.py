@@ -25,7 +25,7 @@ from clue_ft.data.readers.context import ReaderContext
 from clue_ft.data.readers.tagged import conllu_column, control_joiner, places_in
 from clue_ft.data.splits import read_split
 from clue_ft.utils.errors import UserError, some, unknown
-from clue_ft.utils.memory import pausing_gc
+from clue_ft.utils.garbage import pausing_gc
 from clue_ft.utils.values import group_by
 
 log = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ from clue_ft.data.readers.context import Readable, ReaderContext
 from clue_ft.data.sources.locate import data_folder, find_file
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum
-from clue_ft.utils.memory import pausing_gc
+from clue_ft.utils.garbage import pausing_gc
 
 SPLITS = ("train", "dev", "test_public", "test")
 LIMITED = "limited to"  # how the reason begins for a sample of an official set. Run folders hold it.

@@ -18,7 +18,7 @@ from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.doctor.checks import Verdict, check_prediction, check_resuming, check_training
 from clue_ft.doctor.race import race
 from clue_ft.doctor.stand_in import StandIn
-from clue_ft.pipeline.gpus import check_device
+from clue_ft.training.devices import check_device
 from clue_ft.training.precision import device_type, has_precision, resolve_precision
 from clue_ft.utils.errors import first_line
 from clue_ft.utils.version import __version__

@@ -12,7 +12,7 @@ import numpy as np
 from clue_ft.answers.base import AnswerType
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.export.kinds import KINDS, Output, as_answer, as_input
-from clue_ft.pipeline.stored import Answers
+from clue_ft.results.stored_answers import Answers
 from clue_ft.utils.errors import UserError
 
 Runner = Callable[[list[Any]], list[Output]]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clue_ft.answers.labels import USUAL_THRESHOLD
+from clue_ft.answers.multi_label import USUAL_THRESHOLD
 from clue_ft.backbones.checkpoint import fingerprint
 from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.config.schema import Config
@@ -19,20 +19,20 @@ from clue_ft.export.files import check_holds_center, settings_of, write_script, 
 from clue_ft.export.kinds import KINDS, check_exportable, made_up_examples
 from clue_ft.export.onnx_graph import require_onnx, write_onnx
 from clue_ft.heads.task_model import TaskModel
+from clue_ft.inference.predict import RunPredictor
 from clue_ft.pipeline.build import load_task_model
-from clue_ft.pipeline.plugins import NO_OBJECTS
-from clue_ft.pipeline.predict import RunPredictor
-from clue_ft.pipeline.stored import Answers, check_as_scored, stored_dev, stored_test
-from clue_ft.pipeline.trust import Trust
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.neighbours import register
 from clue_ft.results.origin import EXPORT_SETTINGS, Origin
+from clue_ft.results.stored_answers import Answers, check_as_scored, stored_dev, stored_test
+from clue_ft.results.trust import Trust
 from clue_ft.training.precision import has_precision
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum, write_json, write_text
-from clue_ft.utils.plugins import Plugins
 from clue_ft.utils.values import show_bytes
 
 FORMATS = ("transformers", "onnx")

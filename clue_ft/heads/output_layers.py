@@ -13,8 +13,8 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from clue_ft.backbones.base import Backbone
 from clue_ft.backbones.tokenizer import TokenSequence
 from clue_ft.heads.base import Head
+from clue_ft.plugins.plugin import check_signature
 from clue_ft.utils.errors import UserError, unexpected, unknown
-from clue_ft.utils.plugins import check_signature
 
 POOLINGS = ("cls", "mean", "max")
 

@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 
 from clue_ft.config import catalog
-from clue_ft.config.components import NAMED, SINGLE, is_component_key
-from clue_ft.config.keys import is_known, unknown_key
+from clue_ft.config.keys import is_known, is_plugin_key, unknown_key
 from clue_ft.config.overrides import quoted
-from clue_ft.config.schema import LIST_KEYS, Config
+from clue_ft.config.schema import LIST_KEYS, NAMED_PLUGINS, SINGLE_PLUGINS, TARGET, Config
 from clue_ft.config.serialization import as_literal
 from clue_ft.data.in_memory import save_values
 from clue_ft.pipeline.configure import configure
-from clue_ft.pipeline.plugins import as_plain, describe_object, is_plain
+from clue_ft.plugins.loading import as_plain, describe_object, is_plain
+from clue_ft.plugins.plugin import Plugins, from_object, import_plugin
 from clue_ft.utils.errors import UserError, unexpected
-from clue_ft.utils.plugins import TARGET, Plugins, from_object, import_plugin
 
-_COMPONENT = re.compile(rf"{'|'.join(SINGLE)}|head|head\.module|({'|'.join(NAMED)})\.[^.]+")
+_PLUGIN = re.compile(rf"{'|'.join(SINGLE_PLUGINS)}|head|head\.module|({'|'.join(NAMED_PLUGINS)})\.[^.]+")
 
 
 def configure_from(
@@ -37,16 +36,16 @@ def configure_from(
         owner = key.removesuffix(f".{TARGET}")
         if owner != key and isinstance(value, str) and value.startswith("__main__."):  # workers have another __main__
             value = import_plugin(owner, value, {}).target
-        if _COMPONENT.fullmatch(owner) and not is_plain(value):
+        if _PLUGIN.fullmatch(owner) and not is_plain(value):
             objects[owner] = from_object(owner, value, {})
             sections.append(_nested(owner, describe_object(value)))
-        elif is_component_key(key):
+        elif is_plugin_key(key):
             if not is_plain(value):
                 raise unexpected(key, "a number, text, a list or a dict (bind others with functools.partial)", value)
             sections.append(_nested(key, as_plain(value)))
-        elif key in NAMED and value is not None:
+        elif key in NAMED_PLUGINS and value is not None:
             raise unexpected(key, "a dict from names to components", value)
-        elif key not in NAMED:
+        elif key not in NAMED_PLUGINS:
             words.append(f"{key}={_as_word(key, value)}")
     return configure(*words, settings=sections), objects
 
@@ -70,7 +69,7 @@ def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
     """Dotted keys with their values. A dict that is a component's argument stays whole."""
     for name, value in settings.items():
         key = prefix + name.replace("__", ".")
-        is_argument = _COMPONENT.fullmatch(key.rpartition(".")[0]) and not _COMPONENT.fullmatch(key)
+        is_argument = _PLUGIN.fullmatch(key.rpartition(".")[0]) and not _PLUGIN.fullmatch(key)
         if isinstance(value, Mapping) and not is_argument:
             yield from _leaves(value, f"{key}.")
         else:

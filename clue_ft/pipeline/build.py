@@ -9,20 +9,20 @@ import torch
 
 from clue_ft.backbones.loading import position_limit
 from clue_ft.backbones.registry import open_backbone
-from clue_ft.config.components import arguments_of
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import TARGET, Config
 from clue_ft.data.examples import Example
 from clue_ft.heads.base import Head
 from clue_ft.heads.registry import HEADS
 from clue_ft.heads.task_model import TaskModel
-from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugin, Plugins, check_signature, is_code, parameters_of
+from clue_ft.plugins.sections import arguments_of
 from clue_ft.training.batching import is_out_of_memory
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import seed_everything
 from clue_ft.utils.errors import UserError, unexpected, unknown
 from clue_ft.utils.files import digest
-from clue_ft.utils.plugins import TARGET, Plugin, Plugins, check_signature, is_code, parameters_of
 
 log = logging.getLogger(__name__)
 

@@ -15,17 +15,16 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
-from clue_ft.config.components import drop_switched_off
 from clue_ft.config.keys import check_head_keys, check_keys, heads_by_key
 from clue_ft.config.overrides import as_overrides, hydra_session
-from clue_ft.config.schema import AUTO, PATH_KEYS, Config, SweepConfig, TuneConfig
+from clue_ft.config.schema import AUTO, PATH_KEYS, TARGET, Config, SweepConfig, TuneConfig
 from clue_ft.config.serialization import as_literal
 from clue_ft.config.validation import validate
 from clue_ft.data.infer_task import infer_task, with_columns
 from clue_ft.data.sources.locate import BUNDLED
 from clue_ft.data.splits import dialect_of
+from clue_ft.plugins.sections import drop_switched_off
 from clue_ft.utils.errors import UserError, some
-from clue_ft.utils.plugins import TARGET
 from clue_ft.utils.values import show_value
 
 log = logging.getLogger(__name__)

@@ -14,18 +14,18 @@ from clue_ft.answers.scores import Scores
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import to_yaml
 from clue_ft.methods.registry import assemble_methods
-from clue_ft.pipeline.components import Parts
 from clue_ft.pipeline.final_fit import DevChoice
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.pipeline.leaks import SCORED_SPLITS, TrainingRecord
+from clue_ft.pipeline.parts import Parts
 from clue_ft.pipeline.reloading import check_reloads
 from clue_ft.pipeline.result import build_result
-from clue_ft.pipeline.sources import SourceRecorder
 from clue_ft.pipeline.teachers import teacher_scores
 from clue_ft.results.dependents import record_needs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_predictions, save_test_predictions
 from clue_ft.results.resampled import save_resampled
+from clue_ft.results.sources import SourceRecorder
 from clue_ft.results.status import StatusFile
 from clue_ft.training.batching import BatchSampler
 from clue_ft.training.predictor import Evaluation, Evaluator, Predictor

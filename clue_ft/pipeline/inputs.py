@@ -6,21 +6,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from clue_ft.answers.registry import answer_type_of
 from clue_ft.backbones import checkpoint as checkpoints
 from clue_ft.backbones.generation import generation_fingerprint
 from clue_ft.config import catalog
 from clue_ft.config.schema import Config, DataConfig, ModelConfig, TaskConfig
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import SPLITS, Split, load_split
-from clue_ft.pipeline.plugins import NO_OBJECTS, load_plugins, plugins_fingerprint
 from clue_ft.pipeline.teachers import find_teachers
-from clue_ft.pipeline.trust import remote_code_trust, weights_of
+from clue_ft.plugins.loading import NO_OBJECTS, load_plugins, plugins_fingerprint
+from clue_ft.plugins.plugin import Plugin, Plugins
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.trust import remote_code_trust, weights_of
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
-from clue_ft.utils.plugins import Plugins
 
+EVALUATE = "task.metric"  # the key, among the plug-ins, of a metric from the `evaluate` library
 _SKIPPED_SHOWN = 10
 
 SplitLoader = Callable[[TaskConfig, DataConfig, str], Split | None]
@@ -43,7 +45,7 @@ class Inputs(NamedTuple):
 
 def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader = load_split) -> Inputs:
     """Plug-ins and data come first, so that a fault in them does not wait for a model's download."""
-    plugins = load_plugins(config, objects)
+    plugins = load_plugins(config, objects) | _evaluate_metric(config)
     names = ["train"] if config.head["name"] == "mlm" else SPLITS  # pretraining sees no other text
     splits = {name: split for name in names if (split := _load(config, name, load))}
     if not splits:
@@ -72,6 +74,18 @@ def locate_model(model: ModelConfig, weights: bool = True) -> Path:
     if folder.config_file.is_file() and not (folder.path / "config.json").is_file():
         model = replace(model, path=str(weights_of(RunFolder.open(folder.path), remote_code_trust(model))))
     return checkpoints.locate(model, weights)
+
+
+def _evaluate_metric(config: Config) -> Plugins:
+    name = config.task.metric
+    answer_type = answer_type_of(config.task)
+    if name in config.metrics or answer_type.metric(name):
+        return {}
+    from clue_ft.answers.metrics.hf_metrics import EvaluateMetric  # which imports torch
+
+    others = [*answer_type.metrics, *answer_type.optional_metrics, *config.metrics]
+    metric = EvaluateMetric(name, config.task.labels, others)
+    return {EVALUATE: Plugin(EVALUATE, metric, metric.fingerprint)}
 
 
 def _settle_onepass(config: Config, checkpoint: Path) -> None:

@@ -12,12 +12,12 @@ from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import sample
 from clue_ft.pipeline.build import load_predictor
-from clue_ft.pipeline.trust import MODEL_KEYS, with_weights
+from clue_ft.plugins.plugin import Plugins, is_code
+from clue_ft.results.trust import MODEL_KEYS, with_weights
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import seed_everything
 from clue_ft.training.sharding import Sharded
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.plugins import Plugins, is_code
 
 _EXAMPLES = 16
 _ROUNDING = 1e-4  # of a logit, in fp32

@@ -11,18 +11,20 @@ from clue_ft.backbones.checks import doubt
 from clue_ft.backbones.linear import matmul_library
 from clue_ft.config.schema import Config
 from clue_ft.pipeline.build import load_predictor
-from clue_ft.pipeline.components import prepare
 from clue_ft.pipeline.execution import Execution
 from clue_ft.pipeline.final_fit import choice_of_dev
-from clue_ft.pipeline.gpus import check_device
 from clue_ft.pipeline.inputs import Inputs, load_inputs
-from clue_ft.pipeline.placement import choose_folder
-from clue_ft.pipeline.plugins import NO_OBJECTS
-from clue_ft.pipeline.sources import SourceRecorder
+from clue_ft.pipeline.parts import prepare
+from clue_ft.pipeline.run_folder import choose_folder
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
+from clue_ft.plugins.readings import watching
 from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.results.naming import run_name
+from clue_ft.results.sources import SourceRecorder
 from clue_ft.results.status import StatusFile
 from clue_ft.training.checkpoints import Checkpoints
+from clue_ft.training.devices import check_device
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.precision import precision_for_training
@@ -31,8 +33,6 @@ from clue_ft.training.seeds import keeping_random_state
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Pruner
 from clue_ft.utils.errors import Pruned, UserError
-from clue_ft.utils.plugins import Plugins
-from clue_ft.utils.readings import watching
 
 log = logging.getLogger(__name__)
 

@@ -11,10 +11,10 @@ from clue_ft.answers.scores import Scores
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import Split
-from clue_ft.pipeline.stored import check_edited_head
-from clue_ft.pipeline.trust import open_for_inference, remote_code_trust, require_trust
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder, find_runs
+from clue_ft.results.stored_answers import check_edited_head
+from clue_ft.results.trust import open_for_inference, remote_code_trust, require_trust
 from clue_ft.utils.errors import UserError
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from clue_ft.answers.base import AnswerType
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
-from clue_ft.config.schema import AUTO, TaskConfig
+from clue_ft.config.schema import AUTO, TARGET, TaskConfig
 from clue_ft.config.serialization import read_flat
 from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.results.integrity import check_result
@@ -19,7 +19,6 @@ from clue_ft.results.naming import DEFAULTS, chosen_settings
 from clue_ft.results.tuned import search_size
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
-from clue_ft.utils.plugins import TARGET
 from clue_ft.utils.values import group_by, show_value
 
 # Not among a run's settings: the first two are the task's, and the test set has no part in training.

@@ -10,10 +10,10 @@ from clue_ft.config.catalog import load_board
 from clue_ft.config.keys import check_keys
 from clue_ft.config.overrides import hydra_session, is_sweep, parse
 from clue_ft.config.schema import Config
+from clue_ft.launch.processes import launch
+from clue_ft.launch.stages import after_stages
 from clue_ft.leaderboard.submit import submit
 from clue_ft.pipeline.configure import to_config
-from clue_ft.pipeline.launch import launch
-from clue_ft.pipeline.stages import after_stages
 from clue_ft.reports.summary import compare, summarize
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import record_job

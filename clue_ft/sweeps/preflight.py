@@ -4,8 +4,8 @@ import logging
 
 from clue_ft.heads.masked import MaskedHead
 from clue_ft.pipeline.build import load_head
-from clue_ft.pipeline.components import prepare
 from clue_ft.pipeline.inputs import Inputs
+from clue_ft.pipeline.parts import prepare
 from clue_ft.sweeps.survey import Draft, Invalid, Survey, quietly
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import UserError, some

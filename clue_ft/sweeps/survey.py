@@ -19,10 +19,10 @@ from clue_ft.config.overrides import parse
 from clue_ft.config.schema import Config, DataConfig, TaskConfig, TrainConfig
 from clue_ft.config.validation import validate
 from clue_ft.data.splits import Split, load_split
+from clue_ft.launch.stages import STAGE_KEYS, through_stages
 from clue_ft.pipeline.configure import to_config
 from clue_ft.pipeline.inputs import Inputs, load_inputs
-from clue_ft.pipeline.placement import choose_folder
-from clue_ft.pipeline.stages import STAGE_KEYS, through_stages
+from clue_ft.pipeline.run_folder import choose_folder
 from clue_ft.results.folder import RunFolder
 from clue_ft.sweeps.grid import compose_sweep, dimensions, products
 from clue_ft.utils.errors import UserError, first_line

@@ -16,12 +16,12 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 
 from clue_ft.config.schema import Config
+from clue_ft.launch.gpus import claim, free_gpus
+from clue_ft.launch.processes import launch, supervise
+from clue_ft.launch.stages import after_stages
 from clue_ft.pipeline.configure import to_config
-from clue_ft.pipeline.gpus import claim, free_gpus
 from clue_ft.pipeline.inputs import load_inputs
-from clue_ft.pipeline.launch import launch, supervise
-from clue_ft.pipeline.placement import choose_folder
-from clue_ft.pipeline.stages import after_stages
+from clue_ft.pipeline.run_folder import choose_folder
 from clue_ft.reports.summary import summarize
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import record_job

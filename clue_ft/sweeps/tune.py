@@ -20,11 +20,12 @@ from clue_ft.config.schema import Config, TuneConfig
 from clue_ft.config.validation import check_ranges
 from clue_ft.data.leaks import copy_hashes, measure_leak
 from clue_ft.data.splits import load_split
+from clue_ft.launch.processes import launch
+from clue_ft.launch.stages import after_stages
 from clue_ft.pipeline.configure import to_config
 from clue_ft.pipeline.inputs import load_inputs
-from clue_ft.pipeline.launch import launch
-from clue_ft.pipeline.plugins import load_plugins
-from clue_ft.pipeline.stages import after_stages
+from clue_ft.plugins.loading import load_plugins
+from clue_ft.plugins.plugin import name_of
 from clue_ft.results.finished import FinishedRun, SeedGroup, sound_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import chosen_settings, safe_name
@@ -37,7 +38,6 @@ from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.environment import adopt_launcher, world_size
 from clue_ft.utils.errors import Interrupted, Pruned, UserError, some
 from clue_ft.utils.files import digest
-from clue_ft.utils.plugins import name_of
 from clue_ft.utils.values import flatten
 
 log = logging.getLogger(__name__)

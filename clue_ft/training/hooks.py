@@ -14,9 +14,9 @@ from torch import Tensor
 from clue_ft.data.examples import Example
 from clue_ft.heads.base import Batch, Feature
 from clue_ft.methods.base import HOOKS, Backward, ComputeLoss, Method, ParamGroups, State, overrides
+from clue_ft.plugins.plugin import check_signature
 from clue_ft.training.state_dicts import check_storable
 from clue_ft.utils.errors import UserError, nearest, unexpected
-from clue_ft.utils.plugins import check_signature
 
 Transform = Callable[[list[Example], int], list[Example]]  # one update's examples, and its step
 

@@ -10,8 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from clue_ft.config.components import NAMED, SINGLE
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import NAMED_PLUGINS, SINGLE_PLUGINS, Config
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import Interrupted, Pruned, first_line
 from clue_ft.utils.files import remove, write_text
@@ -153,5 +152,5 @@ def _new_id() -> str:
 
 def _settings(config: Config) -> dict[str, Any]:
     values = asdict(config)
-    sections = ("model", "head", "data", "train", "seed", "variant", *SINGLE, *NAMED)
+    sections = ("model", "head", "data", "train", "seed", "variant", *SINGLE_PLUGINS, *NAMED_PLUGINS)
     return {"task.name": config.task.name} | flatten({section: values[section] for section in sections})

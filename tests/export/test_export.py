@@ -16,7 +16,7 @@ import transformers
 import clue_ft
 from clue_ft.data.examples import TextExample
 from clue_ft.export.check import Checker, Verdict
-from clue_ft.pipeline.stored import Answers
+from clue_ft.results.stored_answers import Answers
 from tests.corpus import HANZI, write
 from tests.helpers import answer_type
 

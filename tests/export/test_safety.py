@@ -22,12 +22,12 @@ from clue_ft.data.examples import TextExample
 from clue_ft.data.leaks import content_hashes
 from clue_ft.export import destination
 from clue_ft.export import export as exporting
-from clue_ft.pipeline.predict import RunPredictor
-from clue_ft.pipeline.trust import Trust
+from clue_ft.inference.predict import RunPredictor
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.origin import find_origin, read_origin
+from clue_ft.results.trust import Trust
 from tests.corpus import HANZI, write
 from tests.helpers import RELEASED
 from tests.trees import make_run, snapshot

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from clue_ft.pipeline import sources
+from clue_ft.results import sources
 from clue_ft.training.trainer import Trainer
 from tests.corpus import write
 from tests.helpers import RELEASED, logged, run_of

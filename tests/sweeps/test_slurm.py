@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from submitit.core.job_environment import JobEnvironment
 
+from clue_ft.launch.processes import launch
 from clue_ft.pipeline.configure import configure
-from clue_ft.pipeline.launch import launch
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import saved_step
 from clue_ft.training.trainer import Trainer

@@ -9,7 +9,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 
 from clue_ft.config.overrides import hydra_session
-from clue_ft.pipeline.gpus import claim, free_gpus
+from clue_ft.launch.gpus import claim, free_gpus
 from clue_ft.results.folder import find_runs
 from clue_ft.sweeps.sweep import sweep
 from clue_ft.training.trainer import Trainer
@@ -136,7 +136,7 @@ def workers(process):
     found = []
     for child in psutil.Process(process.pid).children(recursive=True):
         try:
-            found += [child] * ("clue_ft.pipeline.worker" in child.cmdline())
+            found += [child] * ("clue_ft.launch.worker" in child.cmdline())
         except psutil.Error:
             continue
     return found

@@ -11,8 +11,8 @@ from optuna.trial import TrialState
 
 import clue_ft
 from clue_ft.config.overrides import hydra_session, parse
+from clue_ft.launch.processes import supervise
 from clue_ft.pipeline.configure import configure
-from clue_ft.pipeline.launch import supervise
 from clue_ft.results.folder import find_runs
 from clue_ft.sweeps.space import build_space
 from clue_ft.utils.errors import Pruned

@@ -7,8 +7,8 @@ from functools import partial
 
 import pytest
 
-from clue_ft.utils.fingerprint import object_fingerprint
-from clue_ft.utils.plugins import import_plugin
+from clue_ft.plugins.fingerprint import object_fingerprint
+from clue_ft.plugins.plugin import import_plugin
 
 SOURCE = """
 import math
@@ -100,7 +100,7 @@ def test_a_live_object_counts_with_all_that_it_reads(old):
 
 
 def test_a_live_object_is_the_same_in_another_process_and_on_another_line():
-    program = f"from clue_ft.utils.fingerprint import object_fingerprint as f\n\n{CELL}\nprint(f(idea))"
+    program = f"from clue_ft.plugins.fingerprint import object_fingerprint as f\n\n{CELL}\nprint(f(idea))"
     found = subprocess.check_output(
         [sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": "7"}, text=True
     )

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clue_ft.backbones.checkpoint import code_fingerprint
-from clue_ft.config.components import component_settings
-from clue_ft.config.schema import Config, ModelConfig
-from clue_ft.pipeline.plugins import NO_OBJECTS, load_plugins
-from clue_ft.pipeline.sources import Sources
+from clue_ft.config.schema import TARGET, Config, ModelConfig
+from clue_ft.plugins.fingerprint import object_fingerprint
+from clue_ft.plugins.loading import NO_OBJECTS, load_plugins
+from clue_ft.plugins.plugin import Plugin, Plugins
+from clue_ft.plugins.sections import plugin_settings
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.sources import Sources
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.fingerprint import object_fingerprint
-from clue_ft.utils.plugins import TARGET, Plugin, Plugins
 
 MODEL_KEYS = ("head", "head.module")  # a loss, a metric or a method is not needed to predict
 
@@ -40,7 +40,7 @@ def open_for_inference(folder: RunFolder, trust: Trust, objects: Plugins = NO_OB
     if config.head["name"] == "mlm":
         raise UserError(f"{folder.path} only pretrained its encoder, and predicts nothing. Use it as a model.path.")
     require_trust(folder, trust)
-    for key, section in _model_components(config).items():
+    for key, section in _model_plugins(config).items():
         top, *rest = str(section[TARGET]).split(".")
         in_reach = all(map(str.isidentifier, rest)) and (top != "__main__" or hasattr(sys.modules[top], rest[0]))
         if key not in objects and not in_reach:
@@ -64,7 +64,7 @@ def with_weights(config: Config, weights: Path) -> Config:
 
 def require_trust(folder: RunFolder, trust: Trust) -> None:
     """Refuse a run that cannot predict without code of its own, unless it is trusted."""
-    _require(trust, folder, [section[TARGET] for section in _model_components(folder.config()).values()])
+    _require(trust, folder, [section[TARGET] for section in _model_plugins(folder.config()).values()])
     weights_of(folder, trust)
 
 
@@ -76,8 +76,8 @@ def weights_of(folder: RunFolder, trust: Trust) -> Path:
     return weights
 
 
-def _model_components(config: Config) -> dict[str, dict[str, Any]]:
-    return {key: section for key, section in component_settings(config).items() if key in MODEL_KEYS}
+def _model_plugins(config: Config) -> dict[str, dict[str, Any]]:
+    return {key: section for key, section in plugin_settings(config).items() if key in MODEL_KEYS}
 
 
 def _is_edited(folder: RunFolder, plugins: Plugins) -> bool:

@@ -13,15 +13,15 @@ from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
 from clue_ft.config.catalog import load_head_settings, load_task
 from clue_ft.config.schema import AUTO, Config, TaskConfig, TrainConfig
+from clue_ft.launch.processes import launch
 from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.inputs import load_inputs
-from clue_ft.pipeline.launch import launch
-from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.environment import is_main_process
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import cannot_write, digest, remove
-from clue_ft.utils.plugins import Plugins
 
 Start = Callable[[Config], Path]
 
@@ -61,7 +61,7 @@ def through_stages(config: Config, finish: Callable[[Config, str], Path | None])
 def _check_last_stage(config: Config, objects: Plugins) -> None:
     """A fault in its data, teacher, head or plug-ins should not wait until the stages before it have trained."""
     from clue_ft.pipeline.build import load_head  # which imports torch
-    from clue_ft.pipeline.components import prepare
+    from clue_ft.pipeline.parts import prepare
     from clue_ft.training.seeds import keeping_random_state
 
     inputs = load_inputs(config, objects)

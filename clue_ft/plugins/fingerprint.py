@@ -14,10 +14,10 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from clue_ft.plugins.locations import is_library
+from clue_ft.plugins.readings import Reader, reader_for
+from clue_ft.plugins.source_code import package_fingerprint, read_sources
 from clue_ft.utils.files import digest
-from clue_ft.utils.places import is_library
-from clue_ft.utils.readings import Reader, reader_for
-from clue_ft.utils.sources import package_fingerprint, read_sources
 
 # What a used object may still hold of its run, and what differs between processes without changing a result.
 _OPAQUE_MODULES = ("clue_ft.backbones", "clue_ft.training", "os", "threading")

@@ -9,20 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from clue_ft.answers.registry import answer_type_of
-from clue_ft.config.components import arguments_of, component_settings
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import TARGET, Config
+from clue_ft.plugins.plugin import Plugins, import_plugin, name_of
+from clue_ft.plugins.sections import arguments_of, plugin_settings
 from clue_ft.utils.files import digest
-from clue_ft.utils.plugins import TARGET, Plugin, Plugins, import_plugin, name_of
 
-EVALUATE = "task.metric"  # the key of a metric from the `evaluate` library
 NO_OBJECTS: Plugins = {}
 
 
 def load_plugins(config: Config, objects: Plugins = NO_OBJECTS, keys: Sequence[str] | None = None) -> Plugins:
-    """Import each component, or only those of `keys`. `objects` are those that `finetune` was given."""
+    """Import each plug-in, or only those of `keys`. `objects` are those that `finetune` was given."""
     plugins = {}
-    for key, section in component_settings(config).items():
+    for key, section in plugin_settings(config).items():
         if keys is not None and key not in keys:
             continue
         arguments = arguments_of(section)
@@ -33,14 +31,12 @@ def load_plugins(config: Config, objects: Plugins = NO_OBJECTS, keys: Sequence[s
             )
         else:
             plugins[key] = import_plugin(key, section[TARGET], arguments)
-    if keys is None and (metric := _evaluate_metric(config)):
-        plugins[EVALUATE] = metric
     return plugins
 
 
 def plugins_fingerprint(config: Config, plugins: Plugins) -> str:
     """Also covers what hashing the config's keys would miss: the methods' order, and arguments that are null."""
-    settings = component_settings(config)
+    settings = plugin_settings(config)
     return digest([[key, plugins[key].fingerprint, settings.get(key)] for key in sorted(plugins, key=_order)])
 
 
@@ -71,14 +67,3 @@ def as_plain(value: Any) -> Any:
 def _order(key: str) -> str:
     """Sorting by this keeps the methods in their given order, which affects the result."""
     return "methods" if key.startswith("methods.") else key
-
-
-def _evaluate_metric(config: Config) -> Plugin | None:
-    name, answer_type = config.task.metric, answer_type_of(config.task)
-    if name in config.metrics or answer_type.metric(name):
-        return None
-    from clue_ft.answers.metrics.hf_metrics import EvaluateMetric  # which imports torch
-
-    others = [*answer_type.metrics, *answer_type.optional_metrics, *config.metrics]
-    metric = EvaluateMetric(name, config.task.labels, others)
-    return Plugin(EVALUATE, metric, metric.fingerprint)

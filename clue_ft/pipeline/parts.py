@@ -14,15 +14,14 @@ from clue_ft.heads.registry import HEADS
 from clue_ft.methods.base import Method, overrides
 from clue_ft.methods.loss import Loss, class_weights
 from clue_ft.methods.registry import assemble_methods
-from clue_ft.pipeline.inputs import Inputs
-from clue_ft.pipeline.plugins import EVALUATE
+from clue_ft.pipeline.inputs import EVALUATE, Inputs
+from clue_ft.plugins.plugin import Plugin, Plugins, check_signature
 from clue_ft.training.hooks import Transform, check_method, compose_transforms
 from clue_ft.training.optimizer import OptimizerFactory
 from clue_ft.training.seeds import seed_everything
 from clue_ft.training.sharding import check_shardable
 from clue_ft.training.trainer import Components
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.plugins import Plugin, Plugins, check_signature
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from clue_ft.answers.base import AnswerType, Decoding
-from clue_ft.answers.label import LabelAnswer
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.metrics.label_f1 import LabelF1
 from clue_ft.answers.scores import Scores
+from clue_ft.answers.single_label import LabelAnswer
 from clue_ft.data.examples import Answer, Example
 from clue_ft.data.io.records import Node
 from clue_ft.utils.errors import UserError

@@ -12,11 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from clue_ft.utils.errors import UserError, nearest, unexpected
-from clue_ft.utils.files import digest
-from clue_ft.utils.fingerprint import object_fingerprint, readers_behind
-from clue_ft.utils.readings import Reader
-from clue_ft.utils.sources import (
+from clue_ft.config.schema import TARGET
+from clue_ft.plugins.fingerprint import object_fingerprint, readers_behind
+from clue_ft.plugins.readings import Reader
+from clue_ft.plugins.source_code import (
     import_fresh,
     module_file,
     note_imported,
@@ -24,8 +23,8 @@ from clue_ft.utils.sources import (
     read_sources,
     readers_in,
 )
-
-TARGET = "_target_"
+from clue_ft.utils.errors import UserError, nearest, unexpected
+from clue_ft.utils.files import digest
 
 # By id: the fingerprint that a run left an object with, and the plug-in as it was before that run.
 _USED: dict[int, tuple[str, str, dict[str, Any]]] = {}

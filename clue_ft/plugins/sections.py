@@ -1,20 +1,17 @@
-"""Where in a config a user's own components are named. Nothing here imports them."""
+"""Where in a config plug-ins are named. Nothing here imports them."""
 
 from typing import Any
 
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import NAMED_PLUGINS, SINGLE_PLUGINS, TARGET, Config
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.plugins import TARGET
-
-SINGLE = ("loss", "optimizer", "schedule")
-NAMED = ("metrics", "methods")  # any number of each
-_HYDRA_FLAGS = ("_partial_", "_recursive_", "_convert_")  # habits from `instantiate`, which change nothing here
 
 
-def component_settings(config: Config) -> dict[str, dict[str, Any]]:
-    """Each component's `_target_` and arguments, by its key. One that is set to null is switched off."""
-    sections = {key: getattr(config, key) for key in SINGLE}
-    sections |= {f"{group}.{name}": section for group in NAMED for name, section in getattr(config, group).items()}
+def plugin_settings(config: Config) -> dict[str, dict[str, Any]]:
+    """Each plug-in's `_target_` and arguments, by its key. One that is set to null is switched off."""
+    sections = {key: getattr(config, key) for key in SINGLE_PLUGINS}
+    sections |= {
+        f"{group}.{name}": section for group in NAMED_PLUGINS for name, section in getattr(config, group).items()
+    }
     sections["head.module"] = config.head.get("module")
     if config.head.get(TARGET):
         sections["head"] = {key: value for key, value in config.head.items() if key != "name"}
@@ -22,20 +19,15 @@ def component_settings(config: Config) -> dict[str, dict[str, Any]]:
 
 
 def arguments_of(section: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in section.items() if name not in (TARGET, *_HYDRA_FLAGS)}
-
-
-def is_component_key(key: str) -> bool:
-    """Such keys are not in the schema, so Hydra would want a `+` before them."""
-    return key.partition(".")[0] in (*SINGLE, *NAMED, "head") and "." in key
+    return {name: value for name, value in section.items() if name != TARGET}
 
 
 def drop_switched_off(config: Config) -> None:
     """`loss._target_=null`, as in a sweep's baseline arm, gives the same run as no `loss` at all."""
-    on = component_settings(config)
-    for key in SINGLE:
+    on = plugin_settings(config)
+    for key in SINGLE_PLUGINS:
         setattr(config, key, on.get(key, {}))
-    for group in NAMED:
+    for group in NAMED_PLUGINS:
         setattr(config, group, {name: own for name, own in getattr(config, group).items() if f"{group}.{name}" in on})
     if "head.module" not in on:
         config.head.pop("module", None)

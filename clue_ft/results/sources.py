@@ -11,19 +11,19 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from clue_ft.plugins.locations import PACKAGE
+from clue_ft.plugins.plugin import Plugins
+from clue_ft.plugins.readings import Readings, content_of, is_input, readings_of
+from clue_ft.plugins.source_code import module_file
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import digest, write_json
-from clue_ft.utils.places import PACKAGE
-from clue_ft.utils.plugins import Plugins
-from clue_ft.utils.readings import Readings, content_of, is_input, readings_of
-from clue_ft.utils.sources import module_file
 from clue_ft.utils.version import __version__
 
 if TYPE_CHECKING:
     from clue_ft.training.distributed import Distributed
 
-_TRAINING_PACKAGES = ("answers", "backbones", "data", "heads", "methods", "pipeline", "training")
+_TRAINING_PACKAGES = ("answers", "backbones", "data", "heads", "launch", "methods", "pipeline", "training")
 # Docstrings, comments and blank lines. A syntax tree would be exact, but takes half a second and varies with Python.
 _REMARKS = re.compile(r'''^ *"""(?s:.*?)"""$|^ *#.*|  # [^"'\n]*$''', re.MULTILINE)
 

@@ -17,14 +17,15 @@ from clue_ft.data.guess.layout import container_of
 from clue_ft.data.io.export import TABLE_ENDINGS, write_table
 from clue_ft.data.io.text import Dialect
 from clue_ft.data.splits import dialect_of, load_split, read_split
+from clue_ft.inference.presentation import as_dicts, as_table
 from clue_ft.pipeline.build import load_predictor
-from clue_ft.pipeline.plugins import NO_OBJECTS
-from clue_ft.pipeline.presentation import as_dicts, as_table
-from clue_ft.pipeline.stored import check_edited_head
-from clue_ft.pipeline.trust import Trust, open_for_inference
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_test_predictions
+from clue_ft.results.stored_answers import check_edited_head
+from clue_ft.results.trust import Trust, open_for_inference
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.precision import precision_or_fp32
@@ -32,7 +33,6 @@ from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_text
-from clue_ft.utils.plugins import Plugins
 
 log = logging.getLogger(__name__)
 

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import platformdirs
 
+from clue_ft.plugins.locations import is_library
 from clue_ft.utils.files import checksum, digest
-from clue_ft.utils.places import is_library
 
 ON_IMPORT = "<module>"  # what Python calls a module's own statements
 

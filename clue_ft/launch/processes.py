@@ -16,15 +16,15 @@ from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import TARGET, Config
 from clue_ft.config.serialization import to_yaml
-from clue_ft.pipeline.gpus import claim, free_gpus
-from clue_ft.pipeline.plugins import NO_OBJECTS
+from clue_ft.launch.gpus import claim, free_gpus
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
 from clue_ft.training.signals import requeue_signal, stop_signals
 from clue_ft.utils.environment import is_main_process, world_size
 from clue_ft.utils.errors import Busy, Interrupted, Pruned, UserError, first_line
 from clue_ft.utils.files import remove, write_json
-from clue_ft.utils.plugins import TARGET, Plugins
 
 if TYPE_CHECKING:
     from clue_ft.training.trainer import Pruner
@@ -150,7 +150,7 @@ def _start_worker(mailbox: Path, rank: int, count: int, gpus: Sequence[str]) -> 
     if gpus:
         variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
     # Its own session keeps a terminal's Ctrl-C from reaching it twice.
-    command = [sys.executable, "-m", "clue_ft.pipeline.worker", str(mailbox), str(os.getpid())]
+    command = [sys.executable, "-m", "clue_ft.launch.worker", str(mailbox), str(os.getpid())]
     return subprocess.Popen(
         command, env=defaults | os.environ | variables, stdin=subprocess.DEVNULL, start_new_session=True
     )

@@ -14,10 +14,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from clue_ft.plugins.locations import is_library
+from clue_ft.plugins.readings import ON_IMPORT, Reader, content_of, forget, readings_of, watching
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import checksum, digest, remove
-from clue_ft.utils.places import is_library
-from clue_ft.utils.readings import ON_IMPORT, Reader, content_of, forget, readings_of, watching
 
 _FRAMEWORKS = ("clue_ft", "numpy", "torch", "transformers")  # their versions are in result.json, and in no run's name
 _LOOKUPS = {"globals", "eval", "modules", "__subclasses__"}  # code that uses these may reach any name

@@ -10,9 +10,9 @@ from clue_ft.backbones.generation import generation_fingerprint
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import read_flat
 from clue_ft.pipeline.inputs import Inputs
-from clue_ft.pipeline.sources import Sources, library_code
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import presentation_settings, run_name
+from clue_ft.results.sources import Sources, library_code
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import flatten

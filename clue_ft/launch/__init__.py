@@ -1,0 +1,1 @@
+"""Starting a job: its first stages, its processes and its GPUs."""
