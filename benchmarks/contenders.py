@@ -18,9 +18,9 @@ from clue_ft.doctor.race import stock_trainer, synchronized_clock
 from clue_ft.heads.base import Feature, Head
 from clue_ft.pipeline.build import load_head, load_predictor
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import BatchSampler
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.trainer import Components, Trainer
 
 Batches = list[list[Feature]]
@@ -62,7 +62,12 @@ def compete(name: str, predict: bool, config: Config, example: Example, batches:
 
 class _FixedBatches(BatchSampler):
     def __init__(self, head: Head, batches: Batches) -> None:
-        self.head, self._batches, self.per_epoch = head, batches, len(batches)
+        self.head = head
+        self._batches = batches
+
+    @property
+    def per_epoch(self) -> int:
+        return len(self._batches)
 
     def __getitem__(self, step: int) -> list[Feature]:
         return self._batches[step % len(self._batches)]

@@ -50,10 +50,10 @@ def record(folder: RunFolder, machine: str, records: Path = RECORDS) -> None:
     config = replace(config, data=data, output_dir="outputs", tracker=TrackerConfig(), submit=SubmitConfig())
     splits = {
         name: split | {"source": "/".join(("data", *Path(split["source"]).parts[-2:]))}
-        for name, split in run.splits.items()
+        for name, split in folder.result()["data"].items()
     }
     write_text(kept.config_file, to_yaml(config))
-    write_json(kept.result_file, run.result | {"data": splits, "machine": machine})
+    write_json(kept.result_file, folder.result() | {"data": splits, "machine": machine})
     shutil.copyfile(folder.metrics_file, kept.metrics_file)
 
 
@@ -79,17 +79,17 @@ def generated(records: Path = RECORDS) -> dict[Path, str]:
 
 
 def _row(run: FinishedRun, changed: list[str]) -> str:
-    result, published = run.result, run.result["published"]
-    last = [entry["dev"] for entry in run.folder.log() if "dev" in entry][-1][result["metric"]]
+    result, published = run.result, run.result.published
+    last = [entry["dev"] for entry in run.folder.log() if "dev" in entry][-1][result.metric]
     cells = [
         run.task,
         f"`clue-ft {' '.join([f'task={run.task}', f'model={run.model}', *changed, f'seed={run.seed}'])}`",
         f"**{run.score:.2f}**",
         f"{last:.2f}",
-        f"{published['score']:.2f} ({published['source']})" if published and published["model"] == run.model else "",
-        result["machine"],
-        result["precision"],
-        show_duration(result["seconds"]),
+        f"{published.score:.2f} ({published.source})" if published and published.model == run.model else "",
+        run.folder.result()["machine"],
+        result.precision,
+        show_duration(result.seconds),
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -102,7 +102,7 @@ def _reference(model: str, runs: list[FinishedRun]) -> dict[str, object]:
         "model": model,
         "split": "dev",
         "source": f"clue_ft's own runs of `task=TASK model={model}`, {count}",
-        "scores": {task: round(fmean(run.result["score"] for run in own), 2) for task, own in by_task.items()},
+        "scores": {task: round(fmean(run.score or 0 for run in own), 2) for task, own in by_task.items()},
     }
 
 

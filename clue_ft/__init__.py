@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from clue_ft.heads.span import SpanHead
     from clue_ft.heads.tagging import TaggingHead
     from clue_ft.methods.base import Method, State
+    from clue_ft.plugins.traits import HeadTraits, Traits, traits_of
 
 __all__ = [
     "Backbone",
@@ -27,6 +28,7 @@ __all__ = [
     "ClassificationHead",
     "Feature",
     "Head",
+    "HeadTraits",
     "Mention",
     "Method",
     "RegressionHead",
@@ -38,12 +40,14 @@ __all__ = [
     "TaggedExample",
     "TaggingHead",
     "TextExample",
+    "Traits",
     "UserError",
     "finetune",
     "load",
     "report",
     "runs",
     "submit",
+    "traits_of",
 ]
 
 _MODULES = {
@@ -58,6 +62,7 @@ _MODULES = {
     "heads.span": ("SpanHead",),
     "heads.tagging": ("TaggingHead",),
     "methods.base": ("Method", "State"),
+    "plugins.traits": ("HeadTraits", "Traits", "traits_of"),
 }
 
 

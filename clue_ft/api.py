@@ -50,7 +50,7 @@ class Run:
         """The run's folder."""
         self.score: float | None = self._run.score
         """The dev score by `task.metric`, or None without a dev set. Built-in metrics are on a scale of 100."""
-        self.result: dict[str, Any] = self._run.result
+        self.result: dict[str, Any] = self._run.folder.result()
         """The content of result.json."""
 
     def __fspath__(self) -> str:
@@ -186,10 +186,10 @@ def runs(*roots: PathLike) -> "pd.DataFrame":
     """Return a row for each finished run at or below the roots, by default `outputs`: scores, settings and `path`."""
     return _frame(
         {"task": run.task, "model": run.model, "seed": run.seed, "score": run.score}
-        | {f"dev.{name}": value for name, value in run.result["dev"].items()}
+        | {f"dev.{name}": value for name, value in run.result.dev.items()}
         | {"official": not run.caveats, "train_examples": run.size("train"), "dev_examples": run.size("dev")}
-        | {"dev_in_train": (run.result.get("dev_in_train") or {}).get("share")}
-        | {name: run.result[name] for name in ("steps", "train_seconds", "tokens_per_second")}
+        | {"dev_in_train": run.result.dev_in_train and run.result.dev_in_train.share}
+        | {name: getattr(run.result, name) for name in ("steps", "train_seconds", "tokens_per_second")}
         | {key: value for key, value in run.config.items() if affects_result(key) and not key.startswith("task.")}
         | {"path": str(run.folder.path)}
         for run in read_runs(map(_path, roots or ["outputs"]))

@@ -23,7 +23,6 @@ ANSWER_TYPES: dict[str, type[AnswerType]] = {
 
 
 def answer_type_of(task: TaskConfig) -> AnswerType:
-    name = "text" if task.reader == "squad" else task.answer  # a task file with that reader need not say so
-    if name not in ANSWER_TYPES:
-        raise unknown("task.answer", name, ANSWER_TYPES)
-    return ANSWER_TYPES[name](task)
+    if task.answer not in ANSWER_TYPES:
+        raise unknown("task.answer", task.answer, ANSWER_TYPES)
+    return ANSWER_TYPES[task.answer](task)

@@ -1,7 +1,7 @@
 """What a head needs from a pretrained model, whatever its architecture."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,25 @@ import torch
 
 from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
+from clue_ft.config.schema import ModelConfig
+
+_PRETRAINED = "_from_checkpoint"  # on a parameter, where it outlasts a change of name and a move to a device
+
+
+def mark_pretrained(parameters: Iterable[torch.Tensor]) -> None:
+    for parameter in parameters:
+        setattr(parameter, _PRETRAINED, True)
+
+
+def is_pretrained(parameter: torch.Tensor) -> bool:
+    return hasattr(parameter, _PRETRAINED)
 
 
 class Backbone(ABC):
     """A checkpoint with its tokenizer. It is not a `torch.nn.Module`: `load` makes one."""
 
     checkpoint: Path
+    settings: ModelConfig
     tokenizer: Tokenizer
     config: Any
     """The checkpoint's `transformers` config, with `hidden_size` and the like."""
@@ -28,9 +41,9 @@ class Backbone(ABC):
     loaded_tensors: Sequence[torch.Tensor] = ()  # as `load` made them, before any head added or replaced some
     unpadded: bool = False
     flash: bool = False  # whether that path uses variable-length flash attention
-    # A user's code may read the attention mask, change it, or give the inputs to another model. Otherwise the
-    # padding-free path goes without it, since checking that it is unchanged makes a GPU wait.
-    always_masks: bool = False
+    # Unless a head or a method uses the attention mask, the padding-free path goes without it, since checking that it
+    # is unchanged makes a GPU wait.
+    gives_mask: bool = False
 
     @property
     def can_branch(self) -> bool:  # whether `inputs` takes rows that have `branches`

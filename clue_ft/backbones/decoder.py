@@ -75,7 +75,7 @@ class Decoder(Transformer):
         mask = self.token_mask(rows)
         inputs: dict[str, Any] = {"input_ids": self._padded([row.ids for row in rows], mask, self.tokenizer.pad_id)}
         inputs["use_cache"] = False
-        if self.always_masks or not unpad:
+        if self.gives_mask or not unpad:
             inputs["attention_mask"] = torch.from_numpy(mask).long()
         if not unpad:
             return inputs

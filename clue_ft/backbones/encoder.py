@@ -41,7 +41,7 @@ class Encoder(Transformer):
             log.warning("train.cuda_graphs is not used: it needs an NVIDIA GPU and the padding-free path.")
         if self.unpadded:
             unpadded.install(self.model, compiled, checkpointed, graphed)
-            self.model.base_model.register_forward_pre_hook(unpadded.choose_path, with_kwargs=True)
+            unpadded.watch_calls(self.model)
         else:
             self._optimize_stock(compiled, checkpointed)
 
@@ -61,7 +61,7 @@ class Encoder(Transformer):
         if parts := [row.branches for row in rows if row.branches is not None]:
             branches, first = padded(parts, 0), first_position(self.config)
             inputs["position_ids"] = padded([first + branching_positions(part) for part in parts], 0)
-        if self.always_masks or not unpad:
+        if self.gives_mask or not unpad:
             inputs["attention_mask"] = attention_mask(torch.from_numpy(mask), branches)
         if not unpad:
             return inputs

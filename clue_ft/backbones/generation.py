@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from clue_ft.plugins.traits import HeadTraits
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import digest
 
@@ -22,16 +23,18 @@ _WITHOUT_EFFECT = {
 }
 
 
-def generation_fingerprint(head: Mapping[str, Any], checkpoint: Path, tokenizer: Path | None = None) -> str | None:
+def generation_fingerprint(
+    head: Mapping[str, Any], traits: HeadTraits, checkpoint: Path, tokenizer: Path | None = None
+) -> str | None:
     """A hash of what a head with these settings reads in those files, or None if they cannot affect it.
 
     It goes by their meaning, so a run's model/ folder gives the same hash as the checkpoint that it came from.
     """
-    is_users = bool(head.get("_target_"))  # which may read anything
+    may_read_anything = traits.generates is None
     read: dict[str, Any] = {}
-    if is_users or head.get("chat"):
-        read |= _chat_templates(tokenizer or checkpoint, "*" if is_users else "default")
-    if is_users or head["name"] == "generate":
+    if may_read_anything or head.get("chat"):
+        read |= _chat_templates(tokenizer or checkpoint, "*" if may_read_anything else "default")
+    if may_read_anything or traits.generates:
         read |= _generation_settings(checkpoint)
     return digest(read) if read else None
 

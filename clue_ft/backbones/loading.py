@@ -9,7 +9,9 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
+from clue_ft.backbones.base import mark_pretrained
 from clue_ft.backbones.checks.weights import check_memory, check_weights, fresh_weights
+from clue_ft.backbones.new_tokens import embed_tokens
 from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.config.schema import ModelConfig
 from clue_ft.utils.errors import UserError, first_line, unknown
@@ -66,7 +68,13 @@ def position_limit(config: Any) -> int | None:
 
 @quiet_transformers()
 def load_model(
-    folder: Path, settings: ModelConfig, config: Any, auto_class: Any, labels: Sequence[str], pretrained_head: bool
+    folder: Path,
+    settings: ModelConfig,
+    config: Any,
+    auto_class: Any,
+    labels: Sequence[str],
+    pretrained_head: bool,
+    new_tokens: dict[int, list[int]],
 ) -> Any:
     """`labels` names the head's outputs, where it has named ones. New weights come from torch's global seed."""
     check_memory(folder, settings, config)
@@ -96,8 +104,11 @@ def load_model(
         ) from error
 
     check_weights(model, report, folder, settings, pretrained_head)
+    fresh = fresh_weights(model, report)
     if relabelled and model is not model.base_model:
-        _reset_classifier(model, fresh_weights(model, report))
+        fresh |= _reset_classifier(model, fresh)
+    embed_tokens(model, new_tokens)
+    mark_pretrained(parameter for name, parameter in model.named_parameters() if name not in fresh)
     for parameter in model.parameters():
         parameter.data = parameter.data.contiguous()  # some checkpoints hold views, which safetensors cannot save
         # With this mark, a method that re-initializes a layer by the model's `_init_weights` would change nothing.
@@ -105,10 +116,11 @@ def load_model(
     return model
 
 
-def _reset_classifier(model: Any, fresh: set[str]) -> None:
-    """A run for another task may have left a last layer that fits in shape and not in meaning."""
+def _reset_classifier(model: Any, fresh: set[str]) -> set[str]:
+    """Draw the last layer anew, and return its weights' names. Another task's may fit in shape and not in meaning."""
     name, layer = [item for item in model.named_modules() if isinstance(item[1], torch.nn.Linear)][-1]
     if f"{name}.weight" not in fresh:
         torch.nn.init.normal_(layer.weight, std=model.config.initializer_range)
         if layer.bias is not None:
             torch.nn.init.zeros_(layer.bias)
+    return {f"{name}.weight", f"{name}.bias"}

@@ -17,6 +17,7 @@ class Packing(NamedTuple):
     offsets: Tensor | None = None  # [B + 1], into the T; only where flash attention may be used
     positions: Tensor | None = None  # [B * R], into the T: the tokens whose output the head uses; None for all
     branches: Tensor | None = None  # [B, L], as in a TokenSequence
+    for_output_layers: bool = False  # whether the call came through the layers that `positions` are meant for
 
     @classmethod
     def of(cls, lengths: Sequence[int], flash: bool = False, width: int | None = None) -> Self:

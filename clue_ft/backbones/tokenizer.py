@@ -70,6 +70,7 @@ class Tokenizer:
 
     def __init__(self, hf_tokenizer: Any, to_simplified: bool = False, words: bool = False) -> None:
         self.hf_tokenizer, self.reads_words = hf_tokenizer, words
+        self.new_tokens: dict[int, list[int]] = {}  # those of model.add_tokens, each with its old pieces
         self._to_simplified = to_simplified
         self._read_vocabulary()
 
@@ -97,7 +98,7 @@ class Tokenizer:
         distinct = list(dict.fromkeys(texts))
         if self.reads_words:
             return {text: tokens.ids for text, tokens in zip(distinct, self.tokens(distinct), strict=True)}
-        encodings = self._backend.encode_batch_fast(self._converted(distinct), add_special_tokens=False)
+        encodings = self._backend.encode_batch_fast(self.converted(distinct), add_special_tokens=False)
         return {text: self._plain(encoding.ids) for text, encoding in zip(distinct, encodings, strict=True)}
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
@@ -108,7 +109,7 @@ class Tokenizer:
     def tokens(self, texts: Sequence[str]) -> list[Tokens]:
         """Each text's token ids, with their character offsets."""
         distinct = list(dict.fromkeys(texts))
-        backend, converted = self._backend, self._converted(distinct)
+        backend, converted = self._backend, self.converted(distinct)
         pairs = (
             encode_words(backend, converted)
             if self.reads_words
@@ -120,7 +121,7 @@ class Tokenizer:
     def characters(self, texts: Iterable[str]) -> dict[str, list[int]]:
         """Tokens for each character on its own: its entry in the vocabulary, or else whatever spells it."""
         distinct = list({character for text in texts for character in text})
-        entries = map(self.id_of, self._converted(distinct))
+        entries = map(self.id_of, self.converted(distinct))
         return {
             character: [entry] if entry is not None else ids or [self.hf_tokenizer.unk_token_id or 0]
             for character, entry, ids in zip(distinct, entries, self.ids(distinct), strict=True)
@@ -156,10 +157,11 @@ class Tokenizer:
             return ids
         return [(self.hf_tokenizer.unk_token_id or 0) if token in self._control_ids else token for token in ids]
 
-    def _converted(self, texts: list[str]) -> list[str]:
-        return [self._simplified(text) for text in texts] if self._to_simplified else texts
+    def converted(self, texts: list[str]) -> list[str]:
+        """The texts as the vocabulary sees them, after `data.to_simplified`."""
+        return [self.simplified(text) for text in texts] if self._to_simplified else texts
 
-    def _simplified(self, text: str) -> str:
+    def simplified(self, text: str) -> str:
         """Keeps every character in its place, so that offsets hold for the original text."""
         convert = self._opencc.convert
         converted = convert(text)

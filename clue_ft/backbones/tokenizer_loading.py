@@ -11,6 +11,7 @@ from transformers import AutoTokenizer, BertTokenizer
 from clue_ft.backbones.checks.vocabulary import check_case_is_known, check_vocabulary, check_wordpiece
 from clue_ft.backbones.layout import SENTENCEPIECE_FILES
 from clue_ft.backbones.loading import is_decoder
+from clue_ft.backbones.new_tokens import add_tokens
 from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.backbones.words import holds_words
@@ -58,6 +59,7 @@ def load_tokenizer(
         _add_missing_template(hf_tokenizer)
     tokenizer = Tokenizer(hf_tokenizer, to_simplified, bool(model.words))
     check_vocabulary(tokenizer, folder, model_config.vocab_size, is_decoder(model_config), model.as_is)
+    tokenizer.new_tokens = add_tokens(tokenizer, model.add_tokens or [])
     return tokenizer
 
 

@@ -32,20 +32,22 @@ log = logging.getLogger(__name__)
 class Transformer(Backbone):
     def __init__(self, checkpoint: Path, settings: ModelConfig, config: Any, tokenizer: Tokenizer, unpad: bool) -> None:
         """The weights wait for `load`."""
-        self.checkpoint, self._settings, self._unpad = checkpoint, settings, unpad
+        self.checkpoint, self.settings, self._unpad = checkpoint, settings, unpad
         self.config, self.tokenizer = config, tokenizer
 
     def load(self, auto_class: Any = None, labels: Sequence[str] = (), pretrained_head: bool = False) -> Any:
         linear.limit_kernel_caches()
         self.auto_class, config = auto_class or transformers.AutoModel, copy.deepcopy(self.config)
-        self.model = load_model(self.checkpoint, self._settings, config, self.auto_class, labels, pretrained_head)
+        self.model = load_model(
+            self.checkpoint, self.settings, config, self.auto_class, labels, pretrained_head, self.tokenizer.new_tokens
+        )
         self.loaded_tensors = [*self.model.parameters(), *self.model.buffers()]
         self.unpadded = self._unpad and self._has_unpadded_path
         self.verify(nullcontext)
         return self.model
 
     def uncut(self) -> Backbone:
-        return self if self._settings.num_layers is None else self._with_layers(None)
+        return self if self.settings.num_layers is None else self._with_layers(None)
 
     def verify_apart(self, device: torch.device, autocast: Autocast) -> None:
         if self.unpadded:
@@ -55,7 +57,7 @@ class Transformer(Backbone):
             self.unpadded, self.flash = small.unpadded, small.flash
 
     def _with_layers(self, count: int | None) -> Self:
-        settings = replace(self._settings, num_layers=count)
+        settings = replace(self.settings, num_layers=count)
         config = load_config(self.checkpoint, settings)
         return type(self)(self.checkpoint, settings, config, self.tokenizer, self._unpad)
 

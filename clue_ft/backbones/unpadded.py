@@ -31,7 +31,19 @@ def install(model: Any, compiled: bool = False, checkpointed: bool = False, grap
     encoder.forward = partial(_forward, encoder, Graphed(stack) if graphed else stack)
 
 
-def choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def watch_calls(model: Any) -> None:
+    """Have each call of the model, or of the encoder inside it, choose between this path and the stock one."""
+    model.register_forward_pre_hook(_note_output_layers, with_kwargs=True)
+    model.base_model.register_forward_pre_hook(_choose_path, with_kwargs=True)
+
+
+def _note_output_layers(model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if (packing := kwargs.get("packing")) is None:
+        return None
+    return args, kwargs | {"packing": packing._replace(for_output_layers=True)}
+
+
+def _choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     """A forward pre-hook. A call that asks for more than this path gives takes the stock code, with padding.
 
     That is a call with an attention mask of its own, or that wants the layers' outputs, by a flag or by a hook.
@@ -40,7 +52,9 @@ def choose_path(base_model: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return None
     if stock := for_stock_path(base_model.encoder, kwargs):
         return args, stock
-    if _has_users_hook(base_model):  # it may read any position of the last layer
+    # A hook, or whoever calls the encoder without its output layers, may read any position of the last layer.
+    readers = filter(None, [base_model, getattr(base_model, "pooler", None)])
+    if not packing.for_output_layers or any(map(_has_foreign_hook, readers)):
         packing = packing._replace(positions=None)
     # The stock code passes a 4-D mask on unread. From any other, or from position ids, it would build one.
     return args, kwargs | {"attention_mask": packing.mask[:, None, None], "packing": packing}
@@ -54,14 +68,14 @@ def for_stock_path(layers: nn.Module, kwargs: dict[str, Any]) -> dict[str, Any] 
         kwargs.get("output_hidden_states")
         or kwargs.get("output_attentions")
         or (mask is not None and not torch.equal(mask, own_mask().to(mask.dtype)))
-        or any(map(_has_users_hook, layers.modules()))
+        or any(map(_has_foreign_hook, layers.modules()))
     ):
         rest = {name: value for name, value in kwargs.items() if name != "packing"}
         return rest | {"attention_mask": own_mask() if mask is None else mask}
     return None
 
 
-def _has_users_hook(module: nn.Module) -> bool:
+def _has_foreign_hook(module: nn.Module) -> bool:
     hooks = (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
     return any(
         not str(hook.__module__).startswith(("clue_ft.", "transformers.", "torch.distributed.")) for hook in hooks

@@ -14,7 +14,7 @@ from logging.handlers import BufferingHandler
 from clue_ft.cli.options import path
 from clue_ft.data.preview import as_facts, as_page
 from clue_ft.data.splits import dialect_of, read_split
-from clue_ft.pipeline.configure import configure as configure_run
+from clue_ft.pipeline.configure import configure_data
 from clue_ft.reports.formats import visible
 from clue_ft.utils.garbage import pausing_gc
 
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     file = arguments.file.absolute()
     with _collecting_warnings() as collected:
-        config = configure_run("task=custom", *arguments.overrides, settings=[{"data": {"train_file": str(file)}}])
+        config = configure_data("task=custom", *arguments.overrides, settings=[{"data": {"train_file": str(file)}}])
         split = read_split(config.task, [file], labelled=True, dialect=dialect_of(config.data, "train"))
     warnings = list(dict.fromkeys(record.getMessage() for record in collected))
     if arguments.json:

@@ -19,6 +19,8 @@ GROUPS = ("task", "model", "head", "tracker", "experiment")
 # What other libraries call our keys.
 _SYNONYMS = {
     "train.lr": "learning_rate",
+    "train.head_lr": "classifier_lr crf_lr",
+    "model.add_tokens": "added_tokens new_tokens",
     "train.epochs": "num_epochs num_train_epochs max_epochs n_epochs",
     "train.max_steps": "steps",
     "train.batch_size": "bs train_batch_size per_device_train_batch_size",

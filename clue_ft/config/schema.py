@@ -27,6 +27,7 @@ PATH_KEYS = (
 LIST_KEYS = (
     "task.labels",
     "head.words",
+    "model.add_tokens",
     "data.columns.options",
     "data.columns.labels",
     "data.columns.ignore",
@@ -181,6 +182,8 @@ class ModelConfig:
     """Lower-case the text for a WordPiece vocabulary. By default, on if the vocabulary has no capitals."""
     words: bool | None = None
     """Segment the text with jieba, for a vocabulary of words such as WoBERT's."""
+    add_tokens: list[str] | None = None
+    """New vocabulary, such as `[花呗,借呗]`. Each entry's embedding starts from the mean of its old pieces."""
     num_layers: int | None = None
     """Keep only the first N layers."""
     dropout: float | None = None
@@ -290,6 +293,9 @@ class TrainConfig:
     where the same recipe scored best on dev."""
     lr: float = 3e-5
     """The peak learning rate."""
+    head_lr: float | None = None
+    """The peak learning rate of the weights that the checkpoint did not bring, such as a new classifier or CRF. By
+    default `train.lr`."""
     schedule: str = "linear"
     """The learning-rate schedule: `linear`, `cosine`, `cosine_with_restarts`, `polynomial`, `inverse_sqrt`,
     `constant_with_warmup`, or `constant`, which has no warm-up."""

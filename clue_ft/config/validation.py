@@ -36,7 +36,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "data.folds": (2, 100),
     **{
         f"train.{key}": (0, math.inf)
-        for key in ("epochs", "max_steps", "lr", "weight_decay", "adam_epsilon", "max_grad_norm")
+        for key in ("epochs", "max_steps", "lr", "head_lr", "weight_decay", "adam_epsilon", "max_grad_norm")
     },
     **{
         f"train.{key}": (1, math.inf)
@@ -89,11 +89,6 @@ def validate(config: Config) -> None:
         raise UserError("train.cuda_graphs cannot be combined with train.compile or train.activation_checkpointing.")
     if config.train.shard and (config.train.compile or config.train.cuda_graphs or config.train.precision == "fp16"):
         raise UserError("train.shard cannot be combined with train.compile, train.cuda_graphs or fp16.")
-    if config.data.to_simplified and config.head["name"] == "generate":
-        raise UserError(
-            "With data.to_simplified, head=generate would write Simplified answers, which match no Traditional "
-            "gold answer. Set data.to_simplified=false."
-        )
     if config.train.rdrop and config.model.dropout == 0:
         raise UserError("train.rdrop compares two draws of dropout, so model.dropout cannot be 0.")
 

@@ -39,7 +39,12 @@ KINDS = {
     "choice": ("choices", "option", "accuracy"),
     "tagging": ("tagged", "mentions", "f1"),
 }
-_KINDS_OF_HEADS = {AUTO: None, "likelihood": None, "onepass": "choice", "generate": "span"}
+
+
+def kind_for(answers: Sequence[str]) -> str | None:
+    """The kind of file that a head with these answer types asks for: AUTO if it names none, None if several fit."""
+    kinds = [kind for kind, (_, answer, _) in KINDS.items() if answer in answers]
+    return kinds[0] if len(kinds) == 1 else None if kinds else AUTO
 
 
 class _Reading(NamedTuple):
@@ -57,10 +62,10 @@ def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
 
 @pausing_gc()
 def infer_task(
-    task: TaskConfig, files: Sequence[Path], head: str, dialect: Dialect = GUESSED
+    task: TaskConfig, files: Sequence[Path], wanted: str | None = AUTO, dialect: Dialect = GUESSED
 ) -> tuple[TaskConfig, str]:
-    """The task, and the head for it. A head other than `auto` says which kind it is."""
-    asked = head if head in KINDS else _KINDS_OF_HEADS.get(head, "classification")
+    """Return the task and its kind, which is also its usual head. `wanted` is what `kind_for` gives."""
+    asked = wanted if wanted in KINDS else None
     if task.layout not in (None, *LINE_LAYOUTS):
         raise unknown("task.layout", str(task.layout), LINE_LAYOUTS)
     readings = [_read(task, file, asked, dialect) for file in files]
@@ -93,7 +98,7 @@ def infer_task(
         task.heads = task.heads | {"likelihood": {"name": "generate"}}  # there are no options to score
         examples = read_split(task, files, labelled=True, dialect=dialect).examples
         _find_unanswerable(task, examples, first)
-        if head == AUTO:
+        if wanted == AUTO:
             _check_answers_are_spans(examples, source)
     else:
         if first.fields and not first.layout:
@@ -104,7 +109,7 @@ def infer_task(
     labels = f"; labels {some(task.labels, 10)}" if task.labels else ""
     unused = f"; not used: {some(map(repr, task.unused_columns), 10)}" if task.unused_columns else ""
     log.info("%s: %s%s%s%s", some(file.name for file in files), kind, columns, labels, unused)
-    return task, kind if head == AUTO else head
+    return task, kind
 
 
 def _read(task: TaskConfig, file: Path, asked: str | None, dialect: Dialect) -> _Reading:

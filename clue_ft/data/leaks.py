@@ -2,9 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from clue_ft.config.schema import TaskConfig
 from clue_ft.data.examples import Example, normalized
 from clue_ft.data.splits import Split
 
+Conversion = Callable[[str], str]  # what a text goes through before the model sees it
+
 _HARMLESS_SHARE = 0.005  # of a split. Chance duplicates in other training data move a score by less than half a point.
 
 
-class Leak(NamedTuple):
+@dataclass(frozen=True)
+class Leak:
     examples: int  # of the split, that occur in the training data
     allowed: int  # as many as the official sets would share
     share: float  # of the split
@@ -34,9 +37,12 @@ def content_hashes(examples: Sequence[Example]) -> np.ndarray:
     return _hashes(example.content for example in examples)
 
 
-def copy_hashes(examples: Sequence[Example]) -> np.ndarray:
+def copy_hashes(examples: Sequence[Example], convert: Conversion | None = None) -> np.ndarray:
     """The same for copies that differ only in white space, case or width. Run folders hold these."""
-    spelling = cache(normalized)  # passages and options repeat a lot
+
+    @cache  # passages and options repeat a lot
+    def spelling(text: str) -> str:
+        return normalized(convert(text) if convert else text)
 
     def respelt(content: Hashable) -> Hashable:
         if isinstance(content, tuple):
@@ -47,15 +53,23 @@ def copy_hashes(examples: Sequence[Example]) -> np.ndarray:
 
 
 def measure_leak(
-    task: TaskConfig, train: Split | None, split: Split, trained_on: np.ndarray, name: str = "dev"
+    task: TaskConfig,
+    train: Split | None,
+    split: Split,
+    trained_on: np.ndarray,
+    name: str = "dev",
+    convert: Conversion | None = None,
 ) -> Leak:
     """`trained_on` has the hashes of `train`, and of all that came before it."""
     size = len(split.examples)
     hashes = copy_hashes(split.examples)
-    found = int((np.isin(hashes, trained_on) | np.isin(content_hashes(split.examples), trained_on)).sum())
+    spellings = [hashes, content_hashes(split.examples)]
+    if convert:
+        spellings.append(hashes := copy_hashes(split.examples, convert))
+    found = int(np.isin(spellings, trained_on).any(axis=0).sum())
     allowed = _official_overlap(task, size) if name == "dev" else 0
     if found > allowed and train and train.is_tasks_own and split.is_tasks_own:  # exact, also where none is pinned
-        allowed = max(allowed, int(np.isin(hashes, copy_hashes(train.examples)).sum()))
+        allowed = max(allowed, int(np.isin(hashes, copy_hashes(train.examples, convert)).sum()))
     return Leak(found, allowed, found / size, found - allowed > _HARMLESS_SHARE * size)
 
 

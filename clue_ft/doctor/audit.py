@@ -10,8 +10,8 @@ from tabulate import tabulate
 
 from clue_ft.config.schema import Config
 from clue_ft.data.splits import SPLITS, Split, load_split, sample
-from clue_ft.pipeline.inputs import locate_model
 from clue_ft.plugins.loading import load_plugins
+from clue_ft.results.trust import locate_model
 from clue_ft.utils.errors import UserError
 
 TOKENIZED_SAMPLE = 5000

@@ -16,9 +16,9 @@ from clue_ft.methods.base import Method
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import BatchSampler
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.predictor import Predictor
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.trainer import Components, Trainer
 
 SIZE: dict[str, Any] = {}  # BertConfig's defaults are BERT-base's

@@ -39,7 +39,7 @@ def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, c
         model_name=f"{run.model}-{run.task}",
         eval_results=[
             EvalResult(task_type, run.task, run.task, name, round(value, 2), dataset_split="validation")
-            for name, value in run.result["dev"].items()
+            for name, value in run.result.dev.items()
         ]
         or None,
     )
@@ -51,7 +51,7 @@ def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, c
         run=run,
         config=config,
         base=base or run.model,
-        caveats=[_without_paths(text, run) for text in run.caveats + run.result["warnings"]],
+        caveats=[_without_paths(text, run) for text in run.caveats + run.result.warnings],
         settings=settings,
         pipeline=kind.pipeline if has_pipeline else None,
         example=as_input(made_up_examples(config)[0]),
@@ -74,7 +74,7 @@ def _hub_id(model: ModelConfig) -> str | None:
 def _without_paths(text: str, run: FinishedRun) -> str:
     """Cut each path that the run was given down to its last name."""
     named = [run.config[key] for key in ("model.path", "train.teacher")]
-    named += [file for split in run.splits.values() for file in split["source"].split(" and ")]
+    named += [file for split in run.splits.values() for file in split.source.split(" and ")]
     for path in sorted(filter(None, named), key=len, reverse=True):
         text = text.replace(path, Path(path).name)
     return text

@@ -67,7 +67,7 @@ def export(run: FinishedRun, output: Path, options: Options, trust: Trust, objec
     examples, on_what = _examples(dev, config, model, options.examples)
     loaded = _ask(predictor, examples)
     stored = _hold_to_stored(run, predictor, dev, loaded, options, trust, objects)
-    checker = Checker(loaded, stored, run.result["precision"], predictor.answer_type, metric, settings)
+    checker = Checker(loaded, stored, run.result.precision, predictor.answer_type, metric, settings)
 
     with replacing(output, run.folder.path.parent) as folder:
         has_pipeline = _write(folder, model, settings)
@@ -133,7 +133,7 @@ def _hold_to_stored(
     objects: Plugins,
 ) -> Answers | None:
     """Refuse a model that is not the scored one. Returns any stored answers to `loaded`'s examples."""
-    precision = run.result["precision"]
+    precision = run.result.precision
     stored = stored_dev(run, dev) or stored_test(run, options.data_dir)
     if stored is None:
         if run.score is not None and any(key.startswith("methods.") for key in run.plugins):
@@ -155,10 +155,8 @@ def _hold_to_stored(
 
 
 def _origin(run: FinishedRun) -> Origin:
-    splits = list(run.result.get("trained_on", ()))
     own = {"task": run.task, "fingerprint": run.fingerprint("train"), "examples": run.size("train")}
-    if run.result["steps"] and own not in splits:
-        splits.append(own)
+    splits = [own] if run.result.steps else []
     return Origin(
         run.folder.path.resolve().name, fingerprint(run.folder.model), checksum(run.folder.result_file), splits
     )

@@ -8,7 +8,7 @@ from clue_ft.answers.base import AnswerType
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Answer, ChoiceExample, Example, Mention, SpanExample, TaggedExample, TextExample
 from clue_ft.data.io.records import Document, Node
-from clue_ft.pipeline.build import head_name
+from clue_ft.pipeline.head_choice import head_name
 from clue_ft.utils.errors import UserError
 
 Output = dict[str, Any]  # the script's, for one input

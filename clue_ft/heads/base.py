@@ -13,7 +13,8 @@ import torch
 from clue_ft.answers.scores import Scores
 from clue_ft.backbones.base import Backbone
 from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
-from clue_ft.data.examples import Example
+from clue_ft.data.examples import Example, Id
+from clue_ft.plugins.traits import PLAIN_TRAINING, HasTraits, HeadTraits, traits_of
 
 Batch = dict[str, Any]  # "inputs" for the model, "targets", and whatever else the head adds
 
@@ -33,6 +34,8 @@ class Feature:
     """The training target. Where the gold answer is not known, anything of the right shape."""
     index: int | None = field(default=None, kw_only=True)
     """Its number among the training features. None in prediction, and under a method's `transform`."""
+    example_id: Id | None = field(default=None, kw_only=True)
+    """The id of its example, in training and prediction. It is set once `encode` has returned."""
 
     @property
     def tokens(self) -> int:
@@ -66,12 +69,34 @@ class Choices(NamedTuple):
         return (values.where(counted, 0).sum(dim=1) / counted.sum(dim=1).clamp(min=1)).sum()
 
 
-class Head(ABC):
+_INPUTS = ("encode", "collate")
+_FORWARD = ("build", "module", "logits")
+_LOSS = ("loss", "choices", "kl_divergence")
+_DECODING = ("predict", "scores")
+
+
+class Head(HasTraits, ABC, **PLAIN_TRAINING):
     """A task head. Its constructor takes its own config keys; the attributes below are set before `setup`.
 
     Subclass the nearest built-in head, and override what differs. A head from scratch needs `build`, `encode` and
-    `scores`.
+    `scores`. Its [traits][clue_ft.HeadTraits] are keywords of the class.
     """
+
+    _traits_type = HeadTraits
+    _voided_by: ClassVar = {
+        "couples_examples": ("collate", *_FORWARD, *_LOSS),
+        "calls_model_freely": ("collate", *_FORWARD, *_LOSS),
+        "changes_what_trains": _FORWARD,
+        "uses_mask": ("collate", "build", "logits", "predict", *_LOSS),
+        "answers": ("supports", "example_types"),
+        "predicts": _DECODING,
+        "zero_shot": ("build",),
+        "generates": ("setup", "encode", "logits", "predict"),
+        "reads_all_positions": ("collate", *_FORWARD),
+        "fallback": ("__init__", "setup", *_INPUTS, *_FORWARD, *_LOSS, *_DECODING),
+        "export": (*_INPUTS, *_DECODING),
+        "stock_model": _FORWARD,
+    }
 
     backbone: Backbone
     """The pretrained model."""
@@ -92,13 +117,17 @@ class Head(ABC):
     reads_plain_text: ClassVar[bool] = False  # as a language model does, without tokens round each text
 
     def attach(self, backbone: Backbone, max_length: int, labels: list[str]) -> Self:
-        self.backbone, self.tokenizer, self.max_length, self.labels = backbone, backbone.tokenizer, max_length, labels
+        self.backbone = backbone
+        self.tokenizer = backbone.tokenizer
+        self.max_length = max_length
+        self.labels = labels
         self.counts = Counter()
         self.setup()
         self.tokenizer.refresh()  # `setup` may have added tokens
+        self._reads_all_positions = traits_of(self).reads_all_positions
         return self
 
-    def setup(self) -> None:  # noqa: B027 (optional)
+    def setup(self) -> None:
         """Check the head's keys, and prepare whatever needs the tokenizer or the labels but no weights."""
 
     def supports(self, example: Example) -> bool:
@@ -113,7 +142,7 @@ class Head(ABC):
         """See the training examples, after `build` and before any is encoded. Return those that prompts will show."""
         return []
 
-    def save_private(self, run: Path) -> None:  # noqa: B027 (optional)
+    def save_private(self, run: Path) -> None:
         """Write what holds training text into the run's folder. People share its model/, which must hold none."""
 
     @abstractmethod
@@ -176,8 +205,14 @@ class Head(ABC):
         """Those of the `transformers` model's weights that must change for it to give the answers by itself."""
         return {}
 
+    def _doubts(self, dev: Sequence[Example]) -> list[str]:
+        """Reasons to doubt the score that only this head knows of."""
+        return []
+
     def _positions(self, rows: Sequence[TokenSequence]) -> np.ndarray | None:
-        return None
+        if self._reads_all_positions:
+            return None
+        return np.array([[self.backbone.pooling_position(row)] for row in rows])
 
     def _targets(self, features: Sequence[Feature]) -> torch.Tensor:
         return torch.tensor([feature.target for feature in features])

@@ -16,12 +16,21 @@ from clue_ft.heads.base import Batch, Feature
 from clue_ft.heads.blanks import option_scores, passage_around_blank
 from clue_ft.heads.output_layers import PooledHead
 from clue_ft.heads.truncation import trim_longest
+from clue_ft.plugins.traits import PLAIN_TRAINING
 
 _IDIOM_LENGTH = 4
 
 
 @dataclass(kw_only=True)
-class ChoiceHead(PooledHead):
+class ChoiceHead(
+    PooledHead,
+    answers=("option", "blank"),
+    export="choice",
+    generates=False,
+    reads_all_positions=False,
+    stock_model=True,
+    **PLAIN_TRAINING,
+):
     """Multiple choice. A feature has a sequence for each option, and logits are [questions, most options]."""
 
     joint: bool = True

@@ -13,9 +13,18 @@ from clue_ft.data.examples import Example, TextExample
 from clue_ft.heads.base import Feature, ids_of
 from clue_ft.heads.output_layers import PooledHead
 from clue_ft.heads.truncation import fit_texts
+from clue_ft.plugins.traits import PLAIN_TRAINING
 
 
-class ClassificationHead(PooledHead):
+class ClassificationHead(
+    PooledHead,
+    answers=("label",),
+    export="classification",
+    generates=False,
+    reads_all_positions=False,
+    stock_model=True,
+    **PLAIN_TRAINING,
+):
     """Sequence classification. Logits are [examples, labels], and targets are label indices."""
 
     auto_class = AutoModelForSequenceClassification

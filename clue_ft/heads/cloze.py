@@ -12,6 +12,7 @@ from clue_ft.data.examples import BlankExample
 from clue_ft.heads.base import Batch, Feature
 from clue_ft.heads.blanks import option_scores, passage_around_blank
 from clue_ft.heads.masked import PROBE, MaskedHead, at_masks
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 
@@ -22,7 +23,7 @@ class Blank(Feature):
 
 
 @dataclass(kw_only=True)
-class ClozeHead(MaskedHead):
+class ClozeHead(MaskedHead, answers=("blank", "option"), zero_shot=True, generates=False, **PLAIN_TRAINING):
     joint: bool = True
 
     name = "cloze"

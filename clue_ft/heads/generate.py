@@ -15,6 +15,7 @@ from clue_ft.data.examples import Example, SpanExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.language import Answered, LanguageHead
 from clue_ft.heads.prompting import written_answer
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 
@@ -24,7 +25,9 @@ class Question(Feature):
 
 
 @dataclass(kw_only=True)
-class GenerateHead(LanguageHead):
+class GenerateHead(
+    LanguageHead, answers=("text",), export="generate", generates=True, stock_model=True, **PLAIN_TRAINING
+):
     max_new_tokens: int = 64
 
     name = "generate"

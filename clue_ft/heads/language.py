@@ -36,7 +36,7 @@ class Answered(Feature):
 
 
 @dataclass(kw_only=True)
-class LanguageHead(Head):
+class LanguageHead(Head, needs="decoder", zero_shot=True, class_targets=False):
     """In training, logits are [examples, answer tokens, vocabulary]."""
 
     template: str | None = None
@@ -118,11 +118,14 @@ class LanguageHead(Head):
         self._use([[self.context(example), self.answer(example)] for example in drawn])
         return drawn
 
-    def cut_share(self, examples: Sequence[Example]) -> float:
-        """Of the examples that lose the beginning of their context."""
+    def _doubts(self, dev: Sequence[Example]) -> list[str]:
         before = self.counts["truncated"]
-        self.encode(examples)
-        return (self.counts["truncated"] - before) / len(examples)
+        self.encode(dev)
+        if not (cut := self.counts["truncated"] - before):
+            return []
+        room = self.prompter.max_length
+        cure = "The demonstrations leave no more: lower head.shots" if room < self.max_length else "See data.max_length"
+        return [f"{cut / len(dev):.1%} of dev is longer than {room:,} tokens, and loses its beginning. {cure}."]
 
     def build(self, backbone: Backbone) -> torch.nn.Module:
         return backbone.load(AutoModelForCausalLM, pretrained_head=True)

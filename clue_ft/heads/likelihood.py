@@ -21,6 +21,7 @@ from clue_ft.heads.label_words import check_order, label_words
 from clue_ft.heads.language import Answered, LanguageHead
 from clue_ft.heads.prompt import marked_words
 from clue_ft.heads.prompting import Tree
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError, unknown
 
 SCORINGS = ("sum", "mean", "whole")
@@ -37,7 +38,14 @@ class Branching(Feature):
 
 
 @dataclass(kw_only=True)
-class LikelihoodHead(LanguageHead):
+class LikelihoodHead(
+    LanguageHead,
+    answers=("label", "option", "blank"),
+    export="likelihood",
+    generates=False,
+    stock_model=True,
+    **PLAIN_TRAINING,
+):
     """In prediction, logits are [examples, most options]."""
 
     words: list[str] | None = None

@@ -15,7 +15,7 @@ _PROBE_RANK = 10
 _CHECKED = "clue_ft_checked_head"  # in a saved config.json: this head needs no second trial
 
 
-class MaskedHead(Head):
+class MaskedHead(Head, needs="masked_lm"):
     name: ClassVar[str]
     cure: ClassVar[str] = "Use the task's default head, or an encoder such as bert-base or lert-base."
 

@@ -9,13 +9,14 @@ import torch
 from transformers import AutoModel
 
 from clue_ft.answers.scores import Scores
-from clue_ft.backbones.base import Backbone
+from clue_ft.backbones.base import Backbone, mark_pretrained
 from clue_ft.backbones.quiet import quiet_transformers
 from clue_ft.backbones.tokenizer import Tokens, TokenSequence
 from clue_ft.data.examples import Example
 from clue_ft.data.segmenter import segment
 from clue_ft.heads.base import NO_TARGET, Batch, Choices, Feature
 from clue_ft.heads.masked import MaskedHead, at_masks
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 _MASKED, _REPLACED = 0.8, 0.1  # of the chosen words, as in BERT; the rest stay as they are
@@ -26,10 +27,11 @@ class Passage(Feature):
     """`target` is the positions to predict and their tokens, once it is masked."""
 
     words: list[np.ndarray]  # each one's positions in the row
+    example: int = 0  # the first that has this text
 
 
 @dataclass(kw_only=True)
-class MlmHead(MaskedHead):
+class MlmHead(MaskedHead, predicts=False, generates=False, **PLAIN_TRAINING):
     share: float = 0.15
 
     name = "mlm"
@@ -50,13 +52,17 @@ class MlmHead(MaskedHead):
             for name, part in whole.named_children():
                 if name.startswith("pooler"):
                     setattr(base, name, part)
+                    mark_pretrained(part.parameters())
             backbone.loaded_tensors = [*model.parameters(), *model.buffers()]
         return model
 
     def encode(self, examples: Sequence[Example]) -> list[Feature]:
-        distinct = list(dict.fromkeys(text for example in examples for text in example.texts))
-        pairs = zip(distinct, self.tokenizer.tokens(distinct), strict=True)
-        return [passage for text, tokens in pairs for passage in self._passages(text, tokens)]
+        owners: dict[str, int] = {}
+        for row, example in enumerate(examples):
+            for text in example.texts:
+                owners.setdefault(text, row)
+        pairs = zip(owners, self.tokenizer.tokens(list(owners)), strict=True)
+        return [passage for text, tokens in pairs for passage in self._passages(text, tokens, owners[text])]
 
     def resample(self, features: list[Any], random: np.random.RandomState) -> list[Feature]:
         return [self._masked(passage, random) for passage in features]
@@ -78,7 +84,7 @@ class MlmHead(MaskedHead):
     def scores(self, examples: Sequence[Any], features: Sequence[Any], outputs: Sequence[np.ndarray]) -> Scores:
         raise NotImplementedError("a run of this head has no dev or test split")
 
-    def _passages(self, text: str, tokens: Tokens) -> Iterator[Passage]:
+    def _passages(self, text: str, tokens: Tokens, example: int) -> Iterator[Passage]:
         template = self.tokenizer.single
         room = self.max_length - template.size
         word_of = np.searchsorted([end for _, end in segment(text)], [start for start, _ in tokens.offsets], "right")
@@ -86,7 +92,8 @@ class MlmHead(MaskedHead):
             part = tokens.ids[begin : begin + room]
             row = template.fill(part)
             positions = template.start_of_last(row, len(part)) + np.arange(len(part))
-            yield Passage([row], None, np.split(positions, np.flatnonzero(np.diff(word_of[begin : begin + room])) + 1))
+            word_starts = np.flatnonzero(np.diff(word_of[begin : begin + room])) + 1
+            yield Passage([row], None, np.split(positions, word_starts), example)
 
     def _masked(self, passage: Passage, random: np.random.RandomState) -> Passage:
         """Words in random order, each that still fits the share, and one at least."""

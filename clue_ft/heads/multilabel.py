@@ -11,11 +11,12 @@ from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Example, TextExample
 from clue_ft.heads.base import Batch, Choices, Feature
 from clue_ft.heads.classification import ClassificationHead
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 
 @dataclass(kw_only=True)
-class MultiLabelHead(ClassificationHead):
+class MultiLabelHead(ClassificationHead, answers=("labels",), export="multilabel", generates=False, **PLAIN_TRAINING):
     """Logits and targets are [examples, labels]. The loss is the binary cross-entropy, averaged over the labels."""
 
     threshold: float | None = None

@@ -18,10 +18,11 @@ from clue_ft.data.examples import ChoiceExample
 from clue_ft.heads.base import Batch, Feature, Head
 from clue_ft.heads.blanks import option_scores
 from clue_ft.heads.truncation import trim_longest
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 
-class OnePassHead(Head):
+class OnePassHead(Head, answers=("option",), fallback="choice", generates=False, **PLAIN_TRAINING):
     """A feature is one sequence, and logits are [questions, most options]: the mean score of each option's tokens."""
 
     example_types = (ChoiceExample,)

@@ -1,17 +1,15 @@
 """Heads that put new output layers on the encoder: those of `transformers`, another pooling, or a user's module."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from clue_ft.backbones.base import Backbone
-from clue_ft.backbones.tokenizer import TokenSequence
 from clue_ft.heads.base import Head
 from clue_ft.plugins.plugin import check_signature
 from clue_ft.utils.errors import UserError, unexpected, unknown
@@ -31,14 +29,18 @@ class OutputLayerHead(Head):
         return []
 
     def build(self, backbone: Backbone) -> nn.Module:
-        if self.module is None:
+        if (make_layers := self._own_layers()) is None:
             return backbone.load(self.auto_class, self.output_names)
-        encoder, outputs = backbone.load(), len(self.output_names) or 1
-        layers = self.module(backbone.config.hidden_size, outputs)
+        encoder = backbone.load()
+        outputs = len(self.output_names) or 1
+        layers = make_layers(backbone.config.hidden_size, outputs)
         if not isinstance(layers, nn.Module):
             raise unexpected("head.module", "a torch.nn.Module", layers)
         check_signature("head.module", layers, "(hidden, mask)", "hidden", "mask")
         return EncoderWithModule(encoder, layers, outputs, self.per_token)
+
+    def _own_layers(self) -> Callable[[int, int], nn.Module] | None:
+        return self.module
 
 
 @dataclass(kw_only=True)
@@ -53,14 +55,13 @@ class PooledHead(OutputLayerHead):
         if self.pooling != "cls":
             if self.module is not None:
                 raise UserError("head.module does its own pooling, so leave head.pooling out.")
-            rates = (getattr(self.backbone.config, name, None) for name in ("hidden_dropout_prob", "dropout"))
-            self.module = partial(Pooler, mode=self.pooling, dropout=next(filter(None, rates), 0.0))
+            self.declare(reads_all_positions=True, stock_model=False)
 
-    def _positions(self, rows: Sequence[TokenSequence]) -> np.ndarray | None:
-        """The stock model reads one position. A module, or a user's subclass, may read any."""
-        if self.module is not None or not type(self).__module__.startswith(f"{__package__}."):
-            return None
-        return np.array([[self.backbone.pooling_position(row)] for row in rows])
+    def _own_layers(self) -> Callable[[int, int], nn.Module] | None:
+        if self.pooling == "cls":
+            return self.module
+        rates = (getattr(self.backbone.config, name, None) for name in ("hidden_dropout_prob", "dropout"))
+        return partial(Pooler, mode=self.pooling, dropout=next(filter(None, rates), 0.0))
 
 
 class Pooler(nn.Module):

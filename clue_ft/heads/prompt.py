@@ -17,6 +17,7 @@ from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.label_words import check_order, label_words
 from clue_ft.heads.masked import MaskedHead, at_masks
 from clue_ft.heads.truncation import fit_texts
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 
@@ -36,7 +37,7 @@ class Prompt(Feature):
 
 
 @dataclass(kw_only=True)
-class PromptHead(MaskedHead):
+class PromptHead(MaskedHead, answers=("label",), zero_shot=True, generates=False, **PLAIN_TRAINING):
     template: str | None = None
     words: list[str] | None = None
     calibrate: bool = True

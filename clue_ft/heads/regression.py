@@ -12,11 +12,12 @@ from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Example, TextExample
 from clue_ft.heads.base import Batch, Feature, ids_of
 from clue_ft.heads.classification import ClassificationHead
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 
 @dataclass(kw_only=True)
-class RegressionHead(ClassificationHead):
+class RegressionHead(ClassificationHead, answers=("number",), export="regression", generates=False, **PLAIN_TRAINING):
     """Regression by squared error. Logits are [examples, 1], and stand for (number - center) / scale."""
 
     center: float = 0.0

@@ -14,6 +14,7 @@ from clue_ft.backbones.tokenizer import Tokens
 from clue_ft.data.examples import Span, SpanExample
 from clue_ft.heads.base import Batch, Choices, Feature, ids_of
 from clue_ft.heads.output_layers import OutputLayerHead
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 _KEPT_ANSWERS = 20
@@ -27,7 +28,7 @@ class Window(Feature):
 
 
 @dataclass(kw_only=True)
-class SpanHead(OutputLayerHead):
+class SpanHead(OutputLayerHead, answers=("text",), export="span", generates=False, stock_model=True, **PLAIN_TRAINING):
     """Extractive question answering. A feature is a window, and logits are [windows, L, 2] for start and end."""
 
     window_step: int = 128

@@ -14,6 +14,8 @@ from clue_ft.answers.tags import tag_names, tagged_indices, to_tags
 from clue_ft.data.examples import TaggedExample
 from clue_ft.heads.base import NO_TARGET, Batch, Choices, Feature, ids_of
 from clue_ft.heads.output_layers import OutputLayerHead
+from clue_ft.plugins.traits import PLAIN_TRAINING
+from clue_ft.utils.errors import UserError
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,9 @@ class Window(Feature):
 
 
 @dataclass(kw_only=True)
-class TaggingHead(OutputLayerHead):
+class TaggingHead(
+    OutputLayerHead, answers=("mentions",), export="tagging", generates=False, stock_model=True, **PLAIN_TRAINING
+):
     """Sequence tagging. A feature is a window, logits are [windows, L, tags], and `output_names` lists the tags.
 
     Each character gets tokens of its own, so that a mention can start or end anywhere, even inside iPhone. Targets
@@ -41,6 +45,8 @@ class TaggingHead(OutputLayerHead):
     per_token = True
 
     def setup(self) -> None:
+        if any(len(entry) > 1 for entry in self.backbone.settings.add_tokens or ()):
+            raise UserError("head=tagging reads single characters, so it would never use a word of model.add_tokens.")
         if self.tokenizer.reads_words:
             log.warning("head=tagging shows this word-level encoder single characters, since a tag may fall on any.")
 

@@ -9,6 +9,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from clue_ft.backbones.base import mark_pretrained
 from clue_ft.backbones.checkpoint import HEAD_WEIGHTS
 from clue_ft.heads.base import Head
 from clue_ft.utils.errors import UserError, first_line, unexpected
@@ -45,6 +46,7 @@ class TaskModel:
         shapes = [{name: tensor.shape for name, tensor in side.items()} for side in (saved, self._added_weights())]
         if shapes[0] == shapes[1] and (required or identity == self._identity):
             self.module.load_state_dict(saved, strict=False)
+            mark_pretrained(weight for name, weight in self.module.named_parameters() if name in saved)
         elif required:
             raise UserError(f"{file} is missing, or does not fit the head. Has the head's code changed since training?")
         elif saved:

@@ -24,6 +24,7 @@ from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_test_predictions
+from clue_ft.results.result import read_result
 from clue_ft.results.stored_answers import check_edited_head
 from clue_ft.results.trust import Trust, open_for_inference
 from clue_ft.training.distributed import Distributed
@@ -47,8 +48,9 @@ class RunPredictor:
         self.folder = folder
         self.config, self.plugins, self._is_edited = open_for_inference(folder, trust, objects)
         self.answer_type = answer_type_of(self.config.task)
-        self._precision = precision or precision_or_fp32(folder.result()["precision"])
-        self.decoding: Decoding = folder.result().get("decoding", {})
+        result = read_result(folder)
+        self._precision = precision or precision_or_fp32(result.precision)
+        self.decoding: Decoding = result.decoding
         self._loaded: Predictor | None = None
 
     def __call__(self, examples: Sequence[Example]) -> Scores:

@@ -15,8 +15,9 @@ from clue_ft.config.catalog import load_head_settings, load_task
 from clue_ft.config.schema import AUTO, Config, TaskConfig, TrainConfig
 from clue_ft.launch.processes import launch
 from clue_ft.pipeline.configure import configure
+from clue_ft.pipeline.head_choice import head_name, head_traits, heads_like
 from clue_ft.pipeline.inputs import load_inputs
-from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.loading import NO_OBJECTS, load_plugins
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.environment import is_main_process
@@ -35,13 +36,15 @@ log = logging.getLogger(__name__)
 def after_stages(config: Config, start: Start = launch, objects: Plugins = NO_OBJECTS) -> Config:
     """Finishes the first stages, or finds them finished, and returns the config that goes on from their weights."""
     if config.train.transfer:
-        _head_for(config, config.train.transfer)
+        _head_for(config, config.train.transfer, objects)
     if config.train.tapt or config.train.transfer:
         _check_last_stage(config, objects)
-    return through_stages(config, lambda stage, name: _finish(stage, name, start))
+    return through_stages(config, lambda stage, name: _finish(stage, name, start), objects)
 
 
-def through_stages(config: Config, finish: Callable[[Config, str], Path | None]) -> Config:
+def through_stages(
+    config: Config, finish: Callable[[Config, str], Path | None], objects: Plugins = NO_OBJECTS
+) -> Config:
     """`finish` is given each stage and its name, and returns its folder, or None to go on without its weights."""
 
     def after(stage: Config, name: str) -> Config:
@@ -54,7 +57,7 @@ def through_stages(config: Config, finish: Callable[[Config, str], Path | None])
     if config.train.tapt:
         config = after(_pretraining(config), "tapt")
     if config.train.transfer:
-        config = after(_other_task(config, config.train.transfer), config.train.transfer)
+        config = after(_other_task(config, config.train.transfer, objects), config.train.transfer)
     return config
 
 
@@ -70,17 +73,23 @@ def _check_last_stage(config: Config, objects: Plugins) -> None:
     load_head(config, inputs.checkpoint, inputs.example, inputs.plugins)
 
 
-def _head_for(config: Config, name: str) -> list[str]:
-    """The words that choose the first task's head. A run that needs the masked-LM head needs it to survive."""
-    if config.head["name"] not in ("prompt", "cloze"):
+def _head_for(config: Config, name: str, objects: Plugins = NO_OBJECTS) -> list[str]:
+    """The override that chooses the first task's head. A run that needs the masked-LM head needs it to survive."""
+    traits = head_traits(config, load_plugins(config, objects, keys=["head"]))
+    if traits.needs != "masked_lm" or not traits.predicts:
         return []
     task = load_task(name)
-    if "prompt" not in task.heads and task.answer != "blank":
+    usable = [
+        head
+        for head, other in heads_like(traits).items()
+        if head in task.heads or (task.answer == other.answers[0] and not task.labels)  # labels need a template
+    ]
+    if not usable:
         raise UserError(
-            f"head={config.head['name']} needs the masked-LM head, which training on {name} would discard. "
+            f"head={head_name(config)} needs the masked-LM head, which training on {name} would discard. "
             "Set train.transfer to a classification task or to chid."
         )
-    return ["head=cloze" if task.answer == "blank" else "head=prompt"]
+    return [f"head={usable[0]}"]
 
 
 def _pretraining(config: Config) -> Config:
@@ -103,7 +112,7 @@ def _usual_metric(task: TaskConfig, metrics: Iterable[str]) -> str:
     return next(iter(metrics)) if shipped == AUTO else shipped
 
 
-def _other_task(config: Config, task: str) -> Config:
+def _other_task(config: Config, task: str, objects: Plugins) -> Config:
     """It has its own recipe, which `per_task` can change."""
     shared = {
         "model": asdict(config.model),
@@ -113,7 +122,7 @@ def _other_task(config: Config, task: str) -> Config:
         "data": {"dir": config.data.dir, "limit_test": config.data.limit_test},
         "train": _machine(config),
     }
-    return configure(f"task={task}", *_head_for(config, task), settings=[shared, *config.per_task.values()])
+    return configure(f"task={task}", *_head_for(config, task, objects), settings=[shared, *config.per_task.values()])
 
 
 def _machine(config: Config) -> dict[str, Any]:

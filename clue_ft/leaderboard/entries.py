@@ -30,7 +30,7 @@ def make_entry(packed_as: str, slot: Slot, selection: Selection, data_dir: str |
     members, first = selection.members, selection.members[0]
     content, weights = (first.folder.path / selection.name).read_bytes(), dict.fromkeys(members, 1 / len(members))
     entry = Entry(packed_as, slot, selection, content, first.score, weights, first.score)
-    if first.split and not (slot.split or first.result["steps"] == 0):
+    if first.split and not (slot.split or first.result.steps == 0):
         selection.notes.append(f"trained on data.split={first.split}")
     if len(first.parts) > 1:
         selection.notes.append(f"an ensemble of {len(first.parts)} folds, whose dev score is out of fold")
@@ -50,7 +50,7 @@ def make_entry(packed_as: str, slot: Slot, selection: Selection, data_dir: str |
 def _score(entry: Entry, data_dir: str | None) -> None:
     members, first = entry.selection.members, entry.selection.members[0]
     if not first.has_builtin_metric:
-        raise MissingData(f"Its metric, {first.result['metric']}, needs code that `submit` does not import.")
+        raise MissingData(f"Its metric, {first.result.metric}, needs code that `submit` does not import.")
     answers = first.answer_type.decode(_mean_on_dev(members))
     entry.dev = first.stored_metric[1](answers, dev_examples(first, data_dir))
 
@@ -65,7 +65,7 @@ def _fit(entry: Entry, data_dir: str | None) -> None:
     entry.weights = {run: w / len(group) for group, w in zip(groups, fitted.weights, strict=True) for run in group if w}
     entry.dev, entry.equal_weights_dev = fitted.held_out, fitted.equal
     if not first.has_builtin_metric:
-        entry.selection.notes.append(f"weights and scores are by {name}, since {first.result['metric']} needs its code")
+        entry.selection.notes.append(f"weights and scores are by {name}, since {first.result.metric} needs its code")
     if fitted.held_out < fitted.equal:
         entry.selection.notes.append("equal weights do better. Consider --select ensemble")
 

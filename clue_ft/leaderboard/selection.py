@@ -96,7 +96,7 @@ def _add_members(selection: Selection, alike: list[FinishedRun], candidates: int
 
 def _model(config: SeedGroup) -> tuple[object, ...]:
     run = config.best
-    return run.checkpoint, run.result["num_layers"], run.result["head"]
+    return run.model_fingerprint, run.result.num_layers, run.result.head
 
 
 def _is_final(config: SeedGroup) -> bool:

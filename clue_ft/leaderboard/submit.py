@@ -48,7 +48,7 @@ def submit(
     for name, slot in slots(board).items():
         task = slot.task
         runs = [run for run in by_task.get(task.name, []) if slot.split in (None, run.split)]
-        if board.untrained and runs and not (runs := [run for run in runs if not run.result["steps"]]):
+        if board.untrained and runs and not (runs := [run for run in runs if not run.result.steps]):
             refusals.append(f"{slot}: all its runs were trained. Run it with head=prompt train.epochs=0.")
         if selection := choose(runs, task.test_set(board.test_version).submission, select, every_config):
             if selection.provenance.unofficial and not unofficial:
@@ -117,7 +117,8 @@ def _describe(entry: Entry) -> dict[str, Any]:
                 "dev": run.score,
                 "weight": entry.weights.get(member, 0) / len(member.parts),
                 "settings": run.settings,
-                "fingerprints": {"model": run.checkpoint} | {name: run.fingerprint(name) for name in ("train", "dev")},
+                "fingerprints": {"model": run.model_fingerprint}
+                | {name: run.fingerprint(name) for name in ("train", "dev")},
             }
             for member in selection.members
             for run in member.parts

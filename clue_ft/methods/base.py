@@ -5,13 +5,14 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
 
 from clue_ft.backbones.base import Backbone
 from clue_ft.heads.base import Batch, Feature, Head
+from clue_ft.plugins.traits import PLAIN_TRAINING, HasTraits
 from clue_ft.utils.errors import UserError, unexpected
 
 ComputeLoss = Callable[..., tuple[Tensor, Tensor]]  # batch -> loss, logits
@@ -29,8 +30,7 @@ class State:
     """The task head."""
     backbone: Backbone
     """The pretrained model: `backbone.model.base_model` is the `transformers` encoder inside `model`."""
-    total_steps: int
-    """The updates that the run will make, unless it stops early."""
+    count_steps: Callable[[], int] = field(repr=False)  # asked late, since the number may depend on a method's `sample`
     is_main: bool = True
     """Whether this is the first process. Hooks run in every process, so check it before writing a file."""
     step: int = 0
@@ -39,7 +39,14 @@ class State:
     """The `torch.optim.Optimizer`. It is None in `setup` and `param_groups`."""
     metrics: dict[str, float] = field(default_factory=dict)
     """The dev metrics of the latest evaluation."""
+    new_weights: list[str] = field(default_factory=list)
+    """The names of the model's parameters that the checkpoint did not bring. It is empty in `setup`."""
     entries: list[dict[str, Any]] = field(default_factory=list, repr=False)  # logged, and not yet written
+
+    @property
+    def total_steps(self) -> int:
+        """The updates that the run will make, unless it stops early."""
+        return self.count_steps()
 
     def log(self, name: str, value: Any) -> None:
         """Write `name` and a number, or any JSON value, beside `step` in metrics.jsonl and to the tracker."""
@@ -55,11 +62,24 @@ class State:
         )
 
 
-class Method:
+_ON_BATCHES = ("setup", "extend_batch", "compute_loss", "backward")
+_ON_WEIGHTS = ("param_groups", "after_backward", "after_step", "evaluating", "after_evaluation", "finish")
+
+
+class Method(HasTraits, **PLAIN_TRAINING):
     """Data augmentation, a regularizer or a callback. Override the hooks that you need: the others do nothing.
 
-    The hooks are listed in the order in which they run.
+    The hooks are listed in the order in which they run. Its [traits][clue_ft.Traits] are keywords of the class.
     """
+
+    _voided_by: ClassVar = {
+        "couples_examples": _ON_BATCHES,
+        "calls_model_freely": (*_ON_BATCHES, "param_groups", "after_backward"),
+        "changes_what_trains": ("setup", "compute_loss", "backward", *_ON_WEIGHTS),
+        "uses_mask": _ON_BATCHES,
+        "state_per_process": ("state_dict",),
+        "batches_follow_training": ("transform", "extend_batch"),
+    }
 
     shardable: bool = False
     """Set it if the method works with `train.shard`, under which the weights become `DTensor`s after `setup`. One that
@@ -71,6 +91,14 @@ class Method:
     def param_groups(self, groups: ParamGroups, state: State) -> ParamGroups:
         """Change the optimizer's parameter groups. A group's `lr` is its peak, to which the schedule applies."""
         return groups
+
+    def sample(self, examples: Sequence[Any], epoch: int, random: np.random.RandomState) -> Any:
+        """Return the epoch's indices into `examples`, in order. Batches are cut from them.
+
+        They may repeat or leave some out, and must be as many in each epoch. Epochs count from 0, and `random` is
+        seeded by the run's seed and the epoch. Every process must return the same.
+        """
+        return random.permutation(len(examples))
 
     def transform(self, examples: list[Any], random: np.random.RandomState) -> list[Any]:
         """Augment one update's examples before they are tokenized. The list may grow or shrink.
@@ -126,4 +154,5 @@ HOOKS = tuple(name for name in vars(Method) if callable(getattr(Method, name)) a
 
 
 def overrides(method: Method, hook: str) -> bool:
-    return getattr(getattr(method, hook), "__func__", None) is not getattr(Method, hook)
+    own = getattr(method, hook)
+    return callable(own) and getattr(own, "__func__", None) is not getattr(Method, hook)

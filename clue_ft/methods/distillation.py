@@ -10,13 +10,14 @@ from torch import Tensor
 
 from clue_ft.heads.base import Batch
 from clue_ft.methods.base import ComputeLoss, Method, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 
 
 @dataclass
-class Distillation(Method):
-    soft_targets: Sequence[np.ndarray]  # the teacher's logits for each training feature
+class Distillation(Method, **PLAIN_TRAINING):
     weight: float
     temperature: float
+    soft_targets: Sequence[np.ndarray] = ()  # the teacher's logits for each training feature, once there is a head
 
     shardable = True
 

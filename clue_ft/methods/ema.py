@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 
 from clue_ft.methods.base import Method, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 
 
 @dataclass
-class EMA(Method):
+class EMA(Method, **PLAIN_TRAINING):
     decay: float
 
     def setup(self, state: State) -> None:

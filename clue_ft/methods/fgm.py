@@ -8,10 +8,11 @@ from torch import Tensor
 
 from clue_ft.heads.base import Batch
 from clue_ft.methods.base import Backward, Method, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 
 
 @dataclass
-class FGM(Method):
+class FGM(Method, **PLAIN_TRAINING):
     """Averages the loss with that of a second pass, whose word embeddings are moved along their gradient.
 
     Each sequence's perturbation has the L2 norm `epsilon`, so micro-batches and processes change nothing.

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from clue_ft.methods.base import Method, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError
 
 
 @dataclass
-class Freeze(Method):
+class Freeze(Method, **PLAIN_TRAINING):
     layers: int
 
     shardable = True

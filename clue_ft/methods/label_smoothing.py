@@ -6,10 +6,11 @@ from torch import Tensor
 
 from clue_ft.heads.base import Batch
 from clue_ft.methods.base import ComputeLoss, Method, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 
 
 @dataclass
-class LabelSmoothing(Method):
+class LabelSmoothing(Method, **PLAIN_TRAINING):
     share: float
 
     def compute_loss(self, inner: ComputeLoss, batch: Batch, state: State) -> tuple[Tensor, Tensor]:

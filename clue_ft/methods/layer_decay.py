@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 from clue_ft.methods.base import Method, ParamGroups, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.values import group_by
 
 
 @dataclass
-class LayerDecay(Method):
+class LayerDecay(Method, **PLAIN_TRAINING):
     decay: float
 
     def param_groups(self, groups: ParamGroups, state: State) -> ParamGroups:

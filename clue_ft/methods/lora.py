@@ -6,10 +6,11 @@ import torch
 from transformers.pytorch_utils import Conv1D
 
 from clue_ft.methods.base import Method, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 
 
 @dataclass
-class LoRA(Method):
+class LoRA(Method, **PLAIN_TRAINING):
     rank: int
 
     shardable = True

@@ -11,18 +11,22 @@ from torch import Tensor
 from clue_ft.data.examples import Example
 from clue_ft.heads.base import Batch, Choices
 from clue_ft.methods.base import ComputeLoss, Method, ParamGroups, State
+from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError, unexpected
 
 LossFunction = Callable[[Tensor, Tensor], Tensor]  # logits [N, C] and targets [N] -> a loss for each row
 
 
 @dataclass
-class Loss(Method):
+class Loss(Method, **PLAIN_TRAINING):
     function: Any = None  # a LossFunction; by default the cross-entropy
     class_weights: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        self.shardable = not (isinstance(self.function, torch.nn.Module) and list(self.function.parameters()))
+        has_parameters = isinstance(self.function, torch.nn.Module) and bool(list(self.function.parameters()))
+        self.shardable = not has_parameters
+        if self.function is not None:  # it sees logits and targets, and never the model
+            self.declare(couples_examples=None, calls_model_freely=has_parameters, state_per_process=True)
 
     def setup(self, state: State) -> None:
         device = next(state.model.parameters()).device

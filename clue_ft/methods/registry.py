@@ -1,34 +1,28 @@
 """The built-in methods, each switched on by a key of `train`, and the order in which all methods apply."""
 
-from collections.abc import Sequence
-
-import numpy as np
-
 from clue_ft.config.schema import TrainConfig
 from clue_ft.methods.base import Method
 from clue_ft.methods.distillation import Distillation
 from clue_ft.methods.ema import EMA
 from clue_ft.methods.fgm import FGM
 from clue_ft.methods.freeze import Freeze
+from clue_ft.methods.head_rate import HeadRate
 from clue_ft.methods.label_smoothing import LabelSmoothing
 from clue_ft.methods.layer_decay import LayerDecay
 from clue_ft.methods.lora import LoRA
 from clue_ft.methods.rdrop import RDrop
 
 
-def assemble_methods(
-    settings: TrainConfig, users: dict[str, Method], soft_targets: Sequence[np.ndarray] | None = None
-) -> dict[str, Method]:
+def assemble_methods(settings: TrainConfig, users: dict[str, Method]) -> dict[str, Method]:
     """By config key. A later method wraps the earlier ones, so smoothing and R-Drop apply to a user's loss too."""
     methods: dict[str, Method | None] = {
         "train.lora": LoRA(settings.lora) if settings.lora else None,
         "train.freeze": None if settings.freeze is None else Freeze(settings.freeze),
+        "train.head_lr": None if settings.head_lr is None else HeadRate(settings.head_lr),
         "train.layer_decay": None if settings.layer_decay == 1 else LayerDecay(settings.layer_decay),
         **users,
         "train.label_smoothing": LabelSmoothing(settings.label_smoothing) if settings.label_smoothing else None,
-        "train.teacher": None
-        if soft_targets is None
-        else Distillation(soft_targets, settings.teacher_weight, settings.temperature),
+        "train.teacher": Distillation(settings.teacher_weight, settings.temperature) if settings.teacher else None,
         "train.rdrop": RDrop(settings.rdrop) if settings.rdrop else None,
         "train.fgm": FGM(settings.fgm) if settings.fgm else None,
         "train.ema": EMA(settings.ema) if settings.ema else None,

@@ -47,7 +47,7 @@ def configure_from(
             raise unexpected(key, "a dict from names to components", value)
         elif key not in NAMED_PLUGINS:
             words.append(f"{key}={_as_word(key, value)}")
-    return configure(*words, settings=sections), objects
+    return configure(*words, settings=sections, objects=objects), objects
 
 
 def _with_data_as_files(settings: dict[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:

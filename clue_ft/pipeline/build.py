@@ -14,9 +14,11 @@ from clue_ft.data.examples import Example
 from clue_ft.heads.base import Head
 from clue_ft.heads.registry import HEADS
 from clue_ft.heads.task_model import TaskModel
+from clue_ft.pipeline.head_choice import check_gives_answers, check_head_fits, head_name
 from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugin, Plugins, check_signature, is_code, parameters_of
 from clue_ft.plugins.sections import arguments_of
+from clue_ft.plugins.traits import traits_of
 from clue_ft.training.batching import is_out_of_memory
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.predictor import Predictor
@@ -30,18 +32,18 @@ log = logging.getLogger(__name__)
 def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugins = NO_OBJECTS) -> Head:
     """Needs no weights. `example` is any of those that the head will be given."""
     head = _make_head(config.head, plugins)
+    check_gives_answers(config, traits_of(head))
+    check_head_fits(config, traits_of(head))  # again, since a function may have made it
     backbone = open_backbone(
         checkpoint, config.model, config.data.to_simplified, config.train.unpad, head.reads_plain_text
     )
-    backbone.always_masks = any(key == "head" or key.startswith("methods.") for key in plugins)
     max_length = min(config.data.max_length, position_limit(backbone.config) or config.data.max_length)
     if max_length < config.data.max_length:
         log.warning("Using data.max_length=%d, since the model has no more positions.", max_length)
     head.attach(backbone, max_length, config.task.labels)
     if not head.supports(example):
-        has_options = config.head["name"] == "generate" and config.task.answer in ("label", "option", "blank")
-        cure = "Use head=likelihood" if has_options else "Leave `head` to the task"
-        raise UserError(f"head={head_name(config)} cannot do {config.task.name}. {cure}.")
+        raise UserError(f"head={head_name(config)} cannot do {config.task.name}. Leave `head` to the task.")
+    backbone.gives_mask = traits_of(head).uses_mask
     return head
 
 
@@ -89,10 +91,6 @@ def _move(module: torch.nn.Module, device: torch.device) -> None:
         ) from None
 
 
-def head_name(config: Config) -> str:
-    return config.head.get(TARGET) or config.head["name"]
-
-
 def _make_head(settings: dict[str, Any], plugins: Plugins) -> Head:
     name, arguments = settings["name"], {key: value for key, value in arguments_of(settings).items() if key != "name"}
     if "head.module" in plugins:
@@ -100,7 +98,7 @@ def _make_head(settings: dict[str, Any], plugins: Plugins) -> Head:
         check_signature("head.module", arguments["module"], "(hidden_size, num_labels)", 1, 1)
     if "head" in plugins:
         return _make_users_head(plugins["head"], HEADS.get(name), arguments)
-    if name not in HEADS:
+    if name not in HEADS:  # in a saved config
         raise unknown("head", name, HEADS)
     return Plugin("head", HEADS[name], "", arguments).build()
 

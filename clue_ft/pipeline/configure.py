@@ -15,14 +15,15 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
-from clue_ft.config.keys import check_head_keys, check_keys, heads_by_key
+from clue_ft.config.keys import check_keys
 from clue_ft.config.overrides import as_overrides, hydra_session
-from clue_ft.config.schema import AUTO, PATH_KEYS, TARGET, Config, SweepConfig, TuneConfig
+from clue_ft.config.schema import PATH_KEYS, Config, SweepConfig, TuneConfig
 from clue_ft.config.serialization import as_literal
 from clue_ft.config.validation import validate
-from clue_ft.data.infer_task import infer_task, with_columns
 from clue_ft.data.sources.locate import BUNDLED
-from clue_ft.data.splits import dialect_of
+from clue_ft.pipeline.head_choice import fit_head_to_model, settle_task_and_head
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
 from clue_ft.plugins.sections import drop_switched_off
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.values import show_value
@@ -30,14 +31,21 @@ from clue_ft.utils.values import show_value
 log = logging.getLogger(__name__)
 
 
-def configure(*words: str, settings: Sequence[dict[str, Any]] = ()) -> Config:
+def configure(*words: str, settings: Sequence[dict[str, Any]] = (), objects: Plugins = NO_OBJECTS) -> Config:
     """The config of one run. `settings` are nested values, merged in turn over what the words give."""
+    config = configure_data(*words, settings=settings, objects=objects)
+    fit_head_to_model(config, objects)
+    return config
+
+
+def configure_data(*words: str, settings: Sequence[dict[str, Any]] = (), objects: Plugins = NO_OBJECTS) -> Config:
+    """The same for a command that only reads the data, and so need not wait for torch."""
     with hydra_session():
-        return to_config(_merged(compose("config", as_overrides(words)), map(as_literal, settings)))
+        return _settled_config(_merged(compose("config", as_overrides(words)), map(as_literal, settings)), objects)
 
 
 def _merged(composed: DictConfig, settings: Iterable[Any]) -> DictConfig:
-    """A component's keys are not in the schema, so any key gets in here. `check_keys` refuses the unknown ones."""
+    """A plug-in's keys are not in the schema, so any key gets in here. `check_keys` refuses the unknown ones."""
     if not (given := [values for values in settings if values]):
         return composed  # a copy takes tens of milliseconds
     merged = composed.copy()
@@ -46,7 +54,14 @@ def _merged(composed: DictConfig, settings: Iterable[Any]) -> DictConfig:
     return merged
 
 
-def to_config(composed: DictConfig) -> Config:
+def to_config(composed: DictConfig, objects: Plugins = NO_OBJECTS) -> Config:
+    """Complete and check a composed config. `objects` are the plug-ins that `finetune` was given."""
+    config = _settled_config(composed, objects)
+    fit_head_to_model(config, objects)
+    return config
+
+
+def _settled_config(composed: DictConfig, objects: Plugins) -> Config:
     if OmegaConf.is_missing(composed.task, "name"):
         raise UserError(f"Name a task, as in `clue-ft task=cmrc`. The tasks are {', '.join(catalog.options('task'))}.")
     name = composed.task.name
@@ -55,7 +70,7 @@ def to_config(composed: DictConfig) -> Config:
     config = cast(Config, OmegaConf.to_object(settings))
     _settle_paths(config)
     drop_switched_off(config)
-    _settle_task(config)
+    settle_task_and_head(config, objects)
     validate(config)
     _check_against_answer_type(config)
     config.data.split = config.task.split_name(config.data.split)
@@ -84,16 +99,13 @@ def _check_against_answer_type(config: Config) -> None:
     task, answer_type, weights = config.task, answer_type_of(config.task), config.train.class_weights
     if config.train.label_smoothing and answer_type.continuous:
         raise UserError(f"{task.name} has numbers for answers, which train.label_smoothing cannot spread.")
-    for name in config.metrics.keys() & answer_type.metrics.keys():
-        raise UserError(f"metrics.{name} has the name of a metric that {task.name} always reports. Choose another.")
-    if config.head["name"] in ("likelihood", "generate") and (config.train.teacher or weights is not None):
-        key = "train.teacher" if config.train.teacher else "train.class_weights"
+    if taken := config.metrics.keys() & answer_type.metrics.keys():
         raise UserError(
-            f"head={config.head['name']} learns the answer's tokens and not a class, so {key} cannot apply."
+            f"metrics.{min(taken)} has the name of a metric that {task.name} always reports. Choose another."
         )
     if weights is None:
         return
-    if not task.labels or answer_type.class_of(task.labels[0]) is None or config.head["name"] == "mlm":
+    if not task.labels or answer_type.class_of(task.labels[0]) is None:
         raise UserError(f"train.class_weights needs a classification task, and this run of {task.name} is none.")
     are_numbers = isinstance(weights, list) and all(type(w) in (int, float) and 0 <= w < math.inf for w in weights)
     if weights != "balanced" and not (are_numbers and len(weights) == len(task.labels)):
@@ -109,38 +121,6 @@ def _warn_of_near_misses(config: Config) -> None:
     for name in (key.replace("__", "/") for key in config.per_task):
         if name not in (*tasks, *catalog.options("task")) and (near := difflib.get_close_matches(name, tasks, n=1)):
             log.warning("per_task.%s does not apply to %s. Is the name mistyped?", name, near[0])
-
-
-def _settle_task(config: Config) -> None:
-    """After this the task and its head are spelt out, so that a saved config needs neither conf/ nor the train file."""
-    task, name = with_columns(config.task, config.data.columns), config.head.get("name", AUTO)
-    overrides = {key: value for key, value in config.head.items() if key != "name"}
-    if overrides.get(TARGET) and name not in catalog.options("head"):
-        name = AUTO
-    if task.reader == AUTO:
-        if not config.data.train_file:
-            raise UserError(f"task={task.name} needs your labelled examples: set data.train_file.")
-        task, name = infer_task(
-            task, list(map(Path, config.data.own_files("train"))), name, dialect_of(config.data, "train")
-        )
-        overrides = {key: value for key, value in catalog.load_head_settings(name).items() if key != "name"} | overrides
-    # In a built-in head's file, null leaves the value to the task. For a user's head it is an argument like any other.
-    nullable = {TARGET, *(key.removeprefix("head.") for key in heads_by_key())}
-    overrides = {key: value for key, value in overrides.items() if value is not None or key not in nullable}
-    of_task = task.heads.get(name, {})
-    check_head_keys({name, of_task.get("name", name)}, overrides)
-    if of_task.get("name", name) != name:  # the task has another head do this one's work
-        settings, defaults = catalog.load_head_settings(of_task["name"]), catalog.load_head_settings(name)
-        chosen = {key: value for key, value in overrides.items() if key in settings}
-        config.head = {key: value for key, value in settings.items() if value is not None} | of_task | chosen
-        for key in (key for key in overrides if key not in chosen and overrides[key] != defaults.get(key)):
-            log.warning("head.%s is not used: for %s, head=%s means head=%s.", key, task.name, name, of_task["name"])
-    elif name == "prompt" and task.answer != "label":
-        raise UserError(f"head=prompt cannot do {task.name}. Leave `head` to the task.")
-    else:
-        of_task = of_task | ({"unanswerable": True} if task.unanswerable and name == "span" else {})
-        config.head = {"name": name} | of_task | overrides
-    config.task = replace(task, heads={})
 
 
 def _settle_paths(config: Config) -> None:

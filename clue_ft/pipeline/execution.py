@@ -2,33 +2,33 @@
 
 import logging
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-import numpy as np
 
 from clue_ft.answers.base import Decoding
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.answers.scores import Scores
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import to_yaml
-from clue_ft.methods.registry import assemble_methods
+from clue_ft.methods.distillation import Distillation
 from clue_ft.pipeline.final_fit import DevChoice
 from clue_ft.pipeline.inputs import Inputs
-from clue_ft.pipeline.leaks import SCORED_SPLITS, TrainingRecord
+from clue_ft.pipeline.leaks import TrainingRecord
 from clue_ft.pipeline.parts import Parts
 from clue_ft.pipeline.reloading import check_reloads
 from clue_ft.pipeline.result import build_result
 from clue_ft.pipeline.teachers import teacher_scores
+from clue_ft.plugins.traits import Traits, traits_of
 from clue_ft.results.dependents import record_needs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_predictions, save_test_predictions
 from clue_ft.results.resampled import save_resampled
+from clue_ft.results.result import write_result
 from clue_ft.results.sources import SourceRecorder
 from clue_ft.results.status import StatusFile
-from clue_ft.training.batching import BatchSampler
+from clue_ft.training.hooks import compose_samples
 from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Pruner, Trainer
 from clue_ft.utils import files
@@ -55,8 +55,9 @@ class Execution:
     def run(self, status: StatusFile, tracker: Tracker, pruner: Pruner | None) -> None:
         started = time.perf_counter()
         shown = self.predictor.head.observe(self.parts.examples, self.config.seed)
+        self._try_predicting()
         self._on_main(self._begin_folder)
-        record = TrainingRecord(self.config, self.inputs, self.folder, shown)
+        record = TrainingRecord(self.config, self.inputs, self.folder, shown, self.predictor.head.tokenizer)
         self._on_main(record.save)  # a run that diverges still leaves weights
         leaks = record.leaks()
         for warning in record.warnings(leaks):
@@ -78,18 +79,22 @@ class Execution:
         if self.parts.transform:
             leaks = record.leaks()
         result = build_result(self.config, self.inputs, self.parts.metrics, evaluations, progress, self.predictor)
-        result |= {f"{name}_in_train": leaks[name]._asdict() if name in leaks else None for name in SCORED_SPLITS}
-        result |= {"decoding": decoding, "chosen_by": self.choice.run, "sources": self.sources.fingerprints()}
-        result["warnings"] = record.warnings(leaks) + result["warnings"]
+        result.dev_in_train = leaks.get("dev")
+        result.test_public_in_train = leaks.get("test_public")
+        result.test_public_in_dev = record.test_in_dev()
+        result.decoding = decoding
+        result.chosen_by = self.choice.run
+        result.sources = self.sources.fingerprints()
+        result.warnings = record.warnings(leaks) + result.warnings
 
         def write() -> None:
             if self.parts.transform:
                 record.save()
             record.sign_model()
-            self.sources.save()
+            self.sources.save(is_last=True)
             self._write_predictions(evaluations, test_scores)
-            result["seconds"] = round(trainer.earlier_seconds + time.perf_counter() - started, 1)
-            files.write_json(self.folder.result_file, result)
+            result.seconds = round(trainer.earlier_seconds + time.perf_counter() - started, 1)
+            write_result(self.folder, result)
             self.folder.discard(self.folder.checkpoints)
             tracker.conclude(result)
 
@@ -111,34 +116,49 @@ class Execution:
             if self.parts.transform:
                 record.save()
 
+        self._ask_teachers(sampler)
+        traits = self._traits()
+        self.predictor.model.backbone.gives_mask = traits.uses_mask
         components = replace(
-            self.parts.components,
-            methods=assemble_methods(self.config.train, self.parts.components.methods, self._soft_targets(sampler)),
-            stop_at=self.choice.stop_at,
-            before_save=save_records,
+            self.parts.components, traits=traits, stop_at=self.choice.stop_at, before_save=save_records
         )
         return Trainer(self.config, self.predictor, sampler, components, self.folder, dev, tracker, pruner)
+
+    def _traits(self) -> Traits:
+        """A run of an earlier release goes on as it began, with every precaution for its plug-ins."""
+        reach_the_model = any(key.partition(".")[0] in ("head", "loss", "methods") for key in self.inputs.plugins)
+        if self.sources.is_of_earlier_release and reach_the_model:
+            return Traits()
+        return Traits.of_all(map(traits_of, [self.predictor.head, *self.parts.components.methods.values()]))
 
     def _sampler(self, record: TrainingRecord) -> BatchSampler:
         head = self.predictor.head
         transform = record.observing(self.parts.transform) if self.parts.transform else None
         head.counts.clear()
-        sampler = BatchSampler(head, self.parts.examples, self.config.train.batch_size, self.config.seed, transform)
+        examples, seed = self.parts.examples, self.config.seed
+        sample = compose_samples(self.parts.components.methods, examples, seed, self.predictor.distributed)
+        sampler = BatchSampler(head, examples, self.config.train.batch_size, seed, transform, sample)
         if "train" in self._splits:
             self._splits["train"].repairs.update(head.counts)
         return sampler
 
-    def _soft_targets(self, sampler: BatchSampler) -> Sequence[np.ndarray] | None:
-        if not (self.inputs.teachers and self.parts.examples):
-            return None
+    def _ask_teachers(self, sampler: BatchSampler) -> None:
+        distillation = self.parts.components.methods.get("train.teacher")
+        if not (isinstance(distillation, Distillation) and self.parts.examples):
+            return
         cache = self.folder.checkpoints / "teacher.npz"
         distributed = self.predictor.distributed
         scores = teacher_scores(self.inputs.teachers, self.parts.examples, self.config, cache, distributed)
-        return self.predictor.head.soft_targets(sampler.features or [], scores)
+        distillation.soft_targets = self.predictor.head.soft_targets(sampler.features or [], scores)
+
+    def _try_predicting(self) -> None:
+        """A fault in a head's prediction should not wait for an epoch."""
+        if self.inputs.head_traits.predicts and not self.predictor.is_sharded:
+            self._answer_type.decode(self.predictor([self.inputs.example], "trial"))
 
     def _try_saving(self, trainer: Trainer) -> None:
-        """A user's head or method that cannot be saved should not wait for the end of training."""
-        changes_the_model = any(key.startswith(("head", "methods.")) for key in self.inputs.plugins)
+        """A head or a method whose model cannot be saved should not wait for the end of training."""
+        changes_the_model = trainer.traits.may_do_anything
         is_mended_later = trainer.hooks.has("finish") or trainer.hooks.has("evaluating")  # as LoRA is merged
         if changes_the_model and trainer.total and not is_mended_later and not self.predictor.is_sharded:
             trial = self._on_main(lambda: files.scratch_name(self.folder.model))
@@ -147,7 +167,7 @@ class Execution:
             self._on_main(lambda: files.remove(trial))
 
     def _check_saved(self, saved: Path, is_last: bool) -> None:
-        if self.config.head["name"] == "mlm":  # it predicts nothing
+        if not self.inputs.head_traits.predicts:
             return
         examples = (self._splits.get("dev") or next(iter(self._splits.values()))).examples
         try:

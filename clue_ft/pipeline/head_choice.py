@@ -37,10 +37,10 @@ def built_in_traits(name: str) -> HeadTraits:
     return traits_of(HEADS[name])
 
 
-def heads_like(traits: HeadTraits, task: TaskConfig) -> list[str]:
-    """The built-in heads that use the same pretrained head, and give the task's kind of answer."""
+def heads_like(traits: HeadTraits) -> dict[str, HeadTraits]:
+    """The built-in heads that predict with the same pretrained head."""
     others = {name: built_in_traits(name) for name in catalog.options("head") if name != AUTO}
-    return [name for name, other in others.items() if other.needs == traits.needs and task.answer in other.answers]
+    return {name: other for name, other in others.items() if other.needs == traits.needs and other.predicts}
 
 
 def settle_task_and_head(config: Config, objects: Plugins) -> None:
@@ -107,12 +107,17 @@ def fit_head_to_model(config: Config, objects: Plugins) -> None:
         config.head = _without_nulls(catalog.load_head_settings(traits.fallback)) | kept
 
 
+def check_gives_answers(config: Config, traits: HeadTraits) -> None:
+    answer = config.task.answer
+    if traits.answers and answer not in traits.answers:
+        others = [name for name, other in heads_like(traits).items() if answer in other.answers]
+        cure = f"Use head={others[0]}" if others and traits.needs == "decoder" else "Leave `head` to the task"
+        raise UserError(f"head={head_name(config)} cannot do {config.task.name}. {cure}.")
+
+
 def check_head_fits(config: Config, traits: HeadTraits) -> None:
-    task, train, head = config.task, config.train, f"head={head_name(config)}"
-    if traits.answers and task.answer not in traits.answers:
-        others = heads_like(traits, task) if traits.needs == "decoder" else []
-        cure = f"Use head={others[0]}" if others else "Leave `head` to the task"
-        raise UserError(f"{head} cannot do {task.name}. {cure}.")
+    task, train = config.task, config.train
+    head = f"head={head_name(config)}"
     if train.class_weights is not None and not traits.predicts:
         raise UserError(f"train.class_weights needs a classification task, and this run of {task.name} is none.")
     if not traits.class_targets and (train.teacher or train.class_weights is not None):

@@ -2,23 +2,23 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.backbones import checkpoint as checkpoints
 from clue_ft.backbones.generation import generation_fingerprint
-from clue_ft.config import catalog
-from clue_ft.config.schema import Config, DataConfig, ModelConfig, TaskConfig
+from clue_ft.config.schema import Config, DataConfig, TaskConfig
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import SPLITS, Split, load_split
+from clue_ft.pipeline.head_choice import head_traits
 from clue_ft.pipeline.teachers import find_teachers
 from clue_ft.plugins.loading import NO_OBJECTS, load_plugins, plugins_fingerprint
 from clue_ft.plugins.plugin import Plugin, Plugins
+from clue_ft.plugins.traits import HeadTraits
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
-from clue_ft.results.trust import remote_code_trust, weights_of
+from clue_ft.results.trust import locate_model
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 
@@ -33,10 +33,12 @@ log = logging.getLogger(__name__)
 class Inputs(NamedTuple):
     splits: dict[str, Split]
     checkpoint: Path
-    fingerprints: dict[str, str]  # of each split, the "model", and any "generation" files, "teacher" and "plugins"
+    fingerprints: dict[str, str]  # of each split, the "model", and any "teacher" and "plugins"
     teachers: list[RunFolder]
     plugins: Plugins
     model_code: str | None  # a hash of the checkpoint's own code, if that will run
+    generation: str | None  # a hash of its chat template and generation settings, if the head reads them
+    head_traits: HeadTraits  # of its class
 
     @property
     def example(self) -> Example:
@@ -46,18 +48,17 @@ class Inputs(NamedTuple):
 def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader = load_split) -> Inputs:
     """Plug-ins and data come first, so that a fault in them does not wait for a model's download."""
     plugins = load_plugins(config, objects) | _evaluate_metric(config)
-    names = ["train"] if config.head["name"] == "mlm" else SPLITS  # pretraining sees no other text
+    traits = head_traits(config, plugins)
+    names = SPLITS if traits.predicts else ["train"]  # pretraining sees no other text
     splits = {name: split for name in names if (split := _load(config, name, load))}
     if not splits:
         raise UserError("All splits are skipped, so there is nothing to do.")
-    teachers = find_teachers(config, Path(config.train.teacher), splits.get("train")) if config.train.teacher else []
+    teachers = find_teachers(config, traits, splits.get("train")) if config.train.teacher else []
     checkpoint = locate_model(config.model)
-    _settle_onepass(config, checkpoint)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
     tokenizer = checkpoints.locate_tokenizer(config.model, checkpoint)
     fingerprints["model"] = checkpoints.fingerprint(checkpoint, tokenizer)
-    if generation := generation_fingerprint(config.head, checkpoint, tokenizer):
-        fingerprints["generation"] = generation
+    generation = generation_fingerprint(config.head, traits, checkpoint, tokenizer)
     if teachers:
         fingerprints["teacher"] = digest(
             [(checkpoints.fingerprint(t.weights()), FinishedRun(t).settings) for t in teachers]
@@ -65,15 +66,7 @@ def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader
     if plugins:
         fingerprints["plugins"] = plugins_fingerprint(config, plugins)
     code = checkpoints.code_fingerprint(checkpoint) if config.model.trust_remote_code else None
-    return Inputs(splits, checkpoint, fingerprints, teachers, plugins, code)
-
-
-def locate_model(model: ModelConfig, weights: bool = True) -> Path:
-    """`model.path` may also be a finished run."""
-    folder = RunFolder(Path(model.path).expanduser())
-    if folder.config_file.is_file() and not (folder.path / "config.json").is_file():
-        model = replace(model, path=str(weights_of(RunFolder.open(folder.path), remote_code_trust(model))))
-    return checkpoints.locate(model, weights)
+    return Inputs(splits, checkpoint, fingerprints, teachers, plugins, code, generation, traits)
 
 
 def _evaluate_metric(config: Config) -> Plugins:
@@ -86,19 +79,6 @@ def _evaluate_metric(config: Config) -> Plugins:
     others = [*answer_type.metrics, *answer_type.optional_metrics, *config.metrics]
     metric = EvaluateMetric(name, config.task.labels, others)
     return {EVALUATE: Plugin(EVALUATE, metric, metric.fingerprint)}
-
-
-def _settle_onepass(config: Config, checkpoint: Path) -> None:
-    """Before the run is named, so that it is named, saved and reported as the head that really trains."""
-    if config.head["name"] != "onepass":
-        return
-    from clue_ft.backbones.families import FAMILIES  # which imports torch
-    from clue_ft.backbones.loading import load_config
-
-    if (family := load_config(checkpoint, config.model).model_type) not in FAMILIES:
-        log.warning("Using head=choice, since a %s model cannot encode the options in one pass.", family)
-        settings = catalog.load_head_settings("choice").items()
-        config.head = {key: value for key, value in settings if value is not None} | config.head | {"name": "choice"}
 
 
 def _load(config: Config, name: str, load: SplitLoader) -> Split | None:

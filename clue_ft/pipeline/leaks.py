@@ -1,4 +1,4 @@
-"""All that a run learns from: its own examples, what a transform adds, earlier stages and teachers.
+"""All that a run learns from: its own examples, what a transform adds, earlier stages, teachers and named models.
 
 The hashes would let anyone test a guess of a training text, so they stay in the run's folder and out of model/.
 """
@@ -10,13 +10,17 @@ from pathlib import Path
 
 import numpy as np
 
+from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.leaks import Leak, copy_hashes, measure_leak
+from clue_ft.data.splits import SPLITS
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.results.folder import RunFolder, is_run
+from clue_ft.results.migrations import leak_record_in
 from clue_ft.results.neighbours import known_runs, register
 from clue_ft.results.origin import find_origin, is_export, read_origin
+from clue_ft.results.sources import named_models
 from clue_ft.training.hooks import Transform
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import atomic, real_path, write_json
@@ -27,23 +31,28 @@ _ORIGIN = "origin.json"  # in model/, by which a copy of that folder finds its r
 
 
 class TrainingRecord:
-    def __init__(self, config: Config, inputs: Inputs, folder: RunFolder, shown: Sequence[Example]) -> None:
+    def __init__(
+        self, config: Config, inputs: Inputs, folder: RunFolder, shown: Sequence[Example], tokenizer: Tokenizer
+    ) -> None:
         """`shown` are the demonstrations in its prompts."""
+        self._convert = tokenizer.simplified if config.data.to_simplified else None
         self._config = config
         self._splits = inputs.splits
         self._folder = folder
         self.unknown: list[Path] = []  # fine-tuned models of which no record was found
         train = inputs.splits.get("train")
         trains = train and config.train.epochs and config.train.max_steps != 0
-        self._parts = [copy_hashes(train.examples if train and trains else shown)]
-        self._parts += map(self._learnt_by, [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers)])
+        self._parts: list[np.ndarray] = []
+        self._add(train.examples if train and trains else shown)
+        models = [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers), *named_models(inputs.plugins)]
+        self._parts += map(self._learnt_by, models)
         if folder.trained_on.is_file():  # from before a resume
             self._parts.append(_load(folder.trained_on))
 
     def observing(self, transform: Transform) -> Transform:
         def observed(examples: list[Example], step: int) -> list[Example]:
             transformed = transform(examples, step)
-            self._parts.append(copy_hashes(transformed))
+            self._add(transformed)
             return transformed
 
         return observed
@@ -53,7 +62,18 @@ class TrainingRecord:
         hashes = self._hashes()
         scored = {name: split for name, split in self._splits.items() if name in SCORED_SPLITS}
         train = self._splits.get("train")
-        return {name: measure_leak(self._config.task, train, split, hashes, name) for name, split in scored.items()}
+        return {
+            name: measure_leak(self._config.task, train, split, hashes, name, self._convert)
+            for name, split in scored.items()
+        }
+
+    def test_in_dev(self) -> Leak | None:
+        """The labelled test examples that also helped to choose the checkpoint. Official sets are taken as they are."""
+        dev, test = map(self._splits.get, SCORED_SPLITS)
+        if not (dev and test and any(map(self._config.data.own_files, SPLITS))):
+            return None
+        chosen_on = copy_hashes(dev.examples, self._convert)
+        return measure_leak(self._config.task, None, test, chosen_on, "test_public", self._convert)
 
     def warnings(self, leaks: dict[str, Leak]) -> list[str]:
         counted = [warning for name, leak in leaks.items() if (warning := leak.warning(name))]
@@ -61,6 +81,8 @@ class TrainingRecord:
             f"What {model} was trained on is not recorded here, so this score may hold a leak that is not counted."
             for model in self.unknown
         ]
+        if (overlap := self.test_in_dev()) and overlap.leaked:
+            counted.append(f"{overlap.share:.1%} of the labelled test set is in dev, which chose the checkpoint.")
         return counted + (unknown if leaks else [])
 
     def save(self) -> None:
@@ -71,15 +93,19 @@ class TrainingRecord:
         write_json(self._folder.model / _ORIGIN, {"run": self._folder.path.name})
         register(self._folder.path.parent)
 
+    def _add(self, examples: Sequence[Example]) -> None:
+        self._parts.append(copy_hashes(examples))
+        if self._convert:
+            self._parts.append(copy_hashes(examples, self._convert))
+
     def _hashes(self) -> np.ndarray:
         self._parts = [np.unique(np.concatenate(self._parts))]
         return self._parts[0]
 
     def _learnt_by(self, model: Path) -> np.ndarray:
         run = _run_behind(model, Path(self._config.output_dir))
-        # Before version 0.2.0 the record lay in model/.
-        places = [run.trained_on, RunFolder(run.model).trained_on] if run else []
-        for file in filter(Path.is_file, [*places, RunFolder(model).trained_on]):
+        places = [run.trained_on, leak_record_in(run.model)] if run else []
+        if file := next(filter(Path.is_file, [*places, leak_record_in(model)]), None):
             return _load(file)
         # An export names the whole splits that it has learnt.
         origin = read_origin(model)

@@ -1,4 +1,4 @@
-"""From the components that a config names to the objects that the trainer takes."""
+"""The parts of a run that need no weights: its examples, metrics, methods, optimizer and schedule."""
 
 import logging
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from clue_ft.methods.loss import Loss, class_weights
 from clue_ft.methods.registry import assemble_methods
 from clue_ft.pipeline.inputs import EVALUATE, Inputs
 from clue_ft.plugins.plugin import Plugin, Plugins, check_signature
-from clue_ft.training.hooks import Transform, check_method, compose_transforms
+from clue_ft.training.hooks import Transform, check_hooks, compose_transforms
 from clue_ft.training.optimizer import OptimizerFactory
 from clue_ft.training.seeds import seed_everything
 from clue_ft.training.sharding import check_shardable
@@ -30,7 +30,7 @@ class Parts(NamedTuple):
     examples: list[Example]  # to train on
     transform: Transform | None
     metrics: dict[str, Metric]
-    components: Components  # with the user's methods alone
+    components: Components
 
 
 def prepare(config: Config, inputs: Inputs) -> Parts:
@@ -45,11 +45,11 @@ def prepare(config: Config, inputs: Inputs) -> Parts:
             f"No answer in {train.source} occurs in its context, so there is nothing to train on. "
             "A decoder can learn such answers, with head=generate."
         )
-    seed_everything(config.seed)  # a component may draw its initial weights
+    seed_everything(config.seed)  # a plug-in may draw its initial weights
     metrics = build_metrics(config, inputs.plugins, dev.examples if dev else [])
-    methods = build_users_methods(config, inputs.plugins, examples)
+    methods = assemble_methods(config.train, _plugged_in_methods(config, inputs.plugins, examples))
     if config.train.shard:
-        check_shardable(assemble_methods(config.train, methods))
+        check_shardable(methods)
     transform = compose_transforms(methods, config.seed, can_learn)
     return Parts(examples, transform, metrics, build_components(config, inputs.plugins, methods))
 
@@ -78,7 +78,7 @@ def build_metrics(config: Config, plugins: Plugins, examples: Sequence[Example])
     return metrics
 
 
-def build_users_methods(config: Config, plugins: Plugins, examples: Sequence[Example]) -> dict[str, Method]:
+def _plugged_in_methods(config: Config, plugins: Plugins, examples: Sequence[Example]) -> dict[str, Method]:
     """The loss comes first, so that a regularizer adds to it."""
     methods: dict[str, Method] = {}
     weights = config.train.class_weights
@@ -89,7 +89,7 @@ def build_users_methods(config: Config, plugins: Plugins, examples: Sequence[Exa
         )
     for key, plugin in plugins.items():
         if key.startswith("methods."):
-            methods[key] = check_method(key, plugin.build())
+            methods[key] = check_hooks(key, plugin.build())
             if config.train.teacher and overrides(methods[key], "transform"):
                 raise UserError(f"train.teacher scores each example once, so it cannot follow the transform of {key}.")
     return methods
@@ -100,7 +100,6 @@ def build_components(config: Config, plugins: Plugins, methods: dict[str, Method
         methods,
         _optimizer_factory(config.train, plugins["optimizer"]) if "optimizer" in plugins else None,
         plugins["schedule"].function("step", "total_steps") if "schedule" in plugins else None,
-        has_user_code=any(key.partition(".")[0] in ("head", "loss", "methods") for key in plugins),
     )
 
 

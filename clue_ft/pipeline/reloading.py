@@ -20,7 +20,7 @@ from clue_ft.training.sharding import Sharded
 from clue_ft.utils.errors import UserError
 
 _EXAMPLES = 16
-_ROUNDING = 1e-4  # of a logit, in fp32
+_ROUNDING = 3e-4  # of a logit, in fp32
 _BEYOND_ROUNDING = 4  # times what a change of precision and of batches does to the same model
 
 
@@ -31,7 +31,9 @@ def check_reloads(
     distributed = scored.distributed
     if not all(distributed.gather(saved.is_dir())):  # nodes without a shared disk
         return
-    examples = sample(examples, _EXAMPLES)
+    # A plug-in's attribute, such as a lexicon, may matter to a few texts alone.
+    if not (is_last and _suspects(plugins)):
+        examples = sample(examples, _EXAMPLES)
     expected = _predict(scored, examples)
     if is_last and not scored.is_sharded:
         scored.model.module.zero_grad()
@@ -71,14 +73,9 @@ def _predict(predictor: Predictor, examples: Sequence[Example]) -> Scores:
 
 def _predict_exactly(predictor: Predictor, examples: Sequence[Example]) -> Scores:
     """In fp32, and one example at a time."""
-    distributed = predictor.distributed
-    precision = distributed.precision
     predictor.model.backbone.flash = False
-    distributed.set_precision("fp32")
-    try:
-        return _predict(Predictor(predictor.model, distributed, 1, predictor.is_sharded), examples)
-    finally:
-        distributed.set_precision(precision)
+    with predictor.distributed.in_fp32():
+        return _predict(Predictor(predictor.model, predictor.distributed, 1, predictor.is_sharded), examples)
 
 
 def _added_token_ids(predictor: Predictor) -> list[list[int]]:
@@ -87,7 +84,7 @@ def _added_token_ids(predictor: Predictor) -> list[list[int]]:
 
 
 def _distance(first: Scores, second: Scores) -> float:
-    """The root mean square of the logits' differences, each as a share of its size if that is above 1."""
+    """The largest difference between two logits, as a share of their size if that is above 1."""
     offered = np.isfinite(first.logits)
     if not np.array_equal(offered, np.isfinite(second.logits)):
         return np.inf
@@ -96,11 +93,16 @@ def _distance(first: Scores, second: Scores) -> float:
     differences = (one - other) / np.maximum(1, np.abs(one))
     if first.candidates.shape[1:] == (1,):  # an answer that was written has no rival, so its logit says nothing
         differences = np.append(differences, first.candidates != second.candidates)
-    return float(np.sqrt(np.mean(differences**2))) if differences.size else 0.0
+    return float(np.abs(differences).max(initial=0))
+
+
+def _suspects(plugins: Plugins) -> list[str]:
+    """The keys of the plug-ins that can reach the model."""
+    return [key for key in plugins if key in MODEL_KEYS or key.startswith("methods.")]
 
 
 def _cure(plugins: Plugins) -> str:
-    if keys := [key for key in plugins if key in MODEL_KEYS or key.startswith("methods.")]:
+    if keys := _suspects(plugins):
         return (
             f"Look at {' and '.join(keys)}: all that prediction needs must be a weight or a buffer of what the head's "
             "`build` returns. A method's layers and hooks are not loaded again, nor is any other attribute."

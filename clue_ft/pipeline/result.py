@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import pairwise
-from typing import Any
 
 import torch
 
@@ -20,11 +19,10 @@ from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config, TaskConfig
 from clue_ft.data.splits import Split, sample
 from clue_ft.heads.base import Head
-from clue_ft.heads.language import LanguageHead
-from clue_ft.heads.output_layers import OutputLayerHead
-from clue_ft.pipeline.build import head_name
+from clue_ft.pipeline.head_choice import head_name
 from clue_ft.pipeline.inputs import Inputs
-from clue_ft.results.folder import FORMAT
+from clue_ft.plugins.traits import traits_of
+from clue_ft.results.result import PublishedScore, Result, SplitRecord
 from clue_ft.training.checkpoints import TrainerProgress
 from clue_ft.training.predictor import Evaluation, Predictor
 from clue_ft.utils.version import __version__
@@ -42,65 +40,68 @@ def build_result(
     evaluations: dict[str, Evaluation],
     progress: TrainerProgress,
     predictor: Predictor,
-) -> dict[str, Any]:
-    task, distributed, dev = config.task, predictor.distributed, evaluations.get("dev")
-    splits, answer_type = inputs.splits, answer_type_of(task)
+) -> Result:
+    task, splits = config.task, inputs.splits
+    head, distributed = predictor.head, predictor.distributed
+    answer_type = answer_type_of(task)
+    dev = evaluations.get("dev")
     majority = majority_score(answer_type, splits["dev"].examples) if dev else None
-    unknown_share = _unknown_share(next(iter(splits.values())), predictor.head.tokenizer)
-    result: dict[str, Any] = {
-        "format": FORMAT,
-        "task": task.name,
-        "model": config.model.name,
-        "num_layers": config.model.num_layers,
-        "head": head_name(config),
-        "variant": config.variant,
-        "seed": config.seed,
-        "metric": task.metric,
-        "score": dev.metrics[task.metric] if dev else None,
-        "dev": dev.metrics if dev else {},
-        "test_public": evaluations["test_public"].metrics if "test_public" in evaluations else {},
-        "majority": majority,
-        "baselines": _baselines(task, splits, metrics[task.metric]) if dev else {},
-        "published": _published(config),
-        "predicted": dict(Counter(map(str, dev.answers)).most_common()) if dev and majority is not None else None,
-        "decoder": None,
-        "test_version": config.data.test_version,
-        "data": {name: _describe(split) for name, split in splits.items()},
-        "unknown_token_share": unknown_share,
-        "steps": progress.step,
-        "best_step": progress.best_step,
-        "train_seconds": round(progress.seconds, 1),
-        "tokens_per_second": round(progress.tokens / progress.seconds, 1) if progress.seconds else None,
-        "device": torch.cuda.get_device_name(distributed.device)
-        if distributed.device.type == "cuda"
-        else distributed.device.type,
-        "processes": distributed.world_size,
-        "precision": distributed.precision,
-        "matmul_library": matmul_library(distributed.device, distributed.precision),
-        "unpadded": predictor.model.backbone.unpadded,
-        "versions": {"clue_ft": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in ("torch", "transformers", "tokenizers", "accelerate")},
-        "warnings": list(_warnings(answer_type, dev, majority, progress, unknown_share)),
-        "model_fingerprint": inputs.fingerprints["model"],
-        "model_code": inputs.model_code,
-        "generation_fingerprint": inputs.fingerprints.get("generation"),
-        "teacher_fingerprint": inputs.fingerprints.get("teacher"),
-        "plugins": {key: plugin.fingerprint for key, plugin in inputs.plugins.items()},
-    }
-    result["warnings"] += _head_warnings(predictor.head, inputs, progress.step)
+    unknown_share = _unknown_share(next(iter(splits.values())), head.tokenizer)
+    on_gpu = distributed.device.type == "cuda"
+    libraries = {name: version(name) for name in ("torch", "transformers", "tokenizers", "accelerate")}
+    result = Result(
+        task=task.name,
+        model=config.model.name,
+        num_layers=config.model.num_layers,
+        head=head_name(config),
+        head_traits=traits_of(head),
+        variant=config.variant,
+        seed=config.seed,
+        metric=task.metric,
+        score=dev.metrics[task.metric] if dev else None,
+        dev=dev.metrics if dev else {},
+        test_public=evaluations["test_public"].metrics if "test_public" in evaluations else {},
+        majority=majority,
+        baselines=_baselines(task, splits, metrics[task.metric]) if dev else {},
+        published=_published(config),
+        predicted=dict(Counter(map(str, dev.answers)).most_common()) if dev and majority is not None else None,
+        warnings=[
+            *_warnings(answer_type, dev, majority, progress, unknown_share),
+            *_head_warnings(head, inputs, progress.step),
+        ],
+        test_version=config.data.test_version,
+        data={name: _describe(split) for name, split in splits.items()},
+        unknown_token_share=unknown_share,
+        steps=progress.step,
+        best_step=progress.best_step,
+        train_seconds=round(progress.seconds, 1),
+        tokens_per_second=round(progress.tokens / progress.seconds, 1) if progress.seconds else None,
+        device=torch.cuda.get_device_name(distributed.device) if on_gpu else distributed.device.type,
+        processes=distributed.world_size,
+        precision=distributed.precision,
+        matmul_library=matmul_library(distributed.device, distributed.precision),
+        unpadded=predictor.model.backbone.unpadded,
+        versions={"clue_ft": __version__, "python": platform.python_version()} | libraries,
+        model_fingerprint=inputs.fingerprints["model"],
+        model_code=inputs.model_code,
+        generation_fingerprint=inputs.generation,
+        teacher_fingerprint=inputs.fingerprints.get("teacher"),
+        plugins={key: plugin.fingerprint for key, plugin in inputs.plugins.items()},
+    )
     if dev and splits["dev"].examples[0].decoded_with is not None:
-        result["decoder"] = "argmax" if dev.scores.groups is None else "optimal assignment"
+        result.decoder = "argmax" if dev.scores.groups is None else "optimal assignment"
     return result
 
 
-def _describe(split: Split) -> dict[str, Any]:
-    return {
-        "source": split.source,
-        "examples": len(split.examples),
-        "fingerprint": split.fingerprint,
-        "unofficial": split.unofficial,
-        "repairs": split.repairs,
-    } | ({"fold_of": split.fold_of} if split.fold_of else {})
+def _describe(split: Split) -> SplitRecord:
+    return SplitRecord(
+        source=split.source,
+        examples=len(split.examples),
+        fingerprint=split.fingerprint,
+        unofficial=split.unofficial,
+        repairs=split.repairs,
+        fold_of=split.fold_of,
+    )
 
 
 def _baselines(task: TaskConfig, splits: dict[str, Split], metric: Metric) -> dict[str, float]:
@@ -112,13 +113,11 @@ def _baselines(task: TaskConfig, splits: dict[str, Split], metric: Metric) -> di
     return scores
 
 
-def _published(config: Config) -> dict[str, Any] | None:
+def _published(config: Config) -> PublishedScore | None:
     """This model's published score, or else BERT-base's."""
     figures = config.task.published
     model = config.model.name if config.model.name in figures else "bert-base"
-    return (
-        {"model": model, "score": figures[model], "source": config.task.published_source} if model in figures else None
-    )
+    return PublishedScore(model, figures[model], config.task.published_source) if model in figures else None
 
 
 def _unknown_share(split: Split, tokenizer: Tokenizer) -> float:
@@ -131,14 +130,12 @@ def _came_trained(head: Head, inputs: Inputs) -> bool:
 
 
 def _head_warnings(head: Head, inputs: Inputs, updates: int) -> Iterator[str]:
-    if isinstance(head, OutputLayerHead) and not updates and not _came_trained(head, inputs):
+    traits = traits_of(head)
+    if not (updates or traits.zero_shot or traits.needs or _came_trained(head, inputs)):
         others = "head=likelihood and head=generate" if head.backbone.is_decoder else "head=prompt and head=cloze"
         yield f"Nothing was trained, so the head's weights are random. Only {others} work without training."
-    dev = inputs.splits.get("dev")
-    if isinstance(head, LanguageHead) and dev and (share := head.cut_share(sample(dev.examples, _SAMPLE))):
-        room = head.prompter.max_length
-        cure = "The demonstrations leave no more: lower head.shots" if room < head.max_length else "See data.max_length"
-        yield f"{share:.1%} of dev is longer than {room:,} tokens, and loses its beginning. {cure}."
+    if dev := inputs.splits.get("dev"):
+        yield from head._doubts(sample(dev.examples, _SAMPLE))
 
 
 def _warnings(

@@ -5,7 +5,6 @@ from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 
-from clue_ft.answers.registry import answer_type_of
 from clue_ft.backbones.checkpoint import code_fingerprint
 from clue_ft.backbones.checks import doubt
 from clue_ft.backbones.linear import matmul_library
@@ -25,10 +24,9 @@ from clue_ft.results.sources import SourceRecorder
 from clue_ft.results.status import StatusFile
 from clue_ft.training.checkpoints import Checkpoints
 from clue_ft.training.devices import check_device
-from clue_ft.training.distributed import Distributed
+from clue_ft.training.distributed import Distributed, Processes
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.precision import precision_for_training
-from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Pruner
@@ -40,21 +38,23 @@ log = logging.getLogger(__name__)
 def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJECTS) -> Path:
     """Skips a finished run and resumes an unfinished one. Returns the run's folder."""
     inputs = load_inputs(config, objects)
-    distributed = Distributed("fp32")  # until it is known whether the run is new
-    with distributed.reporting_lost_processes(), keeping_random_state(), ExitStack() as held:
-        if len(set(distributed.gather(run_name(config, inputs.fingerprints)))) > 1:
+    processes = Processes()
+    with processes.reporting_lost_processes(), keeping_random_state(), ExitStack() as held:
+        if len(set(processes.gather((run_name(config, inputs.fingerprints), inputs.generation)))) > 1:
             raise UserError("The processes differ in their settings, data, model or code. Give every node the same.")
-        folder = distributed.on_main(lambda: choose_folder(config, inputs))
-        if distributed.on_main(lambda: folder.finished):
+        folder = processes.on_main(lambda: choose_folder(config, inputs))
+        if processes.on_main(lambda: folder.finished):
             log.info("%s is finished already.", folder.path)
             return folder.path
-        sources = SourceRecorder(folder, inputs.plugins, distributed)
-        choice = choice_of_dev(config, partial(run, objects=objects), distributed, sources.is_of_earlier_release)
-        _set_precision(config, folder, distributed)
+        sources = SourceRecorder(folder, inputs.plugins, inputs.generation, processes.on_main)
+        run_twin = partial(run, objects=objects)
+        choice = choice_of_dev(config, inputs.head_traits, run_twin, processes, sources.is_of_earlier_release)
+        distributed = _on_device(config, folder, processes)
 
         held.enter_context(watching() if inputs.plugins else nullcontext())
         parts = prepare(config, inputs)
-        predictor = _predictor(config, inputs, distributed)
+        _check_checkpoint_code(config, inputs)
+        predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
         distributed.on_main(lambda: held.enter_context(folder.locked()))
         if distributed.on_main(lambda: folder.finished):  # another command has got there meanwhile
             return folder.path
@@ -69,23 +69,21 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
     return folder.path
 
 
-def _set_precision(config: Config, folder: RunFolder, distributed: Distributed) -> None:
-    device = check_device(distributed.device)
+def _on_device(config: Config, folder: RunFolder, processes: Processes) -> Distributed:
+    """An unfinished run goes on in the precision that it had."""
     earlier = Checkpoints(folder.checkpoints).precision
-    distributed.set_precision(distributed.on_main(lambda: precision_for_training(config.train.precision, *earlier())))
-    library = matmul_library(distributed.device, distributed.precision)
-    log.info("Using %s in %s, with %s's matrix products.", device, distributed.precision, library)
+    precision = processes.on_main(lambda: precision_for_training(config.train.precision, *earlier()))
+    distributed = Distributed(precision)
+    device = check_device(distributed.device)
+    library = matmul_library(distributed.device, precision)
+    log.info("Using %s in %s, with %s's matrix products.", device, precision, library)
+    return distributed
 
 
-def _predictor(config: Config, inputs: Inputs, distributed: Distributed) -> Predictor:
+def _check_checkpoint_code(config: Config, inputs: Inputs) -> None:
     has_own_code = code_fingerprint(inputs.checkpoint) and not is_run(inputs.checkpoint.parent)
     if has_own_code and not (config.model.trust_remote_code or config.model.as_is):
         raise doubt(
             f"{config.model.path} has Python code of its own, without which its weights may compute something else. "
             "If you trust it, set model.trust_remote_code=true."
         )
-    predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
-    # A fault in the prediction of a user's head should not wait for an epoch.
-    if inputs.plugins.keys() & {"head", "head.module"} and not predictor.is_sharded:
-        answer_type_of(config.task).decode(predictor([inputs.example], "trial"))
-    return predictor

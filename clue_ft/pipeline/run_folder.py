@@ -12,6 +12,7 @@ from clue_ft.config.serialization import read_flat
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import presentation_settings, run_name
+from clue_ft.results.result import read_result
 from clue_ft.results.sources import Sources, library_code
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import digest
@@ -23,13 +24,13 @@ log = logging.getLogger(__name__)
 
 def choose_folder(config: Config, inputs: Inputs) -> RunFolder:
     """The run of this name whose plug-ins read the files as they are now, and whose clue_ft is this one."""
-    named = _released_folder(config, inputs) or _named_folder(config, inputs)
+    named = _named_folder(config, inputs)
     changed: dict[str, str | None] = {}
     of_other_code: dict[RunFolder, Sources | None] = {}
     for folder in _begun(named):
         sources = Sources.read(folder)
-        if sources and (files := sources.changed_files(inputs.plugins)):
-            changed |= files
+        if changes := _changed_inputs(config, inputs, folder, sources):
+            changed |= changes
         elif sources and not sources.edited_modules():
             return folder
         else:
@@ -42,6 +43,23 @@ def choose_folder(config: Config, inputs: Inputs) -> RunFolder:
     if changed and not of_other_code:
         log.info("This is a new run, since %s has changed.", some(name.removeprefix("./") for name in changed))
     return _free_folder(named, digest([changed, library_code()]))
+
+
+def _changed_inputs(
+    config: Config, inputs: Inputs, folder: RunFolder, sources: Sources | None
+) -> dict[str, str | None]:
+    """What the name leaves out, and differs from what this run had."""
+    changed: dict[str, str | None] = {}
+    generation = inputs.generation
+    if sources:
+        changed |= sources.changed_files(inputs.plugins)
+        changed |= sources.changed_ambient(inputs.plugins) if folder.finished else {}
+        generation = sources.generation
+    elif folder.model.is_dir() and generation:  # an earlier release recorded none, but saved the files
+        generation = generation_fingerprint(config.head, inputs.head_traits, folder.model)
+    if generation != inputs.generation:
+        changed["the chat template or a generation setting"] = inputs.generation
+    return changed
 
 
 def _refuse_if_edited(folder: RunFolder, sources: Sources | None) -> None:
@@ -64,19 +82,6 @@ def _free_folder(named: RunFolder, reason: str) -> RunFolder:
     return next(folder for folder in itertools.chain([named], later) if not folder.config_file.is_file())
 
 
-def _released_folder(config: Config, inputs: Inputs) -> RunFolder | None:
-    """Before version 0.2.0 a name left out the chat template and the generation settings, which model/ holds."""
-    fingerprints = dict(inputs.fingerprints)
-    generation = fingerprints.pop("generation", None)
-    if generation is None:
-        return None
-    folder = _named_folder(config, inputs._replace(fingerprints=fingerprints))
-    if not folder.config_file.is_file() or folder.sources_file.is_file():
-        return None
-    is_other = folder.model.is_dir() and generation_fingerprint(config.head, folder.model) != generation
-    return None if is_other else folder
-
-
 def _named_folder(config: Config, inputs: Inputs) -> RunFolder:
     """The name leaves out how the data was presented, and any code of the checkpoint, as released names do.
 
@@ -91,6 +96,6 @@ def _named_folder(config: Config, inputs: Inputs) -> RunFolder:
         return exact if exact.config_file.is_file() else usual
     saved = read_flat(usual.config_file)
     ran_code = bool(saved.get("model.trust_remote_code") and code_fingerprint(inputs.checkpoint))
-    code = (usual.result().get("model_code") if usual.finished else None) or inputs.model_code
+    code = (read_result(usual).model_code if usual.finished else None) or inputs.model_code
     same_code = ran_code == bool(inputs.model_code) and code == inputs.model_code
     return usual if same_code and presentation_settings(saved) == wanted else exact

@@ -11,6 +11,7 @@ from clue_ft.answers.scores import Scores
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import Split
+from clue_ft.plugins.traits import HeadTraits
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.results.stored_answers import check_edited_head
@@ -23,10 +24,11 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def find_teachers(config: Config, place: Path, train: Split | None) -> list[RunFolder]:
+def find_teachers(config: Config, traits: HeadTraits, train: Split | None) -> list[RunFolder]:
     """A run, or the task's runs below a folder. Students among those are left out, or each would teach itself."""
+    place = Path(str(config.train.teacher))
     runs = [FinishedRun(folder) for folder in find_runs([place])]  # all, or it would be another ensemble
-    teachers = [run for run in runs if run.task == config.task.name and run.result["head"] != "mlm"]
+    teachers = [run for run in runs if run.task == config.task.name and run.result.head_traits.predicts]
     teachers = [
         run
         for run in teachers
@@ -35,7 +37,7 @@ def find_teachers(config: Config, place: Path, train: Split | None) -> list[RunF
     # All of a user's tasks may be called custom, and a teacher of another fold has trained on this one's dev.
     if len(runs) > 1 and train and (config.data.folds or not config.task.source.archive):
         teachers = [run for run in teachers if run.fingerprint("train") == train.fingerprint]
-    if not teachers or config.head["name"] == "mlm":
+    if not teachers or not traits.predicts:
         raise UserError(
             f"train.teacher={place} holds no run that can teach this one. It needs the same task and split."
         )

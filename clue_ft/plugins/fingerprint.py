@@ -15,7 +15,6 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from clue_ft.plugins.locations import is_library
-from clue_ft.plugins.readings import Reader, reader_for
 from clue_ft.plugins.source_code import package_fingerprint, read_sources
 from clue_ft.utils.files import digest
 
@@ -28,11 +27,11 @@ def object_fingerprint(value: Any) -> str:
     return digest([_Walk().hash(value), package_fingerprint(module or "builtins")])
 
 
-def readers_behind(value: Any) -> frozenset[Reader]:
-    """The functions and classes that it can reach."""
+def code_behind(value: Any) -> list[CodeType]:
+    """The code of the user's functions and classes that it can reach."""
     walk = _Walk()
     walk.hash(value)
-    return frozenset(reader_for(part) for part, _ in walk.seen.values() if isinstance(part, CodeType))
+    return [part for part, _ in walk.seen.values() if isinstance(part, CodeType)]
 
 
 class _Walk:

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from clue_ft.config.schema import TARGET
-from clue_ft.plugins.fingerprint import object_fingerprint, readers_behind
-from clue_ft.plugins.readings import Reader
+from clue_ft.plugins.ambient import Ambient, ambient_of_code, ambient_of_sources
+from clue_ft.plugins.fingerprint import code_behind, object_fingerprint
+from clue_ft.plugins.readings import Reader, reader_for
 from clue_ft.plugins.source_code import (
     import_fresh,
     module_file,
@@ -39,6 +40,7 @@ class Plugin:
     attributes: dict[str, Any] = field(default_factory=dict)  # of an object, as they were before any run changed them
     readers: frozenset[Reader] = frozenset()  # its code, whose readings a run records
     modules: tuple[Path, ...] = ()  # those that its fingerprint covers, its own last
+    ambient: Ambient = field(default_factory=Ambient)
 
     def build(self) -> Any:
         """Call a class or a factory with its arguments. An object that is already built is returned."""
@@ -106,7 +108,9 @@ def import_plugin(key: str, path: str, arguments: dict[str, Any]) -> Plugin:
         raise unexpected(f"{key}.{TARGET}={path}", "a class or a function", target)
     code = digest([[source.code for source in sources.values()], package_fingerprint(module)])
     modules = tuple(source.file.absolute() for source in sources.values())
-    return Plugin(key, target, code, arguments, readers=readers_in(sources), modules=modules)
+    return Plugin(
+        key, target, code, arguments, readers=readers_in(sources), modules=modules, ambient=ambient_of_sources(sources)
+    )
 
 
 def from_object(key: str, target: Any, arguments: dict[str, Any]) -> Plugin:
@@ -115,7 +119,9 @@ def from_object(key: str, target: Any, arguments: dict[str, Any]) -> Plugin:
     after, before, attributes = _USED.get(id(target), (None, fingerprint, {}))
     if after != fingerprint:
         before, attributes = fingerprint, {} if is_code(target) else _copied(getattr(target, "__dict__", {}))
-    return Plugin(key, target, before, arguments, attributes, readers_behind(target))
+    code = code_behind(target)
+    readers = frozenset(map(reader_for, code))
+    return Plugin(key, target, before, arguments, attributes, readers, ambient=ambient_of_code(code))
 
 
 def remember_use(plugin: Plugin) -> None:

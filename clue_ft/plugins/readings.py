@@ -130,8 +130,14 @@ def _note(event: str, arguments: tuple[Any, ...], frame: FrameType) -> None:
         if reader not in _watches[-1]:  # it reads anew, so what it read for an earlier run is no longer in use
             _watches[-1].add(reader)
             _readings[reader] = {}
-        if path not in _readings.setdefault(reader, {}):
-            _readings[reader][path] = content_of(path)
+        for file in (path, *_weights_beside(path)):
+            if file not in _readings.setdefault(reader, {}):
+                _readings[reader][file] = content_of(file)
+
+
+def _weights_beside(path: Path) -> list[Path]:
+    """`from_pretrained` reads config.json in Python, and the weights in compiled code, which raises no event."""
+    return sorted(path.parent.glob("*.safetensors")) if path.name == "config.json" else []
 
 
 def _reader_of(frame: FrameType | None) -> Reader | None:

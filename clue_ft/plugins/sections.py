@@ -9,9 +9,8 @@ from clue_ft.utils.errors import UserError
 def plugin_settings(config: Config) -> dict[str, dict[str, Any]]:
     """Each plug-in's `_target_` and arguments, by its key. One that is set to null is switched off."""
     sections = {key: getattr(config, key) for key in SINGLE_PLUGINS}
-    sections |= {
-        f"{group}.{name}": section for group in NAMED_PLUGINS for name, section in getattr(config, group).items()
-    }
+    for group in NAMED_PLUGINS:
+        sections |= {f"{group}.{name}": section for name, section in getattr(config, group).items()}
     sections["head.module"] = config.head.get("module")
     if config.head.get(TARGET):
         sections["head"] = {key: value for key, value in config.head.items() if key != "name"}

@@ -32,6 +32,10 @@ class Traits:
     batches_follow_training: bool = True
     """Its batches may depend on how training has gone, so none is prepared ahead."""
 
+    @property
+    def may_do_anything(self) -> bool:
+        return self.calls_model_freely or self.changes_what_trains
+
     @staticmethod
     def of_all(parts: Iterable["Traits"]) -> "Traits":
         """The traits of several parts that train together."""

@@ -44,7 +44,7 @@ def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
 
 def score_label(run: FinishedRun) -> str:
     """For an axis."""
-    return f"dev {run.result['metric']}" + (", leaked" if run.leak else "")
+    return f"dev {run.result.metric}" + (", leaked" if run.leak else "")
 
 
 def _curves(configs: Sequence[SeedGroup]) -> list[Chart]:
@@ -67,7 +67,7 @@ def _curves(configs: Sequence[SeedGroup]) -> list[Chart]:
 
 def _logged(run: FinishedRun) -> tuple[Points, Points]:
     """The training loss and the dev score, by update."""
-    entries, metric = run.folder.log(), run.result["metric"]
+    entries, metric = run.folder.log(), run.result.metric
     try:
         losses = [(int(entry["step"]), float(entry["loss"])) for entry in entries if entry.get("loss") is not None]
         return losses, [(int(entry["step"]), float(entry["dev"][metric])) for entry in entries if "dev" in entry]
@@ -79,7 +79,7 @@ def _sweeps(study: Study, configs: Sequence[SeedGroup]) -> Iterator[Chart]:
     """A dot for each run, in its config's colour."""
     runs = [(run, config, colour) for colour, config in enumerate(configs) for run in config.seeds][::-1]
     swept = swept_values([run for run, _, _ in runs])
-    if len({config.best.checkpoint for config in configs}) > 1:
+    if len({config.best.model_fingerprint for config in configs}) > 1:
         swept = {"model": [study.models[config] for _, config, _ in runs]} | swept
     if len(configs) == 1 and len(runs) > 1:
         swept = {"seed": [run.seed for run, _, _ in runs]}

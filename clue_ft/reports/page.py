@@ -63,7 +63,7 @@ def _section(study: Study, task: str, data_dir: str | None, has_tests: bool) -> 
     figures = Figures(study, task)
     leading = figures.leading
     warned = group_by(
-        ((text, run) for config in leading for run in config.seeds for text in run.result["warnings"]),
+        ((text, run) for config in leading for run in config.seeds for text in run.result.warnings),
         lambda pair: pair[0],
     )
     warnings = {text: some(run.folder.path.name for _, run in pairs) for text, pairs in warned.items()}

@@ -12,12 +12,12 @@ from clue_ft.results.folder import RunFolder
 def summarize(folder: RunFolder) -> str:
     run = FinishedRun(folder)
     result = run.result
-    rows = [("dev", _listed(result["dev"]) or ("trained on" if run.config["data.train_on_dev"] else "skipped"))]
+    rows = [("dev", _listed(result.dev) or ("trained on" if run.config["data.train_on_dev"] else "skipped"))]
     if run.leak:
         rows.append(("leaked", f"{show_share(run.leak)} of dev was trained on, which inflates its score"))
     if run.search_size:
         rows.append(("tuned", f"it was one of {run.search_size} trials that tune chose among by this score"))
-    if public := result.get("test_public"):
+    if public := result.test_public:
         rows.append(
             (
                 "public",
@@ -25,28 +25,28 @@ def summarize(folder: RunFolder) -> str:
                 + (f" ({run.public_caveat})" if run.public_caveat else ""),
             )
         )
-    if baselines := result.get("baselines"):
+    if baselines := result.baselines:
         rows.append(("baselines", _listed(baselines)))
-    if result["majority"] is not None:
-        rows.append(("majority", f"{result['majority']:.2f}"))
-    if published := result["published"]:
-        rows.append(("published", f"{published['score']:.2f} for {published['model']} ({published['source']})"))
-    if result["predicted"]:
-        counts = [f"{label}: {count:,}" for label, count in result["predicted"].items()]
+    if result.majority is not None:
+        rows.append(("majority", f"{result.majority:.2f}"))
+    if published := result.published:
+        rows.append(("published", f"{published.score:.2f} for {published.model} ({published.source})"))
+    if result.predicted:
+        counts = [f"{label}: {count:,}" for label, count in result.predicted.items()]
         rows.append(("predicted", ", ".join(counts[:6]) + (", ..." if len(counts) > 6 else "")))
-    if result["decoder"]:
-        rows.append(("decoder", result["decoder"]))
-    rows += [(name, f"{value:g}") for name, value in result.get("decoding", {}).items()]
-    if result["steps"]:
-        best = "" if result["best_step"] is None else f", best at {result['best_step']:,}"
-        speed = f"{result['tokens_per_second']:,.0f} tokens/s on {result['device']} in {result['precision']}"
-        rows.append(("training", f"{result['steps']:,} updates{best}; {speed}"))
+    if result.decoder:
+        rows.append(("decoder", result.decoder))
+    rows += [(name, f"{value:g}") for name, value in result.decoding.items()]
+    if result.steps:
+        best = "" if result.best_step is None else f", best at {result.best_step:,}"
+        speed = f"{result.tokens_per_second:,.0f} tokens/s on {result.device} in {result.precision}"
+        rows.append(("training", f"{result.steps:,} updates{best}; {speed}"))
     if caveats := _caveats(run):
         rows.append(("note", "Not comparable with published scores: " + "; ".join(caveats) + "."))
-    rows += [("warning", warning) for warning in result["warnings"]]
+    rows += [("warning", warning) for warning in result.warnings]
     rows.append(("folder", str(folder.path)))
     variant = f", variant {run.variant}" if run.variant else ""
-    title = f"{result['task']} with {result['model']}{variant}, seed {result['seed']}"
+    title = f"{result.task} with {result.model}{variant}, seed {result.seed}"
     return f"\n{title}\n" + "\n".join(f"  {name:<10}{text}" for name, text in rows)
 
 
@@ -64,7 +64,7 @@ def compare(folders: list[RunFolder]) -> str:
             run.seed,
             run.score,
             *([run.public_score] if has_public else []),
-            run.result["majority"],
+            run.result.majority,
             _published(run),
             _remark(run),
             run.folder.path.name,
@@ -116,11 +116,11 @@ def _listed(scores: dict[str, float]) -> str:
 
 
 def _published(run: FinishedRun) -> str | None:
-    if not (published := run.result["published"]):
+    if not (published := run.result.published):
         return None
-    return f"{published['score']:.2f}" + (f" for {published['model']}" if published["model"] != run.model else "")
+    return f"{published.score:.2f}" + (f" for {published.model}" if published.model != run.model else "")
 
 
 def _caveats(run: FinishedRun) -> list[str]:
-    layers = run.result["num_layers"]
+    layers = run.result.num_layers
     return run.caveats + ([f"model.num_layers={layers}"] if layers else [])

@@ -17,7 +17,6 @@ from clue_ft.utils.files import digest
 from clue_ft.utils.values import group_by
 
 _BASELINES = ("bert-base", "roberta-wwm")
-_DECODERS_HEADS = ("likelihood", "generate")
 _CAVEATS_SHOWN = 3
 _NAMES_SHOWN = 20
 
@@ -68,7 +67,7 @@ class Study:
     ) -> None:
         self.damaged = damaged  # the folders of the runs that were left out
         runs = merge_folds(runs, data_dir)
-        self.runs, self.board = [run for run in runs if not (board.untrained and run.result["steps"])], board
+        self.runs, self.board = [run for run in runs if not (board.untrained and run.result.steps)], board
         self.trained_left_out = len(runs) - len(self.runs)
         if not (runs := self.runs):
             raise UserError(f"{board.name} takes untrained runs only, and there are none. Run with train.epochs=0.")
@@ -168,7 +167,7 @@ def configs_table(study: Study, tasks: Sequence[str]) -> Table:
 def shots_of(config: SeedGroup) -> str | None:
     """`zero-shot` or `4-shot`, for a model that was prompted and not trained."""
     run = config.best
-    is_prompted = run.result["head"] in ("prompt", "cloze", *_DECODERS_HEADS) and not run.result["steps"]
+    is_prompted = run.result.head_traits.zero_shot and not run.result.steps
     return f"{run.config.get('head.shots') or 'zero'}-shot" if is_prompted else None
 
 
@@ -197,12 +196,10 @@ def by_model(study: Study, shots_apart: bool = True) -> dict[tuple[str, str], li
 def _baselines(study: Study) -> list[Row]:
     """Those that each task's best run scored on its own dev set."""
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)
-    has_decoder = any(run.result["head"] in _DECODERS_HEADS for run in study.runs)  # a prompted one may do no better
+    has_decoder = any(run.result.head_traits.needs == "decoder" for run in study.runs)  # it may do no better
     for task, (config, *_) in study.tasks.items():
-        majority = (
-            {"majority": config.best.result["majority"]} if has_decoder and config.best.result["majority"] else {}
-        )
-        for name, score in (config.best.result.get("baselines", {}) | majority).items():
+        majority = {"majority": config.best.result.majority} if has_decoder and config.best.result.majority else {}
+        for name, score in (config.best.result.baselines | majority).items():
             cells[name][task] = Cell(score, marked=bool(config.best.caveats))
     return [Row([f"{name} baseline", "", "dev"], by_task) for name, by_task in cells.items()]
 
@@ -255,15 +252,17 @@ def _model_labels(configs: Sequence[SeedGroup]) -> Iterator[str]:
     """Two checkpoints may lie in folders of the same name, and one checkpoint under two names is one model."""
     names: dict[str, str] = {}
     for config in configs:
-        names.setdefault(config.best.checkpoint, config.model)
+        names.setdefault(config.best.model_fingerprint, config.model)
     # Each task has a checkpoint of its own after a first stage, and those still make one row.
     staged = {
-        c.best.checkpoint: c.task for c in configs if c.best.config["train.tapt"] or c.best.config["train.transfer"]
+        c.best.model_fingerprint: c.task
+        for c in configs
+        if c.best.config["train.tapt"] or c.best.config["train.transfer"]
     }
     holders = Counter((name, staged.get(checkpoint)) for checkpoint, name in names.items())
     for run in (config.best for config in configs):
-        name, layers = names[run.checkpoint], run.result["num_layers"]
-        name += f" @{run.checkpoint[:6]}" if holders[name, staged.get(run.checkpoint)] > 1 else ""
+        name, layers = names[run.model_fingerprint], run.result.num_layers
+        name += f" @{run.model_fingerprint[:6]}" if holders[name, staged.get(run.model_fingerprint)] > 1 else ""
         yield f"{name} ({layers} layer{'s' * (layers > 1)})" if layers else name
 
 

@@ -30,16 +30,16 @@ class CrossValidation(FinishedRun):
             return None if None in values else fmean(values, sizes)
 
         for key in ("score", "dev", "test_public", "majority", "baselines"):
-            self.result[key] = mean([fold.result[key] for fold in folds])
-        self.result["warnings"] = list(dict.fromkeys(text for fold in folds for text in fold.result["warnings"]))
-        self.score, self.leak = self.result["score"], mean([fold.leak for fold in folds])
+            setattr(self.result, key, mean([getattr(fold.result, key) for fold in folds]))
+        self.result.warnings = list(dict.fromkeys(text for fold in folds for text in fold.result.warnings))
+        self.score, self.leak = self.result.score, mean([fold.leak for fold in folds])
         self.public_leak = mean([fold.public_leak for fold in folds])
         for name in self.splits.keys() & {"train", "dev"}:
-            self.splits[name]["fingerprint"] = digest([fold.fingerprint(name) for fold in folds])
-        self.splits["dev"]["examples"] = sum(sizes)
+            self.splits[name].fingerprint = digest([fold.fingerprint(name) for fold in folds])
+        self.splits["dev"].examples = sum(sizes)
         self.missing_folds = self.config["data.folds"] - len(folds)
         if self.missing_folds:
-            self.splits["dev"]["unofficial"] = f"only {len(folds)} of {self.config['data.folds']} folds"
+            self.splits["dev"].unofficial = f"only {len(folds)} of {self.config['data.folds']} folds"
 
     @property
     def parts(self) -> Sequence[FinishedRun]:
@@ -67,7 +67,7 @@ def merge_folds(runs: Iterable[FinishedRun], data_dir: str | None = None) -> lis
 
 
 def _is_fold(run: FinishedRun) -> bool:
-    return "fold_of" in run.splits.get("dev", {})
+    return "dev" in run.splits and run.splits["dev"].fold_of is not None
 
 
 def _identity(run: FinishedRun) -> object:
@@ -75,5 +75,5 @@ def _identity(run: FinishedRun) -> object:
     if not _is_fold(run):
         return run
     settings = run.settings | {"data.fold": None, "train.teacher": run.config["train.teacher"]}
-    data = [run.splits["dev"]["fold_of"], run.config["data.limit_train"], run.config["data.limit_dev"]]
+    data = [run.splits["dev"].fold_of, run.config["data.limit_train"], run.config["data.limit_dev"]]
     return digest([run.task, run.seed, run.origin, settings, data, run.fingerprint("test")])

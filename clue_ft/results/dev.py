@@ -37,7 +37,7 @@ def _find(run: FinishedRun, name: str, data_dir: str | None) -> list[Example]:
                 return split.examples
     cure = "Put it back" if config.data.own_files(name) else "Name the folder that holds it with --data-dir"
     raise MissingData(
-        f"The {name} set of {run.folder.path.name}, {run.splits[name].get('source')}, is gone or changed. {cure}."
+        f"The {name} set of {run.folder.path.name}, {run.splits[name].source}, is gone or changed. {cure}."
     )
 
 

@@ -13,9 +13,11 @@ from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
 from clue_ft.config.schema import AUTO, TARGET, TaskConfig
 from clue_ft.config.serialization import read_flat
+from clue_ft.data.leaks import Leak
 from clue_ft.results.folder import RunFolder, find_runs
-from clue_ft.results.integrity import check_result
+from clue_ft.results.migrations import upgrade_answer
 from clue_ft.results.naming import DEFAULTS, chosen_settings
+from clue_ft.results.result import read_result
 from clue_ft.results.tuned import search_size
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
@@ -34,19 +36,20 @@ class FinishedRun:
     why_mean_of_folds: str | None = None  # where its score could not be computed over all its folds' answers
 
     def __init__(self, folder: RunFolder) -> None:
-        self.folder, self.result = folder, folder.result()
-        check_result(self.result, folder.result_file)
-        self.task: str = self.result["task"]
-        self.model: str = self.result["model"]
-        self.seed: int = self.result["seed"]
-        self.score: float | None = self.result["score"]
-        self.splits: dict[str, dict[str, Any]] = self.result["data"]
-        self.checkpoint: str = self.result["model_fingerprint"]
-        self.variant: str | None = self.result.get("variant")
-        self.plugins: dict[str, str] = self.result.get("plugins", {})  # the fingerprint of each one's code, by its key
-        self.sources: dict[str, str | None] = self.result.get("sources", {})
-        self.leak = _leaked_share(self.result.get("dev_in_train"))
-        self.public_leak = _leaked_share(self.result.get("test_public_in_train"))
+        self.folder = folder
+        self.result = result = read_result(folder)
+        self.task = result.task
+        self.model = result.model
+        self.seed = result.seed
+        self.score = result.score
+        self.splits = result.data
+        self.model_fingerprint = result.model_fingerprint
+        self.variant = result.variant
+        self.plugins = result.plugins
+        self.sources = result.sources
+        self.leak = _leaked_share(result.dev_in_train)
+        self.public_leak = _leaked_share(result.test_public_in_train)
+        self.public_in_dev = _leaked_share(result.test_public_in_dev)
         self.search_size = search_size(folder)  # 0 unless it was a trial of `tune`
 
     @property
@@ -61,10 +64,11 @@ class FinishedRun:
         if not saved.keys() >= {"task.name", "output_dir"}:  # its first key, and one of its last
             raise UserError(f"{self.folder.config_file} is damaged: a part of it is missing. Leave this run out.")
         values = DEFAULTS | saved
+        values["task.answer"] = upgrade_answer(values["task.reader"], values["task.answer"])
         methods = [key.removeprefix("methods.") for key in self.plugins if key.startswith("methods.")]
         # Not keys that can be set, but they tell runs apart as keys do.
         values |= {f"{key}.{_SOURCE}": fingerprint[:8] for key, fingerprint in self.plugins.items()}
-        if generation := self.result.get("generation_fingerprint"):  # of the chat template and generation settings
+        if generation := self.result.generation_fingerprint:  # of the chat template and generation settings
             values[f"model.generation.{_SOURCE}"] = generation[:8]
         if files := self.sources.get("files"):  # that its plug-ins read
             values["_files_"] = files[:8]
@@ -78,13 +82,13 @@ class FinishedRun:
     @property
     def has_builtin_metric(self) -> bool:
         """Any other takes the user's code to compute, which reading a run never imports."""
-        name = self.result["metric"]
+        name = self.result.metric
         return f"metrics.{name}" not in self.plugins and self.answer_type.metric(name) is not None
 
     @property
     def stored_metric(self) -> tuple[str, Metric]:
         """The run's metric if it can be computed from stored scores alone, and else its answer type's default."""
-        name = self.result["metric"] if self.has_builtin_metric else next(iter(self.answer_type.metrics))
+        name = self.result.metric if self.has_builtin_metric else next(iter(self.answer_type.metrics))
         return name, (self.answer_type.metrics | self.answer_type.optional_metrics)[name]
 
     @cached_property
@@ -94,7 +98,7 @@ class FinishedRun:
         # For a plug-in's argument, null is a value like any other.
         arguments = tuple(f"{key}." for key in self.plugins)
         chosen |= {key: value for key, value in self.config.items() if key.startswith(arguments)}
-        teacher = self.result.get("teacher_fingerprint")
+        teacher = self.result.teacher_fingerprint
         return chosen | ({"train.teacher": teacher} if teacher else {})
 
     @cached_property
@@ -122,18 +126,20 @@ class FinishedRun:
     def origin(self) -> object:
         """The checkpoint, but alike for runs that each first pretrained it on their own training text."""
         tapt = self.config["train.tapt"]
-        return [self.model, tapt, self.config["train.tapt_lr"]] if tapt else self.checkpoint
+        return [self.model, tapt, self.config["train.tapt_lr"]] if tapt else self.model_fingerprint
 
     @property
     def public_score(self) -> float | None:
         """On the test set whose labels are published. It never chooses among runs."""
-        return self.result.get("test_public", {}).get(self.result["metric"])
+        return self.result.test_public.get(self.result.metric)
 
     @property
     def public_caveat(self) -> str | None:
         if self.public_leak:
             return f"{show_share(self.public_leak)} of it was trained on"
-        return self.splits.get(PUBLIC, {}).get("unofficial")
+        if self.public_in_dev:
+            return f"{show_share(self.public_in_dev)} of it is in dev"
+        return self.splits[PUBLIC].unofficial if PUBLIC in self.splits else None
 
     @property
     def draw(self) -> tuple[int, str]:
@@ -146,24 +152,24 @@ class FinishedRun:
 
     @property
     def has_usual_metric(self) -> bool:
-        return _usual_metric(self.task) in (None, AUTO, self.result["metric"])
+        return _usual_metric(self.task) in (None, AUTO, self.result.metric)
 
     @property
     def caveats(self) -> list[str]:
         """Why the dev score is not the task's own metric, honestly won on the official train and dev sets in full."""
         splits = {name: split for name, split in self.splits.items() if name in ("train", "dev")}
-        reasons = [f"{name}: {split['unofficial']}" for name, split in splits.items() if split["unofficial"]]
+        reasons = [f"{name}: {split.unofficial}" for name, split in splits.items() if split.unofficial]
         if self.leak:
             reasons.append(f"dev: {show_share(self.leak)} of it was trained on")
         if not self.has_usual_metric:
-            reasons.append(f"metric: {self.result['metric']}")
+            reasons.append(f"metric: {self.result.metric}")
         return reasons
 
     def fingerprint(self, split: str) -> str | None:
-        return self.splits.get(split, {}).get("fingerprint")
+        return self.splits[split].fingerprint if split in self.splits else None
 
     def size(self, split: str) -> int:
-        return self.splits.get(split, {}).get("examples", 0)
+        return self.splits[split].examples if split in self.splits else 0
 
 
 class SeedGroup:
@@ -198,9 +204,9 @@ def _one_a_seed(runs: Iterable[FinishedRun]) -> list[FinishedRun]:
     return list({run.draw: run for run in runs}.values())
 
 
-def _leaked_share(overlap: dict[str, Any] | None) -> float:
+def _leaked_share(overlap: Leak | None) -> float:
     """The share of a split that was trained on, if that is too high, and else 0."""
-    return overlap["share"] if overlap and overlap["leaked"] else 0.0
+    return overlap.share if overlap and overlap.leaked else 0.0
 
 
 def show_share(share: float) -> str:
@@ -258,7 +264,7 @@ def _tell_retrained_apart(runs: Sequence[FinishedRun]) -> None:
 
 
 def group_seeds(runs: Iterable[FinishedRun]) -> list[SeedGroup]:
-    groups = group_by(runs, lambda run: digest([run.data_key, run.checkpoint, run.settings]))
+    groups = group_by(runs, lambda run: digest([run.data_key, run.model_fingerprint, run.settings]))
     return [SeedGroup(group) for group in groups.values()]
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from clue_ft.config.schema import Config
 from clue_ft.config.serialization import from_yaml, read_flat
+from clue_ft.results.migrations import upgrade_config
 from clue_ft.utils.errors import Busy, UserError, first_line
 from clue_ft.utils.files import checksum, is_scratch, real_path, remove, reporting_write_errors, write_json
 from clue_ft.utils.values import group_by
@@ -125,9 +126,10 @@ class RunFolder:
             raise UserError(f"Cannot read {self.metrics_file}: {first_line(error)}") from error
 
     def config(self) -> Config:
-        return from_yaml(Config, self.config_file)
+        return upgrade_config(from_yaml(Config, self.config_file))
 
     def result(self) -> dict[str, Any]:
+        """result.json as it is stored. `read_result` gives it checked and upgraded."""
         result = _read_object(self.result_file)
         check_format(result.get("format"), self.result_file)
         return result
@@ -188,11 +190,11 @@ def is_litter(path: Path) -> bool:
     return path.name in _LITTER or is_scratch(path)
 
 
-def check_format(number: object, file: Path) -> None:
+def check_format(number: object, file: Path, newest: int = FORMAT) -> None:
     if not isinstance(number, int):
         raise UserError(f"{file} has no format number, so clue_ft did not write it.")
-    if number > FORMAT:
-        raise UserError(f"{file} has format {number}, and this clue_ft reads up to {FORMAT}. Upgrade clue_ft.")
+    if number > newest:
+        raise UserError(f"{file} has format {number}, and this clue_ft reads up to {newest}. Upgrade clue_ft.")
 
 
 def find_runs(roots: Iterable[Path]) -> list[RunFolder]:

@@ -60,7 +60,7 @@ class _Search:
             mixed = chain()
         by_content = chain(mixed, ((model, model) for model in self._models))
         for pairs in (by_path, by_content):
-            if found := [pair for pair in pairs if self._fingerprint(*pair) == finished.checkpoint]:
+            if found := [pair for pair in pairs if self._fingerprint(*pair) == finished.model_fingerprint]:
                 return {folder for pair in found for folder in pair}
         return {*checkpoints, *tokenizers}
 
@@ -85,7 +85,7 @@ class _Search:
 
     def _taught(self, teachers: Sequence[FinishedRun], student: FinishedRun) -> bool:
         contents = [(self._fingerprint(one.folder.model, one.folder.model), one.settings) for one in teachers]
-        return digest(contents) == student.result.get("teacher_fingerprint")
+        return digest(contents) == student.result.teacher_fingerprint
 
     def _named(self, name: str | None, run: RunFolder) -> list[Path]:
         """The checkpoint folders that a path or a hub id may mean. A run's name counts wherever the run is now."""
@@ -105,7 +105,7 @@ def _ensembles(runs: Sequence[FinishedRun], student: FinishedRun) -> set[tuple[F
     """What `train.teacher` could select among the runs: any one, or those below one folder that are no students."""
     groups: dict[tuple[Path, str | None], list[FinishedRun]] = defaultdict(list)
     for run in runs:
-        if run.config["train.teacher"] or run.split != student.split or run.result["head"] == "mlm":
+        if run.config["train.teacher"] or run.split != student.split or not run.result.head_traits.predicts:
             continue
         for above in run.folder.path.parents:
             groups[above, None].append(run)

@@ -12,6 +12,7 @@ from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder, is_model_file, is_run
 from clue_ft.results.neighbours import known_runs, places_of
 from clue_ft.results.origin import export_settings
+from clue_ft.results.result import read_result
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import real_path, reporting_write_errors
 
@@ -64,9 +65,9 @@ def _files_read(run: RunFolder) -> set[str]:
         keys = [f"data.{split}_file" for split in SPLITS] + ["model.tokenizer"]
         keys += [key for key in config if key.startswith(("head.", "loss.", "methods.", "metrics."))]
         names.update(name for key in keys for name in _texts(config.get(key)))
-    with suppress(UserError, AttributeError, KeyError):  # unfinished, or damaged
-        for split in run.result()["data"].values():
-            for source in map(Path, split["source"].split(" and ")):
+    with suppress(UserError):  # unfinished, or damaged
+        for split in read_result(run).data.values():
+            for source in map(Path, split.source.split(" and ")):
                 names.add(str(source))
                 names.update(str(above) for above in source.parents if above.suffix == ".zip")
     return names

@@ -25,7 +25,7 @@ class Standing(NamedTuple):
 def standing(run: FinishedRun) -> Standing:
     if run.score is None:
         return Standing(0, False, False, False, 0)
-    is_official = (run.splits["dev"]["unofficial"] or LIMITED).startswith(LIMITED)
+    is_official = (run.splits["dev"].unofficial or LIMITED).startswith(LIMITED)
     is_replaced = run.config["data.dev_file"] or run.config["data.folds"]
     return Standing(-run.leak, is_official, is_official or not is_replaced, run.has_usual_metric, run.size("dev"))
 
@@ -81,7 +81,7 @@ def why_apart(run: FinishedRun, chosen: FinishedRun) -> str | None:
         cure = "honest, but without predictions for the official test set, which `clue-ft predict` makes"
         return f"{show_share(run.leak)} of its dev was trained on" if run.leak else cure
     if run.missing_folds:
-        return run.splits["dev"]["unofficial"]
+        return run.splits["dev"].unofficial
     if run.fingerprint("dev") == chosen.fingerprint("dev"):
         return "scored by another metric"
     return "scored on another dev set" if run.split == chosen.split else None
@@ -91,5 +91,5 @@ def _contest(config: SeedGroup) -> Hashable:
     """FewCLUE's numbered splits are draws from one set, each with a dev of its own."""
     run = config.best
     if run.split and not (run.config["data.dev_file"] or run.config["data.folds"]):
-        return run.result["metric"], run.size("dev"), run.leak
+        return run.result.metric, run.size("dev"), run.leak
     return run.dev_key

@@ -72,7 +72,7 @@ class Resampler:
         return run.stored_metric[1].resampled(self.answers(run), *self._sets[key])
 
     def _saved(self, run: FinishedRun) -> np.ndarray:
-        missing = f"{run.folder.path.name} saved no bootstrap samples of its own metric, {run.result['metric']}"
+        missing = f"{run.folder.path.name} saved no bootstrap samples of its own metric, {run.result.metric}"
         if self.split != DEV:
             raise MissingData(f"{missing}, on {self.split}.")
         try:

@@ -62,6 +62,7 @@ class Result:
     data: dict[str, SplitRecord]
     dev_in_train: Leak | None = None
     test_public_in_train: Leak | None = None
+    test_public_in_dev: Leak | None = None
     unknown_token_share: float = 0.0
 
     steps: int

@@ -5,23 +5,22 @@ Both are kept in the run's sources.json, and compared before the run is skipped 
 
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from clue_ft.plugins.ambient import FILE_NAME
 from clue_ft.plugins.locations import PACKAGE
-from clue_ft.plugins.plugin import Plugins
+from clue_ft.plugins.plugin import Plugin, Plugins
 from clue_ft.plugins.readings import Readings, content_of, is_input, readings_of
 from clue_ft.plugins.source_code import module_file
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import digest, write_json
 from clue_ft.utils.version import __version__
-
-if TYPE_CHECKING:
-    from clue_ft.training.distributed import Distributed
 
 _TRAINING_PACKAGES = ("answers", "backbones", "data", "heads", "launch", "methods", "pipeline", "training")
 # Docstrings, comments and blank lines. A syntax tree would be exact, but takes half a second and varies with Python.
@@ -33,6 +32,8 @@ class Sources:
     version: str
     library: dict[str, str]  # a hash of each of clue_ft's modules that can affect a result
     files: dict[str, str | None]  # "./name" is in the working directory, and any other beside the plug-in's module
+    generation: str | None = None  # a hash of the checkpoint's chat template and generation settings
+    ambient: dict[str, str] = field(default_factory=dict)  # the variables and changed globals that they may read
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Sources | None":
@@ -57,26 +58,48 @@ class Sources:
         now = {name: content_of(_located(name, home)) for name in self.files}
         return {name: content for name, content in now.items() if content != self.files[name]}
 
+    def changed_ambient(self, plugins: Plugins) -> dict[str, str | None]:
+        """With the hash that each has now."""
+        now = _ambient(plugins)
+        return {name: now.get(name) for name in sorted(now | self.ambient) if now.get(name) != self.ambient.get(name)}
+
 
 class SourceRecorder:
     """Made before any plug-in is built. Its run must go on inside `readings.watching`."""
 
-    def __init__(self, folder: RunFolder, plugins: Plugins, distributed: "Distributed") -> None:
+    def __init__(
+        self, folder: RunFolder, plugins: Plugins, generation: str | None, on_main: Callable[..., Any]
+    ) -> None:
+        """`on_main` calls a function in the one process that reads the folder."""
         self._folder = folder
         self._plugins = plugins
         # Compiled code opens files unseen, so one that an argument names counts in any case.
         self._named = {file: (_stamp(file), content_of(file)) for file in _named_files(plugins)}
-        earlier = distributed.on_main(lambda: Sources.read(folder))
-        self.is_of_earlier_release = earlier is None and distributed.on_main(folder.config_file.is_file)
-        self._sources = earlier or Sources(__version__, library_code(), {})
+        earlier = on_main(lambda: Sources.read(folder))
+        self.is_of_earlier_release = earlier is None and on_main(folder.config_file.is_file)
+        self._sources = earlier or Sources(__version__, library_code(), {}, generation)
 
-    def save(self) -> None:
-        if not self.is_of_earlier_release:  # what such a run began with is not known
-            write_json(self._folder.sources_file, asdict(replace(self._sources, files=self._files())))
+    def save(self, is_last: bool = False) -> None:
+        """Ambient inputs count from the end alone, since a run may be resumed without a flag that stopped it."""
+        if self.is_of_earlier_release:  # what such a run began with is not known
+            return
+        sources = replace(self._sources, files=self._files())
+        if is_last:
+            sources.files |= dict.fromkeys(self._absent_files())
+            sources.ambient = _ambient(self._plugins)
+        write_json(self._folder.sources_file, asdict(sources))
+
+    def _absent_files(self) -> Iterator[str]:
+        """Those that a plug-in may read once they exist."""
+        for plugin in self._plugins.values():
+            named = filter(FILE_NAME.fullmatch, _argument_texts(plugin)) if plugin.ambient.checks_for_files else ()
+            for path in map(Path, (*plugin.ambient.optional_files, *named)):
+                if not path.exists() and is_input(path):
+                    yield _portable(path, _home(self._plugins))
 
     def fingerprints(self) -> dict[str, str | None]:
         """For result.json, by which reports tell apart runs that have the same settings."""
-        contents = sorted(filter(None, self._files().values()))
+        contents = sorted(filter(None, (self._files() | _ambient(self._plugins)).values()))
         return {"library": digest(self._sources.library), "files": digest(contents) if contents else None}
 
     def _files(self) -> dict[str, str | None]:
@@ -108,6 +131,19 @@ def _code_hash(file: Path) -> str:
     return digest([line.rstrip() for line in lines if line.strip()])[:8]
 
 
+def named_models(plugins: Plugins) -> Iterator[Path]:
+    """The folders of the models that an argument names: itself, by its run, or by one of its files."""
+    for plugin in plugins.values():
+        for path in map(Path, filter(None, _argument_texts(plugin))):
+            with suppress(OSError, ValueError):  # a text that can be no path
+                places = [path.parent] if path.is_file() else [path, RunFolder(path).model]
+                yield from (place for place in places if (place / "config.json").is_file())
+
+
+def _ambient(plugins: Plugins) -> dict[str, str]:
+    return {name: value for plugin in plugins.values() for name, value in plugin.ambient.settings().items()}
+
+
 def _home(plugins: Plugins) -> Path:
     """Paths are kept relative to it, so that a copy of a project is checked against its own files."""
     return next((plugin.modules[-1].parent for plugin in plugins.values() if plugin.modules), Path.cwd())
@@ -126,8 +162,7 @@ def _located(name: str, home: Path) -> Path:
 def _named_files(plugins: Plugins) -> Iterator[Path]:
     """Files and modules that an argument names, and the weights in a model's folder that one names."""
     for plugin in plugins.values():
-        given = [plugin.arguments, plugin.attributes, getattr(plugin.target, "keywords", {})]
-        for text in _texts(given):
+        for text in _argument_texts(plugin):
             path = Path(text)
             try:
                 if path.is_file():
@@ -138,6 +173,10 @@ def _named_files(plugins: Plugins) -> Iterator[Path]:
                     yield module
             except (OSError, ValueError):  # a text that can be no path
                 continue
+
+
+def _argument_texts(plugin: Plugin) -> Iterator[str]:
+    return _texts([plugin.arguments, plugin.attributes, getattr(plugin.target, "keywords", {})])
 
 
 def _texts(value: Any) -> Iterator[str]:

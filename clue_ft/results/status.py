@@ -94,7 +94,7 @@ def status_of(folder: RunFolder) -> Status:
         return Status(
             name,
             "finished",
-            run.result["steps"],
+            run.result.steps,
             score=run.score,
             cause=f"{show_share(run.leak)} of dev was trained on" if run.leak else "",
         )

@@ -74,7 +74,7 @@ def check_as_scored(
     count = len(stored.examples)
     if found.gap <= _FP32_GAP and found.changed <= math.ceil(_FP32_TIES * (count - 1)):
         return
-    if run.result["precision"] != "fp32":
+    if run.result.precision != "fp32":
         few = stored.examples[:: math.ceil(count / _HALF_EXAMPLES)]
         rounding = _distance(run, in_half_precision(few), loaded.of(few))
         ties = (_MARGIN * (rounding.changed + 1) / len(few) + _HALF_TIES) * count
@@ -98,9 +98,9 @@ def check_edited_head(run: FinishedRun, predict: Callable[[Sequence[Example]], S
         stored = stored_dev(run, dev_examples(run, None))
     if stored := stored or stored_test(run, None):
         examples = sample(list(stored.examples), _HALF_EXAMPLES)
-        scores = run.answer_type.with_decoding(predict(examples), run.result.get("decoding", {}))
+        scores = run.answer_type.with_decoding(predict(examples), run.result.decoding)
         found = _distance(run, stored.of(examples), Answers.decode(examples, scores, run.answer_type))
-        is_exact = run.result["precision"] == "fp32"
+        is_exact = run.result.precision == "fp32"
         ties = (_FP32_TIES if is_exact else _MARGIN * _HALF_TIES) * len(examples)
         if found.gap <= (_FP32_GAP if is_exact else _HALF_TIES) and found.changed <= math.ceil(ties):
             return

@@ -7,13 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clue_ft.backbones.checkpoint import code_fingerprint
+from clue_ft.backbones.checkpoint import code_fingerprint, locate
 from clue_ft.config.schema import TARGET, Config, ModelConfig
 from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.loading import NO_OBJECTS, load_plugins
 from clue_ft.plugins.plugin import Plugin, Plugins
 from clue_ft.plugins.sections import plugin_settings
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.result import read_result
 from clue_ft.results.sources import Sources
 from clue_ft.utils.errors import UserError
 
@@ -37,7 +38,7 @@ class SavedRun(NamedTuple):
 
 def open_for_inference(folder: RunFolder, trust: Trust, objects: Plugins = NO_OBJECTS) -> SavedRun:
     config = folder.config()
-    if config.head["name"] == "mlm":
+    if not read_result(folder).head_traits.predicts:
         raise UserError(f"{folder.path} only pretrained its encoder, and predicts nothing. Use it as a model.path.")
     require_trust(folder, trust)
     for key, section in _model_plugins(config).items():
@@ -68,6 +69,14 @@ def require_trust(folder: RunFolder, trust: Trust) -> None:
     weights_of(folder, trust)
 
 
+def locate_model(model: ModelConfig, weights: bool = True) -> Path:
+    """`model.path` may also be a finished run."""
+    folder = RunFolder(Path(model.path).expanduser())
+    if folder.config_file.is_file() and not (folder.path / "config.json").is_file():
+        model = replace(model, path=str(weights_of(RunFolder.open(folder.path), remote_code_trust(model))))
+    return locate(model, weights)
+
+
 def weights_of(folder: RunFolder, trust: Trust) -> Path:
     """A model that trained with its checkpoint's own code would give other answers in the stock class."""
     weights = folder.weights()
@@ -81,7 +90,7 @@ def _model_plugins(config: Config) -> dict[str, dict[str, Any]]:
 
 
 def _is_edited(folder: RunFolder, plugins: Plugins) -> bool:
-    recorded = folder.result().get("plugins", {})
+    recorded = read_result(folder).plugins
     if any(recorded.get(key) not in (plugin.fingerprint, *_as_object(plugin)) for key, plugin in plugins.items()):
         return True
     sources = Sources.read(folder) if plugins else None

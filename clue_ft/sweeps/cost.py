@@ -18,9 +18,9 @@ from clue_ft.data.splits import sample
 from clue_ft.heads.language import LanguageHead
 from clue_ft.pipeline.build import load_head
 from clue_ft.pipeline.inputs import Inputs
-from clue_ft.training.batching import encode
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.precision import device_type, resolve_precision
+from clue_ft.training.sampling import encode
 from clue_ft.training.schedule import evaluation_interval, total_updates
 
 _SAMPLE = 1000  # examples of each split that are tokenized
@@ -67,7 +67,7 @@ class Workload:
             self._weights = _count_weights(shape, config.model.trust_remote_code)
             self._layer_weights = (self._weights - self._embeddings) // self._layers
         self._is_padded = not (config.train.unpad and (head.backbone.is_decoder or shape.model_type in FAMILIES))
-        self._masked_share = config.head["share"] if config.head["name"] == "mlm" else 0
+        self._masked_share = config.head.get("share", 0)
         self._teachers, self._sizes = len(inputs.teachers), {}
         if isinstance(head, LanguageHead) and "train" in inputs.splits:
             head.draw_demonstrations(inputs.splits["train"].examples, config.seed)

@@ -98,7 +98,7 @@ class Curve:
                     path = Path(run.config["model.path"])
                     if path.parent == folder.absolute() and not path.exists():
                         for step in filter(None, read_steps([path.name])):
-                            self._lineage.add_run(step, run.checkpoint, other.path.name)
+                            self._lineage.add_run(step, run.model_fingerprint, other.path.name)
 
 
 def _recipe(run: FinishedRun) -> str:

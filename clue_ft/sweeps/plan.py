@@ -6,6 +6,7 @@ from statistics import median
 
 from clue_ft.config.overrides import hydra_session
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.result import read_result
 from clue_ft.results.status import saved_step, status_of
 from clue_ft.sweeps.cost import Cost, Workload
 from clue_ft.sweeps.survey import Draft, Invalid, Survey, quietly
@@ -69,13 +70,14 @@ def _job(draft: Draft, workload: Workload) -> Job:
     status = status_of(folder)
     job = Job(name, status.state, folder, cost, cause=status.cause)
     if status.state == "finished":
-        result, job.left = folder.result(), 0
-        same_kind = (result["device"] == "cpu", result["precision"]) == (
+        result = read_result(folder)
+        job.left = 0
+        same_kind = (result.device == "cpu", result.precision) == (
             device_type() == "cpu",
             resolve_precision(config.train.precision),
         )
-        if same_kind and result["train_seconds"] >= _LONG_ENOUGH:
-            job.slowness = cost.tokens / result["tokens_per_second"] / cost.train_seconds
+        if same_kind and result.tokens_per_second and result.train_seconds >= _LONG_ENOUGH:
+            job.slowness = cost.tokens / result.tokens_per_second / cost.train_seconds
     elif status.total:
         job.left = max(1e-9, 1 - (status.step or 0 if status.state == "running" else saved_step(folder)) / status.total)
     return job

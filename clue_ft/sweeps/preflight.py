@@ -2,7 +2,6 @@
 
 import logging
 
-from clue_ft.heads.masked import MaskedHead
 from clue_ft.pipeline.build import load_head
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.pipeline.parts import prepare
@@ -47,7 +46,7 @@ class _Checker:
         try:
             prepare(config, inputs)
             head = load_head(config, inputs.checkpoint, inputs.example, inputs.plugins)
-            if isinstance(head, MaskedHead) and (model := repr(config.model)) not in self._masked_models:
+            if inputs.head_traits.needs == "masked_lm" and (model := repr(config.model)) not in self._masked_models:
                 head.build(head.backbone)
                 self._masked_models.add(model)
         except UserError as error:

@@ -1,67 +1,21 @@
-"""Batching: the features of each update, their split into micro-batches, and prefetching."""
+"""Cutting an update into micro-batches, and preparing them ahead."""
 
 import logging
 import math
 import re
 import traceback
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 
-from clue_ft.data.examples import Example
-from clue_ft.heads.base import Batch, Feature, Head
+from clue_ft.heads.base import Batch, Feature
 from clue_ft.training.distributed import Distributed
-from clue_ft.training.hooks import Transform
-from clue_ft.utils.errors import UserError, unexpected
+from clue_ft.training.sampling import BatchSampler
+from clue_ft.utils.errors import UserError
 
 log = logging.getLogger(__name__)
-
-
-class BatchSampler:
-    """The features of any update, as a function of the seed and the step alone."""
-
-    def __init__(
-        self, head: Head, examples: Sequence[Example], batch_size: int, seed: int, transform: Transform | None = None
-    ) -> None:
-        self.head, self._examples, self._batch_size = head, examples, batch_size
-        self._seed, self._transform = seed, transform
-        # Windows must be cut to be counted. Otherwise encoding waits for the update: ChID has 5.8 million rows.
-        self.features = None if head.one_feature_per_example or transform else encode(head, examples)
-        self._count = len(examples if self.features is None else self.features)
-        self.per_epoch = math.ceil(self._count / batch_size)
-        self._epoch, self._order = -1, np.arange(0)
-
-    def __getitem__(self, step: int) -> list[Feature]:
-        epoch, batch = divmod(step, self.per_epoch)
-        if epoch != self._epoch:
-            # RandomState's stream is frozen across NumPy releases, and Generator's is not.
-            self._epoch, self._order = epoch, np.random.RandomState([self._seed, epoch]).permutation(self._count)
-        indices = self._order[batch * self._batch_size : (batch + 1) * self._batch_size].tolist()
-        if self.features is not None:
-            features = [self.features[index] for index in indices]
-        else:
-            examples = [self._examples[index] for index in indices]
-            features = encode(self.head, self._transform(examples, step) if self._transform else examples)
-        if not self._transform:
-            for feature, index in zip(features, indices, strict=True):
-                feature.index = index
-        return self.head.resample(features, np.random.RandomState([self._seed, epoch, batch + 1]))
-
-
-def encode(head: Head, examples: Sequence[Example]) -> list[Feature]:
-    """`head.encode`, checked."""
-    features = head.encode(examples)
-    if not isinstance(features, list) or not all(isinstance(feature, Feature) for feature in features):
-        raise unexpected("head.encode", "a list of clue_ft.Feature", features)
-    if head.one_feature_per_example and len(features) != len(examples):
-        raise UserError(
-            f"head.encode: expected one feature for each of {len(examples)} examples, got {len(features)}. "
-            "If it cuts windows, set the head's one_feature_per_example to False."
-        )
-    return features
 
 
 def is_out_of_memory(error: Exception) -> bool:
@@ -187,9 +141,13 @@ class Prefetcher:
         if self._thread is None:
             return self._prepare(step)
         budget = self._budget.max_tokens  # a batch that was split for a higher one is of no use
-        due = self._next.get((step, budget)) or self._thread.submit(self._prepare, step)
-        self._next = {(step + 1, budget): self._thread.submit(self._prepare, step + 1)}
-        return due.result()
+        due = self._next.pop((step, budget), None)
+        wait(self._next.values())  # so that two are never prepared at once
+        batch = due.result() if due else self._prepare(step)
+        self._next = {}
+        if self._sampler.can_prepare_early(step + 1):
+            self._next[step + 1, budget] = self._thread.submit(self._prepare, step + 1)
+        return batch
 
     def _prepare(self, step: int) -> StepBatch:
         features, distributed = self._sampler[step], self._distributed

@@ -7,7 +7,6 @@ import json
 import logging
 import re
 import zlib
-from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -18,9 +17,9 @@ import safetensors
 import safetensors.torch
 import torch
 
-from clue_ft.results.folder import FORMAT, check_format
+from clue_ft.results.folder import check_format
+from clue_ft.results.migrations import LAYOUT, checkpoint_precision, upgrade_checkpoint
 from clue_ft.training.distributed import Distributed
-from clue_ft.training.precision import UNRECORDED
 from clue_ft.training.state_dicts import Tensors, pack, unpack
 from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.files import atomic, remove
@@ -54,7 +53,7 @@ class TrainerProgress:
 class Checkpoint(NamedTuple):
     progress: TrainerProgress
     weights: Tensors
-    components: dict[str, Any]  # the state dicts of the optimizer and the methods
+    components: dict[str, Any]  # the state of the optimizer, the methods and the sampler
 
 
 class Damaged(UserError):
@@ -107,7 +106,10 @@ class Checkpoints:
         for file in sorted(self._folder.glob("step-*.safetensors"), reverse=True):
             try:
                 tensors, values = _read(file)
-                components = unpack(values.pop("components"), tensors) if "components" in values else _migrate(tensors)
+                if "components" in values:
+                    components = unpack(values.pop("components"), tensors)
+                else:
+                    components = upgrade_checkpoint(values, tensors)
                 progress = TrainerProgress(**values)
                 if progress.best_step is not None:
                     self.best(progress.best_step)
@@ -125,10 +127,7 @@ class Checkpoints:
                 suppress(safetensors.SafetensorError, OSError, LookupError, ValueError),
                 safetensors.safe_open(file, "pt") as handle,
             ):
-                values = json.loads((handle.metadata() or {})["state"])
-                return (
-                    (values["precisions"][-1][1], values["emulated"]) if "precisions" in values else (UNRECORDED, False)
-                )
+                return checkpoint_precision(json.loads((handle.metadata() or {})["state"]))
         return None, False
 
     def _prune(self, best_step: int | None) -> None:
@@ -140,16 +139,6 @@ class Checkpoints:
 
     def _file(self, kind: str, step: int) -> Path:
         return self._folder / f"{kind}-{step:09}.safetensors"
-
-
-def _migrate(tensors: Tensors) -> dict[str, Any]:
-    """Release 2f7c066 named AdamW's tensors `exp_avg/PARAMETER` and so on, and EMA's `average:PARAMETER`."""
-    moments: dict[str, Tensors] = defaultdict(dict)
-    for key in [key for key in tensors if "/" in key]:
-        part, name = key.split("/", 1)
-        moments[name][part] = tensors.pop(key)
-    averages = {key.removeprefix("average:"): tensors.pop(key) for key in list(tensors) if key.startswith("average:")}
-    return {"optimizer": {"state_by_name": dict(moments)}, "methods": [{"train.ema": averages} if averages else {}]}
 
 
 def _unshared(tensors: Tensors, copy: bool = False) -> Tensors:
@@ -166,7 +155,7 @@ def _unshared(tensors: Tensors, copy: bool = False) -> Tensors:
 def _write(file: Path, tensors: Tensors, state: str) -> None:
     with atomic(file) as scratch:
         try:
-            metadata = {"clue_ft_format": str(FORMAT), "state": state, "crc32": _checksum(tensors, state)}
+            metadata = {"clue_ft_format": str(LAYOUT), "state": state, "crc32": _checksum(tensors, state)}
             safetensors.torch.save_file(tensors, scratch, metadata)
         except safetensors.SafetensorError as error:
             raise OSError(first_line(error)) from error
@@ -178,7 +167,7 @@ def _read(file: Path) -> tuple[Tensors, dict[str, Any]]:
         with safetensors.safe_open(file, "pt", backend="pread") as handle:
             metadata = handle.metadata() or {}
             tensors = {name: handle.get_tensor(name) for name in handle.keys()}  # noqa: SIM118 (not a dict)
-        check_format(int(metadata["clue_ft_format"]), file)
+        check_format(int(metadata["clue_ft_format"]), file, LAYOUT)
         if metadata["crc32"] != _checksum(tensors, metadata["state"]):
             raise ValueError("its checksum does not match")
     except (safetensors.SafetensorError, OSError, KeyError, ValueError) as error:

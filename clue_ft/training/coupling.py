@@ -1,4 +1,4 @@
-"""Whether a user's loss couples the examples of a batch, as a contrastive loss, mixup or a batch norm does.
+"""Whether a loss couples the examples of a batch, as a contrastive loss, mixup or a batch norm does.
 
 Gradient accumulation is exact only for a loss that is a sum over the examples. Nothing need be declared: a few
 features are put through the user's code whole and in halves, and their gradients are compared.
@@ -15,9 +15,10 @@ from torch import Tensor, nn
 
 from clue_ft.heads.base import Batch, Feature
 from clue_ft.methods.base import Method, State
-from clue_ft.training.batching import BatchSampler, is_out_of_memory, to_device
+from clue_ft.training.batching import is_out_of_memory, to_device
 from clue_ft.training.hooks import Hooks
-from clue_ft.training.predictor import Predictor
+from clue_ft.training.loaded import LoadedModel
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.seeds import seed_everything
 from clue_ft.utils.errors import UserError
 
@@ -27,16 +28,15 @@ _BEYOND_CHANCE = 3  # times the distance between two random draws
 Gradient = list[Tensor]
 
 
-def couples_examples(predictor: Predictor, sampler: BatchSampler, methods: dict[str, Method], state: State) -> bool:
-    """`methods` are the user's. They, the model and `state` are left as they were."""
-    probe = _Probe(predictor, methods, state)
+def couples_examples(loaded: LoadedModel, sampler: BatchSampler, methods: dict[str, Method], state: State) -> bool:
+    """`methods` are those that do not say. They, the model and `state` are left as they were."""
+    probe = _Probe(loaded, methods, state)
     # A method may switch a term on or off as training goes on.
-    follows_the_step = any(key.startswith("methods.") for key in methods)
-    steps = {0, state.total_steps - 1} if follows_the_step else {0}
+    steps = {0, state.total_steps - 1} if methods else {0}
     with probe.restoring():
-        features = _sample(sampler[0], predictor.budget.max_tokens)
+        features = _sample(sampler[0], loaded.budget.max_tokens)
     try:
-        with _without_noise(predictor, state):
+        with _without_noise(loaded, state):
             return any(probe.couples(features, step) for step in sorted(steps))
     except Exception as error:
         if is_out_of_memory(error):
@@ -48,9 +48,9 @@ def couples_examples(predictor: Predictor, sampler: BatchSampler, methods: dict[
 
 
 class _Probe:
-    def __init__(self, predictor: Predictor, methods: dict[str, Method], state: State) -> None:
+    def __init__(self, loaded: LoadedModel, methods: dict[str, Method], state: State) -> None:
         self._state = state
-        self._device = predictor.distributed.device
+        self._device = loaded.distributed.device
         self._hooks = Hooks(methods, state)
         self._compute_loss = self._hooks.wrap_loss(self._head_loss)
         self._backward = self._hooks.wrap_backward(self._plain_backward)
@@ -80,11 +80,11 @@ class _Probe:
                 self._backward(to_device(batch, self._device), 1 / 8, True)
             return [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in self._weights()]
 
-    def _head_loss(self, batch: Batch, _state: Any = None) -> tuple[Tensor, Tensor]:
+    def _head_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         logits = self._state.head.logits(self._state.model, batch)
         return self._state.head.loss(logits, batch), logits
 
-    def _plain_backward(self, batch: Batch, weight: float, sync: bool, _state: Any = None) -> Tensor:
+    def _plain_backward(self, batch: Batch, weight: float, sync: bool) -> Tensor:
         loss = self._compute_loss(batch)[0] * weight
         loss.backward()
         return loss.detach()
@@ -133,9 +133,9 @@ def _sample(batch: list[Feature], max_tokens: int) -> list[Feature]:
 
 
 @contextmanager
-def _without_noise(predictor: Predictor, state: State) -> Iterator[None]:
+def _without_noise(loaded: LoadedModel, state: State) -> Iterator[None]:
     """Training mode, but with no dropout, and with a GPU's products in full fp32."""
-    backbone = predictor.model.backbone
+    backbone = loaded.model.backbone
     flash = backbone.flash
     products = torch.get_float32_matmul_precision()
     state.model.train()

@@ -21,47 +21,31 @@ from clue_ft.utils.errors import LostProcess, UserError, first_line
 T = TypeVar("T")
 
 
-class Distributed:
-    """Messages between processes go over gloo on the host, so that they never make a GPU wait."""
+class Processes:
+    """The processes of one run. Their messages go over gloo on the host, so that they never make a GPU wait."""
 
     _host_group: Any = None  # made once: a process group that was destroyed cannot be made again
 
-    def __init__(self, precision: str) -> None:
-        gpu, several = device_type() == "cuda", world_size() > 1
-        if several and device_type() == "mps":
-            raise UserError("Apple's GPU serves one process. Leave out train.processes, or CLUE_FT_MPS.")
-        if gpu:
-            gc.collect()  # an earlier job of a sweep may still hold the GPU's memory through a cycle
-            torch.set_float32_matmul_precision("high")  # TF32, where the card has it
-            # cuDNN's attention plans anew for each batch size and length, and ours change at every step.
-            torch.backends.cuda.enable_cudnn_sdp(False)
-        if several and not dist.is_initialized():
-            if gpu:
-                torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-            dist.init_process_group(
-                "nccl" if gpu and dist.is_nccl_available() else "gloo",  # Windows has no NCCL
-                init_method=os.environ.get("CLUE_FT_RENDEZVOUS", "env://"),  # `launch` sets it
-                rank=int(os.environ["RANK"]),
-                world_size=world_size(),
-            )
-            Distributed._host_group = dist.new_group(backend="gloo")
-        self.set_precision(precision)
-        self.device: torch.device = self.accelerator.device
-        self.rank: int = self.accelerator.process_index
-        self.world_size: int = self.accelerator.num_processes
+    def __init__(self) -> None:
+        self.world_size = world_size()
+        self.rank = int(os.environ["RANK"]) if self.world_size > 1 else 0
         self.is_main = self.rank == 0
+        if self.world_size > 1 and not dist.is_initialized():
+            self._join()
 
-    def set_precision(self, precision: str) -> None:
-        self.precision = resolve_precision(precision)
-        self.accelerator = _new_accelerator(self.precision)
-
-    def prepare_model(self, module: torch.nn.Module, use_ddp: bool) -> torch.nn.Module:
-        """Accelerate would also wrap a lone process, and takes LOCAL_RANK for the index of a card that Slurm hid."""
-        model = self.accelerator.prepare_model(module, evaluation_mode=True)  # which adds autocast and no wrapper
-        if self.world_size == 1 or not use_ddp:
-            return model
-        cards = [self.device.index] if self.device.type == "cuda" else None
-        return DistributedDataParallel(model, cards, broadcast_buffers=False, gradient_as_bucket_view=True)
+    def _join(self) -> None:
+        if device_type() == "mps":
+            raise UserError("Apple's GPU serves one process. Leave out train.processes, or CLUE_FT_MPS.")
+        on_gpu = device_type() == "cuda"
+        if on_gpu:
+            torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+        dist.init_process_group(
+            "nccl" if on_gpu and dist.is_nccl_available() else "gloo",  # Windows has no NCCL
+            init_method=os.environ.get("CLUE_FT_RENDEZVOUS", "env://"),  # `launch` sets it
+            rank=self.rank,
+            world_size=self.world_size,
+        )
+        Processes._host_group = dist.new_group(backend="gloo")
 
     def gather(self, value: T) -> list[T]:
         if self.world_size == 1:
@@ -137,6 +121,38 @@ class Distributed:
                 f"Process {self.rank} stops, since another process of this run has died or cannot be reached. "
                 f"Run the same command again to resume. ({first_line(error)[:200]})"
             ) from error
+
+
+class Distributed(Processes):
+    """The processes, each with its device and the precision in which it computes."""
+
+    def __init__(self, precision: str) -> None:
+        super().__init__()
+        if device_type() == "cuda":
+            gc.collect()  # an earlier job of a sweep may still hold the GPU's memory through a cycle
+            torch.set_float32_matmul_precision("high")  # TF32, where the card has it
+            # cuDNN's attention plans anew for each batch size and length, and ours change at every step.
+            torch.backends.cuda.enable_cudnn_sdp(False)
+        self.precision = resolve_precision(precision)
+        self.accelerator = _new_accelerator(self.precision)
+        self.device: torch.device = self.accelerator.device
+
+    @contextmanager
+    def in_fp32(self) -> Iterator[None]:
+        """For a comparison with exact results. Accelerate's precision belongs to the whole process."""
+        self.accelerator = _new_accelerator("fp32")
+        try:
+            yield
+        finally:
+            self.accelerator = _new_accelerator(self.precision)
+
+    def prepare_model(self, module: torch.nn.Module, use_ddp: bool) -> torch.nn.Module:
+        """Accelerate would also wrap a lone process, and takes LOCAL_RANK for the index of a card that Slurm hid."""
+        model = self.accelerator.prepare_model(module, evaluation_mode=True)  # which adds autocast and no wrapper
+        if self.world_size == 1 or not use_ddp:
+            return model
+        cards = [self.device.index] if self.device.type == "cuda" else None
+        return DistributedDataParallel(model, cards, broadcast_buffers=False, gradient_as_bucket_view=True)
 
 
 def _new_accelerator(precision: str) -> Accelerator:

@@ -2,35 +2,35 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from clue_ft.heads.base import Batch, Feature
-from clue_ft.training.batching import BatchSampler, StepBatch, TokenBudget, to_device
+from clue_ft.training.batching import StepBatch, TokenBudget, to_device
 from clue_ft.training.hooks import Hooks, checked_loss
-from clue_ft.training.predictor import Predictor
+from clue_ft.training.loaded import LoadedModel
+from clue_ft.training.sampling import BatchSampler
 
 
 class GradientComputer:
     """The innermost loss and backward pass, with the methods' hooks wrapped round them."""
 
     def __init__(
-        self, predictor: Predictor, hooks: Hooks, sampler: BatchSampler, budget: TokenBudget, use_ddp: bool
+        self, loaded: LoadedModel, hooks: Hooks, sampler: BatchSampler, budget: TokenBudget, use_ddp: bool
     ) -> None:
         """The DDP wrapper overlaps communication with the backward pass, but only for a model that is called through
-        it, and that uses every weight each time. A user's code need do neither.
+        it, and that uses every weight each time. A plug-in need do neither.
         """
-        self._head, self._budget, self._distributed = predictor.head, budget, predictor.distributed
-        self._module = predictor.model.module
-        several = self._distributed.world_size > 1 and not predictor.is_sharded  # FSDP averages by itself
+        self._head, self._budget, self._distributed = loaded.head, budget, loaded.distributed
+        self._module = loaded.model.module
+        several = self._distributed.world_size > 1 and not loaded.is_sharded  # FSDP averages by itself
         self._averages_itself = several and not use_ddp
         if self._averages_itself:
             self._distributed.broadcast([*self._module.parameters(), *self._module.buffers()])
         elif several and sampler.per_epoch:
             self._freeze_unused_weights(sampler[0][:1])
-        self._model = self._module if predictor.is_sharded else self._distributed.prepare_model(self._module, use_ddp)
+        self._model = self._module if loaded.is_sharded else self._distributed.prepare_model(self._module, use_ddp)
         self._compute_loss = hooks.wrap_loss(self._head_loss)
         self.backward = hooks.wrap_backward(self._backward)
 
@@ -57,12 +57,12 @@ class GradientComputer:
             distributed.broadcast(self._module.buffers())  # such as a batch norm's statistics
         return total
 
-    def _head_loss(self, batch: Batch, _state: Any = None) -> tuple[Tensor, Tensor]:
+    def _head_loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         with self._distributed.accelerator.autocast():
             logits = self._head.logits(self._model, batch)
         return checked_loss("head.loss", self._head.loss(logits, batch)), logits
 
-    def _backward(self, batch: Batch, weight: float, sync: bool, _state: Any = None) -> Tensor:
+    def _backward(self, batch: Batch, weight: float, sync: bool) -> Tensor:
         accelerator = self._distributed.accelerator
         with nullcontext() if sync else accelerator.no_sync(self._model):
             loss = self._compute_loss(batch)[0] * weight

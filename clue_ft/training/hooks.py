@@ -2,9 +2,10 @@
 
 import inspect
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,17 @@ from clue_ft.data.examples import Example
 from clue_ft.heads.base import Batch, Feature
 from clue_ft.methods.base import HOOKS, Backward, ComputeLoss, Method, ParamGroups, State, overrides
 from clue_ft.plugins.plugin import check_signature
+from clue_ft.training.distributed import Processes
+from clue_ft.training.seeds import seed_from
 from clue_ft.training.state_dicts import check_storable
 from clue_ft.utils.errors import UserError, nearest, unexpected
 
 Transform = Callable[[list[Example], int], list[Example]]  # one update's examples, and its step
+Sample = Callable[[int], np.ndarray]  # an epoch -> indices into the training examples
 
-_TRANSFORM_STREAM = 2**31  # apart from the streams of the order and the masking, whose keys are small numbers
+# Apart from the streams of the order and the masking, whose keys are small numbers.
+_TRANSFORM_STREAM = 2**31
+_SAMPLE_STREAM = 2**31 + 1
 
 
 class Hooks:
@@ -51,7 +57,7 @@ class Hooks:
         return batch
 
     def wrap_loss(self, inner: ComputeLoss) -> ComputeLoss:
-        def wrapped(key: str, method: Method, inner: ComputeLoss, batch: Batch, _state: Any = None) -> Any:
+        def wrapped(key: str, method: Method, inner: ComputeLoss, batch: Batch) -> Any:
             found = method.compute_loss(inner, batch, self._state)
             if not isinstance(found, tuple) or len(found) != 2:
                 raise unexpected(f"{key}.compute_loss", "the pair (loss, logits)", found)
@@ -62,9 +68,7 @@ class Hooks:
         return inner
 
     def wrap_backward(self, inner: Backward) -> Backward:
-        def wrapped(
-            key: str, method: Method, inner: Backward, batch: Batch, weight: float, sync: bool, _state: Any = None
-        ) -> Tensor:
+        def wrapped(key: str, method: Method, inner: Backward, batch: Batch, weight: float, sync: bool) -> Tensor:
             return checked_loss(f"{key}.backward", method.backward(inner, batch, weight, sync, self._state)).detach()
 
         for key, method in self._having["backward"].items():
@@ -104,9 +108,9 @@ def compose_transforms(methods: dict[str, Method], seed: int, can_learn: Callabl
             examples = method.transform(examples, stream)
             if not _is_list_of(examples, example_type):
                 raise unexpected(f"{key}.transform", f"a list of one or more {example_type.__name__}", examples)
-            for example in (example for example in examples if not can_learn(example)):
+            if broken := [example for example in examples if not can_learn(example)]:
                 raise UserError(
-                    f"{key}.transform: example {example.id} has lost its gold answer, or its offsets no longer fit "
+                    f"{key}.transform: example {broken[0].id} has lost its gold answer, or its offsets no longer fit "
                     "its text. Move them with the text."
                 )
         return examples
@@ -114,7 +118,41 @@ def compose_transforms(methods: dict[str, Method], seed: int, can_learn: Callabl
     return transform if transforming else None
 
 
-def check_method(key: str, method: Any) -> Method:
+def compose_samples(
+    methods: dict[str, Method], examples: Sequence[Example], seed: int, processes: Processes
+) -> Sample | None:
+    """Each method chooses among what the one before it chose."""
+    sampling = {key: method for key, method in methods.items() if overrides(method, "sample")}
+
+    def sample(epoch: int) -> np.ndarray:
+        order = np.arange(len(examples))
+        for key, method in sampling.items():
+            stream = [seed, epoch, _SAMPLE_STREAM, zlib.crc32(key.encode())]
+            seed_from(*stream)
+            chosen = method.sample([examples[index] for index in order.tolist()], epoch, np.random.RandomState(stream))
+            order = order[_checked_indices(f"{key}.sample", chosen, len(order))]
+            if len(set(processes.gather(zlib.crc32(order.tobytes())))) > 1:
+                raise UserError(
+                    f"{key}.sample gave each process another order for epoch {epoch}. Each sees only its own "
+                    "micro-batches, so share what it has measured with torch.distributed, or use one process."
+                )
+        return order
+
+    return sample if sampling else None
+
+
+def _checked_indices(key: str, chosen: Any, count: int) -> np.ndarray:
+    items = chosen.tolist() if hasattr(chosen, "tolist") else chosen
+    items = list(items) if isinstance(items, Iterable) else items
+    is_list = isinstance(items, list) and bool(items)
+    if not is_list or any(isinstance(item, bool) or not isinstance(item, Integral) for item in items):
+        raise unexpected(key, "one or more indices into `examples`, as whole numbers", items)
+    if outside := [item for item in items if not 0 <= item < count]:
+        raise UserError(f"{key}: expected indices from 0 to {count - 1:,}, got {outside[0]}.")
+    return np.array(items, dtype=np.int64)
+
+
+def check_hooks(key: str, method: Any) -> Method:
     """Refuse, before any training, a method whose hooks would fail or would never be called."""
     if not isinstance(method, Method):
         raise unexpected(key, "an instance of a subclass of clue_ft.Method", method)
@@ -125,11 +163,8 @@ def check_method(key: str, method: Any) -> Method:
     if ("state_dict" in hooks) != ("load_state_dict" in hooks):
         raise UserError(f"{key}: expected both state_dict and load_state_dict, or a resumed run would lose its state.")
     for name in (name for name in dir(type(method)) if name not in HOOKS and not name.startswith("_")):
-        if (
-            inspect.isfunction(getattr(type(method), name))
-            and (meant := nearest(name, HOOKS, 0.85))
-            and meant not in hooks
-        ):
+        meant = nearest(name, HOOKS, 0.85) if inspect.isfunction(getattr(type(method), name)) else None
+        if meant and meant not in hooks and (meant != "sample" or not hooks):  # a helper may be called `sampler`
             raise UserError(f"{key}: {name} is no hook, so it would never be called. Did you mean {meant}?")
     if not hooks:
         raise UserError(f"{key} overrides no hook, so it would do nothing. The hooks are {', '.join(HOOKS)}.")

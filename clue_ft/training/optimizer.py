@@ -24,7 +24,12 @@ _BETAS = (0.9, 0.999)
 def default_groups(parameters: Iterable[Tensor], settings: TrainConfig) -> ParamGroups:
     """Biases and norms get no weight decay. They are the one-dimensional weights, whatever a family calls them."""
     return [
-        {"params": members, "lr": settings.lr, "weight_decay": settings.weight_decay * decays, "decays": decays}
+        {
+            "params": members,
+            "lr": settings.lr,
+            "weight_decay": settings.weight_decay if decays else 0.0,
+            "decays": decays,
+        }
         for decays, members in group_by(parameters, lambda parameter: parameter.ndim > 1).items()
     ]
 
@@ -80,7 +85,10 @@ class Optimizer:
 
     @property
     def peak_lr(self) -> float:
-        return max(group["initial_lr"] for group in self.inner.param_groups)
+        """The highest peak rate, which the log shows. `train.head_lr` counts only if nothing else trains."""
+        groups = self.inner.param_groups
+        pretrained = [group for group in groups if not group.get("has_head_lr")]
+        return max(group["initial_lr"] for group in pretrained or groups)
 
     def state_dict(self) -> dict[str, Any]:
         check_storable("optimizer.state_dict", state := self.inner.state_dict())

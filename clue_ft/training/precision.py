@@ -5,10 +5,9 @@ import os
 
 import torch
 
+from clue_ft.results.migrations import UNRECORDED
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.processor import has_bf16_instructions
-
-UNRECORDED = "unrecorded"  # the precision of a checkpoint of release 2f7c066, in which `auto` was fp32 on any CPU
 
 log = logging.getLogger(__name__)
 

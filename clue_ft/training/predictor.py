@@ -13,10 +13,9 @@ from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Answer, Example
 from clue_ft.heads.base import Feature, Head, without_padding
-from clue_ft.heads.task_model import TaskModel
-from clue_ft.training.batching import TokenBudget, encode, to_device
-from clue_ft.training.distributed import Distributed
-from clue_ft.training.signals import StopRequest
+from clue_ft.training.batching import to_device
+from clue_ft.training.loaded import LoadedModel
+from clue_ft.training.sampling import encode
 from clue_ft.utils.errors import Interrupted, UserError, unexpected
 from clue_ft.utils.progress import progress_bar
 
@@ -30,16 +29,7 @@ class Diverged(UserError):
     pass
 
 
-class Predictor:
-    def __init__(
-        self, model: TaskModel, distributed: Distributed, max_tokens: int | None, is_sharded: bool = False
-    ) -> None:
-        self.model, self.head, self.distributed = model, model.head, distributed
-        self.budget = TokenBudget(max_tokens, distributed.device, counts_padding=not model.backbone.unpadded)
-        self.stop, self.is_sharded = StopRequest(), is_sharded
-        if not is_sharded:
-            model.module.to(distributed.device)
-
+class Predictor(LoadedModel):
     def __call__(self, examples: Sequence[Example], name: str, features: Sequence[Feature] | None = None) -> Scores:
         features = features or encode(self.head, examples)
         scores = self.head.scores(examples, features, self.outputs(features, name))

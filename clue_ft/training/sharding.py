@@ -20,7 +20,7 @@ _HOOKS_ON_WEIGHTS = ("setup", "backward", "after_backward", "after_step", "evalu
 def check_shardable(methods: dict[str, Method]) -> None:
     for key, method in methods.items():
         if not method.shardable and any(overrides(method, hook) for hook in _HOOKS_ON_WEIGHTS):
-            own = " If it can work on DTensors, set its `shardable` to True." * key.startswith("methods.")
+            own = " If it can work on DTensors, set its `shardable` to True." if key.startswith("methods.") else ""
             raise UserError(f"{key} cannot work with train.shard, since it may need whole weights. Leave one out.{own}")
 
 

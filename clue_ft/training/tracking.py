@@ -12,6 +12,7 @@ from typing import Any
 
 from clue_ft.config.schema import NAMED_PLUGINS, SINGLE_PLUGINS, Config
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.result import Result
 from clue_ft.utils.errors import Interrupted, Pruned, first_line
 from clue_ft.utils.files import remove, write_text
 from clue_ft.utils.values import flatten, show_value
@@ -56,8 +57,8 @@ class Tracker:
             with self._guard():
                 self._service.log(values, entry["step"])
 
-    def conclude(self, result: dict[str, Any]) -> None:
-        values = {name: result[name] for name in ("score", "best_step", "tokens_per_second")} | result["dev"]
+    def conclude(self, result: Result) -> None:
+        values = {name: getattr(result, name) for name in ("score", "best_step", "tokens_per_second")} | result.dev
         if self._service and self._working:
             with self._guard():
                 self._service.conclude({f"final/{name}": value for name, value in values.items() if value is not None})

@@ -13,22 +13,26 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from clue_ft.backbones.base import is_pretrained
 from clue_ft.config.schema import Config
 from clue_ft.methods.base import Method, State
+from clue_ft.plugins.traits import PLAIN_TRAINING, Traits, traits_of
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import BatchSampler, FixedCut, Prefetcher, TokenBudget, is_out_of_memory
+from clue_ft.training.batching import FixedCut, Prefetcher, TokenBudget, is_out_of_memory
 from clue_ft.training.checkpoints import Checkpoint, Checkpoints, TrainerProgress, gather_distinct
 from clue_ft.training.coupling import couples_examples
 from clue_ft.training.gradients import GradientComputer
 from clue_ft.training.hooks import Hooks
+from clue_ft.training.loaded import LoadedModel
 from clue_ft.training.optimizer import Optimizer, OptimizerFactory, default_groups
 from clue_ft.training.precision import has_precision
-from clue_ft.training.predictor import Diverged, Evaluation, Evaluator, Predictor
+from clue_ft.training.predictor import Diverged, Evaluation, Evaluator
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.schedule import evaluation_interval, make_schedule, total_updates
 from clue_ft.training.seeds import seed_everything, seed_from
 from clue_ft.training.sharding import Replicated, Sharded
-from clue_ft.training.state_dicts import Tensors
 from clue_ft.training.tracking import Tracker
+from clue_ft.training.weights import TrainedWeights
 from clue_ft.utils.errors import Interrupted, Pruned, UserError
 from clue_ft.utils.files import cannot_write, write_text
 from clue_ft.utils.progress import progress_bar
@@ -50,8 +54,7 @@ class Components:
     methods: dict[str, Method] = field(default_factory=dict)
     optimizer: OptimizerFactory | None = None
     schedule: Callable[[int, int], Any] | None = None
-    # Whether a user's code can reach the model. It may call it in any way, and change or unfreeze any weight.
-    has_user_code: bool = False
+    traits: Traits | None = None  # of the head and the methods together, by default as they declare
     stop_at: float | None = None  # a share of the updates
     before_save: Callable[[], None] = lambda: None  # in the main process, for records that a resumed run needs
 
@@ -62,7 +65,7 @@ class Trainer:
     def __init__(
         self,
         config: Config,
-        predictor: Predictor,
+        loaded: LoadedModel,
         sampler: BatchSampler,
         components: Components,
         folder: RunFolder,
@@ -70,55 +73,92 @@ class Trainer:
         tracker: Tracker | None = None,
         pruner: Pruner | None = None,
     ) -> None:
-        self.config, self.settings, self.sampler, self.folder = config, config.train, sampler, folder
-        self.model, self.distributed, self.stop = predictor.model, predictor.distributed, predictor.stop
-        self.dev, self.tracker, self.pruner = dev, tracker, pruner
-        self.total = total_updates(self.settings, sampler.per_epoch)
-        self.last = min(self.total, max(1, round(self.total * (components.stop_at or 1))))
+        self.config = config
+        self.settings = config.train
+        self.model = loaded.model
+        self.distributed = loaded.distributed
+        self.stop = loaded.stop
+        self.sampler = sampler
+        self.folder = folder
+        self.dev = dev
+        self.tracker = tracker
+        self.pruner = pruner
+        self.traits = components.traits or Traits.of_all(map(traits_of, [loaded.head, *components.methods.values()]))
         self._before_save = components.before_save
-        self.schedule = make_schedule(self.settings, self.total, components.schedule)
 
-        module, self._has_user_code = self.model.module, components.has_user_code
-        self.state = State(module, self.model.head, self.model.backbone, self.total, self.distributed.is_main)
-        self.hooks = Hooks(components.methods, self.state)
-        for method in components.methods.values():
-            seed_everything(config.seed)
-            method.setup(self.state)
-        # With any modules that a method has added, and before the optimizer, which would else hold stale weights.
-        self.placement = (Sharded if predictor.is_sharded else Replicated)(self.distributed)
-        self.placement.place_model(module, self.model.backbone.config.num_hidden_layers)
-        self._parameters = {name: p for name, p in module.named_parameters() if p.requires_grad or self._has_user_code}
-        groups = self.hooks.param_groups(default_groups(self._parameters.values(), self.settings))
-        scaler = self.distributed.accelerator.scaler
-        self.optimizer = Optimizer(self._parameters, groups, self.settings, scaler, components.optimizer)
-        self.state.optimizer = self.optimizer.inner
+        self._set_up_methods(components.methods)
+        self._set_up_schedule(components)
+        self._set_up_weights(loaded.is_sharded)
+        self._set_up_optimizer(components.optimizer)
+        self._set_up_batches(loaded)
 
-        budget = self._budget(predictor)
-        self.gradients = GradientComputer(predictor, self.hooks, sampler, budget, use_ddp=not self._has_user_code)
-        ahead = not (self._has_user_code and (self.hooks.has("transform") or self.hooks.has("extend_batch")))
-        self.batches = Prefetcher(
-            sampler, budget, self.distributed, self.hooks.extend_batch, ahead, predictor.is_sharded
-        )
         self.checkpoints = Checkpoints(folder.checkpoints, in_background=self.distributed.device.type == "cuda")
         self.progress = TrainerProgress()
         self.best_evaluation: Evaluation | None = None  # unknown if it came before a resume
-        self.earlier_seconds, self._started = 0.0, time.perf_counter()  # the former is what came before a resume
+        self.earlier_seconds = 0.0  # before a resume
+        self._started = time.perf_counter()
         self._unchecked: list[Tensor] = []  # whether each recent update overflowed, still on the device
 
-    def _budget(self, predictor: Predictor) -> TokenBudget:
+    def _set_up_methods(self, methods: dict[str, Method]) -> None:
+        model, settings, sampler = self.model, self.settings, self.sampler
+        self.state = State(
+            model.module,
+            model.head,
+            model.backbone,
+            count_steps=lambda: total_updates(settings, sampler.per_epoch),
+            is_main=self.distributed.is_main,
+        )
+        self.hooks = Hooks(methods, self.state)
+        for method in methods.values():
+            seed_everything(self.config.seed)
+            method.setup(self.state)
+        self.state.new_weights = [name for name, p in model.module.named_parameters() if not is_pretrained(p)]
+
+    def _set_up_schedule(self, components: Components) -> None:
+        self.total = self.state.total_steps
+        self.last = min(self.total, max(1, round(self.total * (components.stop_at or 1))))
+        self.schedule = make_schedule(self.settings, self.total, components.schedule)
+
+    def _set_up_weights(self, is_sharded: bool) -> None:
+        """After the methods have added any modules, and before the optimizer, which would else hold stale weights."""
+        module = self.model.module
+        self.placement = (Sharded if is_sharded else Replicated)(self.distributed)
+        self.placement.place_model(module, self.model.backbone.config.num_hidden_layers)
+        self.weights = TrainedWeights(module, self.placement, self.distributed, self.traits.changes_what_trains)
+
+    def _set_up_optimizer(self, factory: OptimizerFactory | None) -> None:
+        parameters = self.weights.parameters
+        groups = self.hooks.param_groups(default_groups(parameters.values(), self.settings))
+        self.optimizer = Optimizer(parameters, groups, self.settings, self.distributed.accelerator.scaler, factory)
+        self.state.optimizer = self.optimizer.inner
+
+    def _set_up_batches(self, loaded: LoadedModel) -> None:
+        budget = self._budget(loaded)
+        self.gradients = GradientComputer(
+            loaded, self.hooks, self.sampler, budget, use_ddp=not self.traits.may_do_anything
+        )
+        ahead = not self.traits.batches_follow_training
+        self.batches = Prefetcher(
+            self.sampler, budget, self.distributed, self.hooks.extend_batch, ahead, loaded.is_sharded
+        )
+
+    def _budget(self, loaded: LoadedModel) -> TokenBudget:
         """How a batch is cut into micro-batches."""
         if size := self.settings.micro_batch_size:
             return FixedCut(size)
-        if not (self._has_user_code and self.total and self.settings.batch_size > 1):
-            return predictor.budget
-        users = {key: method for key, method in self.hooks.methods.items() if not key.startswith("train.")}
-        if not self.distributed.all_reduce_max(couples_examples(predictor, self.sampler, users, self.state)):
-            return predictor.budget
+        if not (self.total and self.settings.batch_size > 1 and self._couples_examples(loaded)):
+            return loaded.budget
         log.info(
             "Your loss depends on which examples share a pass, so each batch goes through whole%s.",
             ", in one process" if self.distributed.world_size > 1 else "",
         )
         return FixedCut(None)
+
+    def _couples_examples(self, loaded: LoadedModel) -> bool:
+        if self.traits.couples_examples is not None:
+            return self.traits.couples_examples
+        undeclared = {key: m for key, m in self.hooks.methods.items() if traits_of(m).couples_examples is None}
+        return bool(self.distributed.all_reduce_max(couples_examples(loaded, self.sampler, undeclared, self.state)))
 
     def fit(self) -> TrainerProgress:
         """Train, or resume training. Leaves the best weights in the model."""
@@ -177,7 +217,9 @@ class Trainer:
 
     def update(self) -> tuple[Tensor, float]:
         """One optimizer step. Returns this process's part of the mean loss, still on the device, and the rate."""
-        step, share, loss = self.progress.step, self.schedule(self.progress.step), None
+        step = self.progress.step
+        share = self.schedule(step)
+        loss = None
         while loss is None:
             self._seed_all_processes_alike(_BEFORE_BATCH)
             batch = self.batches[step]
@@ -201,7 +243,7 @@ class Trainer:
         return loss, self.optimizer.peak_lr * share
 
     def _seed_all_processes_alike(self, moment: int) -> None:
-        if self._has_user_code:
+        if self.traits != Traits(**PLAIN_TRAINING):  # on a GPU, seeding takes a while
             seed_from(self.config.seed, self.progress.step, moment)
 
     def _evaluate_if_due(self) -> None:
@@ -216,7 +258,7 @@ class Trainer:
             progress.evaluated_step = progress.step
             progress.stale_evaluations += 1
             if progress.best_score is None or score > progress.best_score:
-                weights = self.placement.gather(self._weights())
+                weights = self.placement.gather(self.weights.changed())
                 self.distributed.on_main(lambda: self.checkpoints.save_best(progress.step, weights))
                 progress.best_step, progress.best_score, progress.stale_evaluations = progress.step, score, 0
                 self.best_evaluation = evaluation
@@ -279,13 +321,14 @@ class Trainer:
         self.progress.scaler = {} if scaler is None else scaler.state_dict()
         self.progress.elapsed = self.earlier_seconds + time.perf_counter() - self._started
         methods = self.hooks.state_dicts()
-        components = {
+        components: dict[str, Any] = {
             "optimizer": None if self._finished() else self.optimizer.state_dict(),
-            # A user's method may hold another state in each process.
-            "methods": gather_distinct(methods, self.distributed) if self._has_user_code else [methods],
-            "frozen": [name for name, parameter in self._parameters.items() if not parameter.requires_grad],
+            "methods": gather_distinct(methods, self.distributed) if self.traits.state_per_process else [methods],
+            "frozen": self.weights.frozen(),
         }
-        checkpoint = Checkpoint(self.progress, *self.placement.gather((self._weights(), components)))
+        if self.sampler.sample:  # whose order may depend on the state that the methods had when the epoch began
+            components["order"] = self.sampler.epoch, torch.from_numpy(self.sampler.order)
+        checkpoint = Checkpoint(self.progress, *self.placement.gather((self.weights.changed(), components)))
         self.distributed.on_main(self._before_save)
         self.distributed.on_main(lambda: self.checkpoints.save(checkpoint))
 
@@ -293,11 +336,14 @@ class Trainer:
         if saved := self.placement.read(self.checkpoints.newest):
             self.progress, weights, components = saved
             self.state.step, self.state.metrics = self.progress.step, dict(self.progress.metrics)
-            self.earlier_seconds = self.progress.elapsed or self.progress.seconds  # 2f7c066 saved the latter alone
+            self.earlier_seconds = self.progress.elapsed
             self.state.entries.clear()  # what `setup` logged is in the saved log
-            self._set_weights(weights)
-            for name, parameter in self._parameters.items() if self._has_user_code else ():
-                parameter.requires_grad_(name not in components["frozen"])
+            self.weights.restore(weights)
+            if self.traits.changes_what_trains:
+                self.weights.set_frozen(components["frozen"])
+            if "order" in components:
+                self.sampler.epoch, order = components["order"]
+                self.sampler.order = self.placement.place(order, None).numpy()
             if components["optimizer"]:
                 self.optimizer.load_state_dict(components["optimizer"], self.placement.place)
             if (scaler := self.distributed.accelerator.scaler) is not None and self.progress.scaler:
@@ -319,27 +365,14 @@ class Trainer:
         """Put the weights to keep into the model: the best on dev, or else the last as an evaluation would see them."""
         best = self.progress.best_step
         if best is not None and (best != self.progress.step or self.hooks.methods):
-            self._set_weights(self.placement.read(lambda: self.checkpoints.best(best)))
+            self.weights.restore(self.placement.read(lambda: self.checkpoints.best(best)))
         elif self.hooks.has("evaluating"):
             with self.hooks.evaluating():
-                kept = {name: tensor.detach().clone() for name, tensor in self._weights().items()}
-            self._set_weights(kept, is_placed=True)
+                kept = {name: tensor.detach().clone() for name, tensor in self.weights.changed().items()}
+            self.weights.restore(kept, is_placed=True)
         self._seed_all_processes_alike(_FINISH)
         self.hooks.call("finish")
         self._log()
         has_moved_on = best != self.progress.step or self.hooks.has("finish") or self.hooks.has("evaluating")
-        if self._has_user_code and has_moved_on:
-            self.best_evaluation = None  # a user's code may have changed more since than the weights that came back
-
-    def _weights(self) -> Tensors:
-        """All that training may change: the parameters, and buffers such as a batch norm's."""
-        persistent = self.model.module.state_dict().keys()
-        return self._parameters | {
-            name: buffer for name, buffer in self.model.module.named_buffers() if name in persistent
-        }
-
-    @torch.no_grad()
-    def _set_weights(self, saved: Tensors, is_placed: bool = False) -> None:
-        for name, tensor in self._weights().items():
-            if name in self._parameters or name in saved:  # release 2f7c066 saved no buffers
-                tensor.copy_(saved[name] if is_placed else self.placement.place(saved[name], tensor))
+        if self.traits.may_do_anything and has_moved_on:
+            self.best_evaluation = None  # more may have changed since than the weights that came back

@@ -66,7 +66,7 @@ def test_settings_that_cannot_work(refusal, tiny, setting, message):
 
 
 def test_data_is_checked_before_the_model_is_looked_for(refusal, tiny, tmp_path):
-    file = write(tmp_path / "test.json", '{"sentence": "我"}\n{}')
+    file = write(tmp_path / "test.json", '{"sentence": "我"}\n{"sentence": }')
     assert "test.json, line 2" in refusal("task=tnews", *tiny, f"data.test_file={file}", "model.path=./absent")
 
 

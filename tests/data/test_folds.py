@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,9 +61,11 @@ def test_the_official_sets_are_known_and_their_overlap_is_no_leak(shared, name):
     train, dev = (load_split(task, DataConfig(str(shared / "data")), part) for part in ("train", "dev"))
     assert (train.unofficial, dev.unofficial) == (None, None)
     hashes = content_hashes(train.examples)
-    assert measure_leak(task, None, dev, hashes)[:2] == (task.dev_in_train, task.dev_in_train)
+    assert measure_leak(task, None, dev, hashes).allowed == task.dev_in_train
+    assert np.isin(content_hashes(dev.examples), hashes).sum() == task.dev_in_train
+    assert not measure_leak(task, train, dev, hashes).warning("dev")
     dev.examples = sample(dev.examples, 200)
-    assert measure_leak(task, None, dev, hashes).warning is None
+    assert measure_leak(task, None, dev, hashes).warning("dev") is None
     assert measure_leak(task, train, dev, content_hashes(train.examples + dev.examples[:60])).leaked
 
 

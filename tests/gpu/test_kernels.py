@@ -12,8 +12,9 @@ from clue_ft.doctor.stand_in import StandIn
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import BatchSampler, to_device
+from clue_ft.training.batching import to_device
 from clue_ft.training.distributed import Distributed
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.trainer import Components, Trainer
 from tests.helpers import assemble
 

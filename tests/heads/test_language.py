@@ -218,7 +218,7 @@ def test_own_data_is_learnt_and_the_export_gives_its_answers(finetune, checkpoin
     learn = {"train__epochs": 25, "train__lr": 1e-2, "data__limit_dev": 0, "head__shots": 1}
     run = finetune("custom", checkpoint("llama"), train_data=rows, head=head, **own, **learn)
     assert clue_ft.load(run.path).predict(inputs) == ["我们", "他们"]
-    script = runpy.run_path(f"{run.export('model')}/predict.py")
+    script = runpy.run_path(f"{run.export('model', demonstrations=True)}/predict.py")
     assert [output["label"] for output in script["predict"](script["Model"](), inputs)] == ["我们", "他们"]
     assert "clue_ft" not in Path("model/predict.py").read_text(encoding="utf-8")
 
@@ -275,7 +275,7 @@ def test_demonstrations_stay_out_of_the_model_and_are_needed_to_predict(train, c
 def test_generation_learns_answers_that_are_not_in_the_context(finetune, checkpoint, refusal, tiny):
     rows = [{"context": HANZI[row : row + 5], "question": "是", "answer": "龘"} for row in range(20)]
     file = write(Path("own.jsonl"), lines(rows))
-    assert "with head=generate" in refusal("task=custom", f"data.train_file={file}", *tiny)
+    assert "head=generate for a decoder" in refusal("task=custom", f"data.train_file={file}", *tiny)
     setup = {"head": "likelihood", "head__max_new_tokens": 4, "data__train_file": file}
     recipe = {"train__epochs": 30, "train__lr": 2e-2, "train__eval_every": 999, "methods": {"same": Unchanged()}}
     run = finetune("custom", checkpoint("qwen2"), **setup, **recipe)

@@ -23,10 +23,10 @@ from clue_ft.methods.layer_decay import LayerDecay
 from clue_ft.methods.loss import Loss, class_weights
 from clue_ft.methods.registry import assemble_methods
 from clue_ft.results.folder import RunFolder, find_runs
-from clue_ft.training.batching import BatchSampler
 from clue_ft.training.gradients import GradientComputer
 from clue_ft.training.hooks import Hooks
 from clue_ft.training.optimizer import Optimizer, default_groups
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.trainer import Trainer
 from clue_ft.utils.errors import Interrupted
 from tests.helpers import assemble, logged, prediction_files, weights
@@ -59,9 +59,11 @@ class Case:
     def agrees(self, definition, *methods, **settings):
         torch.manual_seed(0)
         all_methods = assemble_methods(TrainConfig(**settings), dict(enumerate(methods)))
-        hooks = Hooks(all_methods, State(self.model, self.head, self.head.backbone, 1))
+        hooks = Hooks(all_methods, State(self.model, self.head, self.head.backbone, lambda: 1))
         hooks.call("setup")
-        loss = GradientComputer(self.predictor, hooks, None, use_ddp=True).backward(self.batch, 1, True)
+        loss = GradientComputer(self.predictor, hooks, None, self.predictor.budget, use_ddp=True).backward(
+            self.batch, 1, True
+        )
         found = gradients(self.model)
         torch.manual_seed(0)
         expected = definition()
@@ -119,7 +121,7 @@ def test_distillation_is_hintons_loss(tiny):
         soft = F.kl_div((logits / 3).log_softmax(-1), (teacher / 3).softmax(-1), reduction="sum")
         return 0.2 * F.cross_entropy(logits, case.targets, reduction="sum") + 0.8 * 9 * soft
 
-    case.agrees(definition, Distillation([], weight=0.8, temperature=3))
+    case.agrees(definition, Distillation(weight=0.8, temperature=3))
 
 
 @pytest.mark.parametrize("family", ["bert", "xlnet", "modernbert"])
@@ -129,7 +131,7 @@ def test_each_layer_moves_by_its_share_of_the_rate(tiny, checkpoint, family):
     before = {name: weight.detach().clone() for name, weight in model.named_parameters()}
     for weight in model.parameters():
         weight.grad = torch.ones_like(weight)
-    state = State(model, whole.head, whole.backbone, 1)
+    state = State(model, whole.head, whole.backbone, lambda: 1)
     groups = LayerDecay(0.5).param_groups(default_groups(model.parameters(), settings), state)
     Optimizer(dict(model.named_parameters()), groups, settings).step(0, 1.0)
     moved = {name: round((before[name] - weight).mean().item(), 4) for name, weight in model.named_parameters()}

@@ -1,6 +1,7 @@
 """A user's components keep what the library promises: fast paths, processes, resuming, sweeps, reports and zips."""
 
 import json
+import re
 from functools import partial
 from pathlib import Path
 
@@ -111,7 +112,7 @@ def test_a_killed_run_resumes_bit_for_bit(train, tiny):
 
 def test_hooks_run_in_their_documented_order_and_watching_changes_nothing(train):
     run = train("tnews", *own("methods.witness", "Witness"))
-    assert [hook for hook, _, _ in logged(run, "hook")] == [hook for hook in HOOKS if "state_dict" not in hook]
+    assert [hook for hook, _, _ in logged(run, "hook")] == [h for h in HOOKS if not re.search("state_dict|sample", h)]
     assert [step for _, step, _ in logged(run, "hook")] == [0] * 7 + [1, 3, 3, 3]
     assert [known for _, _, known in logged(run, "hook")] == [False] * 2 + [True] * 9
     assert weights(run) == weights(train("tnews"))

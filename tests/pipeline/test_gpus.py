@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from clue_ft.pipeline import gpus, launch
+from clue_ft.launch import gpus
+from clue_ft.launch import processes as launch
 from clue_ft.pipeline.configure import configure
 from clue_ft.training import distributed
 from clue_ft.utils.errors import UserError

@@ -207,7 +207,7 @@ def test_a_matrix_of_many_labels_keeps_those_with_the_most_errors():
     run = FinishedRun(variant(STORED, "study/run"))
     labels = run.config["task.labels"] = [f"c{number}" for number in range(30)]
     answers = np.array([*range(28), 29, 28])
-    run.splits["dev"]["examples"] = 30
+    run.splits["dev"].examples = 30
     Scores(np.arange(30), np.eye(30)[answers], np.array(labels)).save(run.folder.scores_file("dev"))
     matrix = confusion(run, [TextExample(label, "", label=label) for label in labels])
     assert (matrix.labels[-3:], matrix.merged) == (["c28", "c29", "…"], 11)

@@ -77,9 +77,7 @@ def test_a_search_prunes_and_prints_a_command_that_names_its_best_run(cli, tiny)
     finished = find_runs([Path("调参 100%?")])
     pruned = set(Path("调参 100%?").glob("ocnli-*")) - {run.path for run in finished}
     assert 0 < len(pruned) == out.count("pruned after") == 7 - len(finished)
-    assert all(
-        {file.name for file in path.glob("[!.]*")} == {"config.yaml", "metrics.jsonl", "status.json"} for path in pruned
-    )
+    assert not [part for path in pruned for part in path.glob("[!.]*") if part.is_dir()]
     assert sum(run.model.is_dir() for run in finished) == 1
     assert Path("调参 100%?/tune.db").is_file()
     program, *command = shlex.split(out.splitlines()[-1])

@@ -17,8 +17,9 @@ from torch.utils._pytree import tree_leaves
 from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import RunFolder
 from clue_ft.training import checkpoints, trainer
-from clue_ft.training.batching import BatchSampler, to_device
+from clue_ft.training.batching import to_device
 from clue_ft.training.malloc import keeping_freed_memory
+from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.trainer import Components, Trainer
 from tests.checkpoints import UNPADDED
 from tests.helpers import assemble, logged, prediction_files, weights
