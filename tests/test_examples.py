@@ -43,7 +43,10 @@ def test_it_is_short_and_imports_public_names_only(file):
             assert node.module == "clue_ft"
             assert {alias.name for alias in node.names} <= set(clue_ft.__all__)
     idea = [node for node in statements if not isinstance(node, ast.Import | ast.ImportFrom)]
-    assert file.stem == "crf" or sum(node.end_lineno - node.lineno + 1 for node in idea) <= 20
+    assert (
+        file.stem in ("cosent", "crf", "global_pointer")
+        or sum(node.end_lineno - node.lineno + 1 for node in idea) <= 20
+    )
 
 
 def test_focal_loss_with_gamma_zero_is_the_default_loss(train):

@@ -6,13 +6,15 @@ import shutil
 import pytest
 
 from clue_ft.backbones.generation import generation_fingerprint
+from clue_ft.pipeline.head_choice import built_in_traits
+from clue_ft.plugins.traits import HeadTraits
 from tests.checkpoints import CHAT
 
 HEADS = {
-    "plain": {"name": "likelihood", "chat": False},
-    "chat": {"name": "likelihood", "chat": True},
-    "generate": {"name": "generate", "chat": False},
-    "own": {"name": "classification", "_target_": "mine.Head"},
+    "plain": ({"chat": False}, built_in_traits("likelihood")),
+    "chat": ({"chat": True}, built_in_traits("likelihood")),
+    "generate": ({"chat": False}, built_in_traits("generate")),
+    "own": ({}, HeadTraits()),
 }
 
 
@@ -44,7 +46,7 @@ def add_template(folder, name):
 def test_an_edit_counts_for_the_heads_that_it_can_affect(checkpoint, tmp_path, edit, affected):
     edit(folder := shutil.copytree(checkpoint("llama"), tmp_path / "edited"))
     before, after = (
-        {name: generation_fingerprint(head, f) for name, head in HEADS.items()} for f in (checkpoint("llama"), folder)
+        {name: generation_fingerprint(*head, f) for name, head in HEADS.items()} for f in (checkpoint("llama"), folder)
     )
     assert {name for name in HEADS if before[name] != after[name]} == affected
     assert (before["plain"], before["generate"]) == (None, None)
@@ -55,4 +57,4 @@ def test_a_runs_model_has_the_fingerprint_of_its_checkpoint(checkpoint, tmp_path
     set_generation(folder, eos_token_id=[1, 7], suppress_tokens=[9])
     run = train("cmrc", f"model.path={folder}", "head=generate", "head.max_new_tokens=3", "train.epochs=0")
     for head in HEADS.values():
-        assert generation_fingerprint(head, run.model) == generation_fingerprint(head, folder)
+        assert generation_fingerprint(*head, run.model) == generation_fingerprint(*head, folder)
