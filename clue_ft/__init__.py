@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from clue_ft.answers.scores import Scores
     from clue_ft.api import Run, finetune, load, report, runs, submit
     from clue_ft.backbones.base import Backbone
+    from clue_ft.conformance.check import check_head, check_method
     from clue_ft.data.examples import BlankExample, ChoiceExample, Mention, SpanExample, TaggedExample, TextExample
     from clue_ft.heads.base import Feature, Head
     from clue_ft.heads.choice import ChoiceHead
@@ -42,6 +43,8 @@ __all__ = [
     "TextExample",
     "Traits",
     "UserError",
+    "check_head",
+    "check_method",
     "finetune",
     "load",
     "report",
@@ -54,6 +57,7 @@ _MODULES = {
     "api": ("Run", "finetune", "load", "report", "runs", "submit"),
     "answers.scores": ("Scores",),
     "backbones.base": ("Backbone",),
+    "conformance.check": ("check_head", "check_method"),
     "data.examples": ("BlankExample", "ChoiceExample", "Mention", "SpanExample", "TaggedExample", "TextExample"),
     "heads.base": ("Feature", "Head"),
     "heads.choice": ("ChoiceHead",),

@@ -12,7 +12,7 @@ from clue_ft.utils.errors import UserError
 
 PROBE = ("我们在这里学习", "他是一个中国人", "你说的是对的", "我也可以来")
 _PROBE_RANK = 10
-_CHECKED = "clue_ft_checked_head"  # in a saved config.json: this head needs no second trial
+CHECKED_HEAD = "clue_ft_checked_head"  # in a saved config.json: this head needs no second trial
 
 
 class MaskedHead(Head, needs="masked_lm"):
@@ -26,12 +26,12 @@ class MaskedHead(Head, needs="masked_lm"):
                 "Use head=likelihood or the task's default head, and leave train.tapt out."
             )
         model = backbone.load(AutoModelForMaskedLM, pretrained_head=True)
-        if getattr(model.config, _CHECKED, None) != self.name:
+        if getattr(model.config, CHECKED_HEAD, None) != self.name:
             # A pretrained head is at home on top of all the layers, so that is where it is tried.
             if (whole := backbone.uncut()) is not backbone:
                 whole.load(AutoModelForMaskedLM, pretrained_head=True)
             self._check(whole)
-            setattr(model.config, _CHECKED, self.name)
+            setattr(model.config, CHECKED_HEAD, self.name)
         return model
 
     def _check(self, backbone: Backbone) -> None:

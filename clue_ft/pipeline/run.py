@@ -9,10 +9,11 @@ from clue_ft.backbones.checkpoint import code_fingerprint
 from clue_ft.backbones.checks import doubt
 from clue_ft.backbones.linear import matmul_library
 from clue_ft.config.schema import Config
+from clue_ft.data.splits import load_split
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.pipeline.execution import Execution
 from clue_ft.pipeline.final_fit import choice_of_dev
-from clue_ft.pipeline.inputs import Inputs, load_inputs
+from clue_ft.pipeline.inputs import Inputs, SplitLoader, load_inputs
 from clue_ft.pipeline.parts import prepare
 from clue_ft.pipeline.run_folder import choose_folder
 from clue_ft.plugins.loading import NO_OBJECTS
@@ -35,9 +36,11 @@ from clue_ft.utils.errors import Pruned, UserError
 log = logging.getLogger(__name__)
 
 
-def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJECTS) -> Path:
+def run(
+    config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJECTS, load: SplitLoader = load_split
+) -> Path:
     """Skips a finished run and resumes an unfinished one. Returns the run's folder."""
-    inputs = load_inputs(config, objects)
+    inputs = load_inputs(config, objects, load)
     processes = Processes()
     with processes.reporting_lost_processes(), keeping_random_state(), ExitStack() as held:
         if len(set(processes.gather((run_name(config, inputs.fingerprints), inputs.generation)))) > 1:
@@ -47,7 +50,7 @@ def run(config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJE
             log.info("%s is finished already.", folder.path)
             return folder.path
         sources = SourceRecorder(folder, inputs.plugins, inputs.generation, processes.on_main)
-        run_twin = partial(run, objects=objects)
+        run_twin = partial(run, objects=objects, load=load)
         choice = choice_of_dev(config, inputs.head_traits, run_twin, processes, sources.is_of_earlier_release)
         distributed = _on_device(config, folder, processes)
 

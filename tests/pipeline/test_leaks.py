@@ -88,3 +88,29 @@ def test_the_model_folder_holds_nothing_of_the_training_texts(train):
     traces += [text.encode() for text, _ in ROWS]
     assert any(trace in run.trained_on.read_bytes() for trace in traces)
     assert not [file for file in run.model.iterdir() if any(trace in file.read_bytes() for trace in traces)]
+
+
+def test_copies_in_traditional_characters_count_if_they_are_converted(train):
+    scored = [(f"我们学习{text}", label) for text, label in SCORED]
+    splits = files(train=[*((f"我們學習{text}", label) for text, label in SCORED), *REST], dev=scored)
+    assert train("custom", *splits, "data.to_simplified=true").result()["dev_in_train"]["share"] == 1
+
+
+class WarmStart(clue_ft.Method):
+    def __init__(self, path):
+        self.path = path
+
+    def after_step(self, state): ...
+
+
+@pytest.mark.parametrize("part", ["", "model", "model/model.safetensors"])
+def test_a_run_that_a_plug_in_is_given_counts(train, part):
+    first = train("custom", *files(train=ROWS, dev=REST[:4]))
+    method = [f"methods.warm._target_={__name__}.WarmStart", f"methods.warm.path={first.path / part}"]
+    assert train("custom", *files(train=REST, dev=SCORED), *method).result()["dev_in_train"]["leaked"]
+
+
+def test_a_labelled_test_set_in_dev(train):
+    result = train("custom", *files(train=REST, dev=SCORED[:5], test_public=SCORED)).result()
+    assert result["test_public_in_dev"]["share"] == 0.5
+    assert "50.0% of the labelled test set is in dev" in " ".join(result["warnings"])

@@ -160,3 +160,24 @@ def test_a_final_fit_stops_where_dev_chose(train, cli):
     stop = round(whole.result()["steps"] * best / steps)
     assert logged(final, "loss") == logged(whole, "loss")[:stop]
     assert logged(final, "lr") == logged(whole, "lr")[:stop]
+
+
+@pytest.mark.parametrize("row", [0, 57])
+def test_state_that_matters_to_one_dev_text_is_found(finetune, row):
+    class Lexicon(clue_ft.ClassificationHead):
+        word = None
+
+        def scores(self, examples, features, outputs):
+            hits = [example.text == self.word for example in examples]
+            return super().scores(
+                examples, features, [np.add(out, [hit, 0]) for out, hit in zip(outputs, hits, strict=True)]
+            )
+
+    class Fill(clue_ft.Method):
+        def setup(self, state):
+            state.head.word = rows[row]["text"]
+
+    draw = random.Random(0)
+    rows = [{"text": "".join(draw.choices(HANZI, k=6)), "label": number % 2} for number in range(120)]
+    with pytest.raises(clue_ft.UserError, match="saved model would not give"):
+        finetune("custom", train_data=rows[100:], dev_data=rows[:100], head=Lexicon, methods={"fill": Fill})

@@ -190,3 +190,31 @@ def test_an_edited_chat_template_gives_a_new_run_also_beside_a_stored_one(cli, d
         names.append(run_of(cli(*command, "data.max_length=120")).path.name)
     assert names[0] == names[3] == stored.name
     assert len(set(names)) == 3
+
+
+def test_a_variable_a_changed_global_and_a_new_file_each_give_a_new_run(train, scaled, monkeypatch):
+    factor = "K * float(os.getenv('FACTOR', 1)) * (float(open('k.txt').read()) if os.path.exists('k.txt') else 1)"
+    scaled("import os\nK = 1.0", f"({factor})")
+
+    def first_loss():
+        return logged(train("ocnli", *QUICK, "loss._target_=mine.loss"), "loss")[0]
+
+    plain = first_loss()
+    with monkeypatch.context() as patch:
+        patch.setenv("FACTOR", "2")
+        assert first_loss() == pytest.approx(2 * plain)
+        patch.setattr("mine.K", 3.0)
+        assert first_loss() == pytest.approx(6 * plain)
+    assert first_loss() == plain
+    assert len(list(Path("outputs").glob("ocnli*"))) == 3
+    write(Path("k.txt"), "5")
+    assert first_loss() == pytest.approx(5 * plain)
+
+
+def test_weights_that_a_plug_in_loads_count(train, scaled, checkpoint):
+    shutil.copytree(checkpoint("bert"), "aux")
+    scaled("import transformers", "transformers.AutoModel.from_pretrained('aux').pooler.dense.weight.sum().item()")
+    first = train("ocnli", *QUICK, "loss._target_=mine.loss")
+    assert train("ocnli", *QUICK, "loss._target_=mine.loss").path == first.path
+    shutil.copy(first.model / "model.safetensors", "aux")
+    assert train("ocnli", *QUICK, "loss._target_=mine.loss").path != first.path
