@@ -44,7 +44,6 @@ def test_heads_keep_the_promises(head):
     "method",
     [
         *METHODS,
-        "examples.consistency.Consistency",
         "examples.curriculum.ShortFirst",
         "examples.gradient_norm.GradientNorm",
         "examples.word_dropout.WordDropout",
@@ -142,6 +141,6 @@ def test_a_loss_that_compares_examples_need_not_say_so():
 
 
 def test_what_random_draws_hide_is_not_called_kept():
-    found = clue_ft.check_method(Penalty(lambda logits, batch: (logits * torch.randn_like(logits)).sum()))
+    found = clue_ft.check_method("examples.consistency.Consistency")
     assert found["resuming"] == "kept"
     assert "not checked" in found["micro-batches"]

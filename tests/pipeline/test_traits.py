@@ -13,6 +13,7 @@ from clue_ft.heads.registry import HEADS
 from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.migrations import upgrade_result
+from tests.corpus import HANZI
 from tests.helpers import logged, prediction_files, run_of, weights
 from tests.training.test_recovery import only_run, terminate_at
 
@@ -42,6 +43,7 @@ def test_an_empty_subclass_trains_as_its_built_in_does(name, train, same, checkp
     needs = clue_ft.traits_of(HEADS[name]).needs
     model = request.getfixturevalue("pretrained") if needs == "masked_lm" else checkpoint("llama" if needs else "bert")
     settings = [f"head={name}", f"model.path={model}", "data.max_length=90"]
+    settings += [f"head.words=[{','.join(HANZI[:3])}]"] if name == "prompt" else []
     plain, own = train(TASKS[name], *settings), train(TASKS[name], *settings, same(name))
     assert own.path != plain.path
     assert logged(own, "loss") == logged(plain, "loss")
