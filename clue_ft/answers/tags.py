@@ -13,7 +13,8 @@ def tag_names(labels: Sequence[str]) -> list[str]:
 
 def to_tags(text: str, mentions: Mentions, labels: Sequence[str]) -> tuple[np.ndarray, int]:
     """Also returns how many mentions were left out, since they lie on a longer one."""
-    tags, left_out = np.zeros(len(text), dtype=int), 0
+    tags = np.zeros(len(text), dtype=int)
+    left_out = 0
     for mention in sorted(mentions, key=lambda mention: mention.start - mention.end):
         start = mention.end - len(mention.text.lstrip())  # a model is not shown spaces, so B must not fall on one
         if tags[start : mention.end].any():
@@ -27,15 +28,18 @@ def to_tags(text: str, mentions: Mentions, labels: Sequence[str]) -> tuple[np.nd
 def viterbi(log_probabilities: np.ndarray) -> np.ndarray:
     """[characters, tags] -> the likeliest tags in which each I follows a B or an I of its own label (Viterbi)."""
     length, count = log_probabilities.shape
-    inside, sources = np.arange(2, count, 2), np.zeros((length, count), dtype=int)
+    inside = np.arange(2, count, 2)  # the I tags
+    sources = np.zeros((length, count), dtype=int)  # for each character and tag, the best tag before it
     totals = np.where(np.arange(count) == 0, 0, -np.inf)  # as if an O came first
     for source, logs in zip(sources, log_probabilities, strict=True):
         source[:] = totals.argmax()
-        source[inside] = inside - (totals[inside - 1] >= totals[inside])
+        source[inside] = np.where(totals[inside - 1] >= totals[inside], inside - 1, inside)
         totals = totals[source] + logs
-    path, tag = np.zeros(length, dtype=int), totals.argmax()
+    path = np.zeros(length, dtype=int)
+    tag = totals.argmax()
     for index in reversed(range(length)):
-        path[index], tag = tag, sources[index, tag]
+        path[index] = tag
+        tag = sources[index, tag]
     return path
 
 
@@ -44,7 +48,8 @@ def to_mentions(text: str, indices: np.ndarray, path: np.ndarray, names: Sequenc
     found: list[tuple[int, int, str]] = []
     for index, tag in zip(indices.tolist(), path.tolist(), strict=True):
         if tag:
-            found.append((index if tag % 2 else found.pop()[0], index + 1, names[tag][2:]))
+            start = index if tag % 2 else found.pop()[0]  # an I extends the mention before it
+            found.append((start, index + 1, names[tag][2:]))
     return tuple(Mention(start, end, label, text[start:end]) for start, end, label in found)
 
 

@@ -1,4 +1,4 @@
-"""From a filled template to token ids, and back to an answer. An export's script takes this file as it is."""
+"""From a filled template to token ids, and back to an answer. An export's predict.py uses this too."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

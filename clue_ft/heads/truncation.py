@@ -1,4 +1,4 @@
-"""Cutting token sequences to a budget."""
+"""Cutting token sequences to a budget. An export's predict.py uses `trim_longest` too."""
 
 from collections.abc import Sequence
 

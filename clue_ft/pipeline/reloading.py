@@ -3,11 +3,12 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
 
-from clue_ft.answers.scores import Scores
+from clue_ft.answers.scores import Candidates, Scores
 from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import sample
@@ -85,15 +86,37 @@ def _added_token_ids(predictor: Predictor) -> list[list[int]]:
 
 def _distance(first: Scores, second: Scores) -> float:
     """The largest difference between two logits, as a share of their size if that is above 1."""
+    if first.lists_mentions and second.lists_mentions:
+        return max(map(_candidates_gap, first.mention_logits(), second.mention_logits()))
     offered = np.isfinite(first.logits)
     if not np.array_equal(offered, np.isfinite(second.logits)):
         return np.inf
-    one = first.logits[offered].astype(np.float64)
-    other = second.logits[offered]
-    differences = (one - other) / np.maximum(1, np.abs(one))
-    if first.candidates.shape[1:] == (1,):  # an answer that was written has no rival, so its logit says nothing
-        differences = np.append(differences, first.candidates != second.candidates)
-    return float(np.abs(differences).max(initial=0))
+    gap = _largest_gap(first.logits[offered], second.logits[offered])
+    is_written = first.candidates.shape[1:] == (1,)  # such an answer has no rival, so its logit says nothing
+    return max(gap, 1.0) if is_written and (first.candidates != second.candidates).any() else gap
+
+
+def _candidates_gap(first: Candidates, second: Candidates) -> float:
+    """Rounding may change which mentions a head lists, so those that only one side has are compared apart.
+
+    One with a negative logit is in neither answer. One with a positive logit must be near 0, or near that of one on the
+    other side, as happens when a head keeps its best few.
+    """
+    logits = {*first.values(), *second.values()}
+    if len(logits) == 1 and first.keys() != second.keys():  # a head that gives decisions, and no ranking
+        return max(0.0, *logits)
+    pairs = [(logit, second[mention]) for mention, logit in first.items() if mention in second]
+    pairs += zip_longest(_answers_missing_from(second, first), _answers_missing_from(first, second), fillvalue=0.0)
+    return _largest_gap(*np.array(pairs).reshape(-1, 2).T)
+
+
+def _answers_missing_from(other: Candidates, own: Candidates) -> list[float]:
+    return sorted((logit for mention, logit in own.items() if logit > 0 and mention not in other), reverse=True)
+
+
+def _largest_gap(first: np.ndarray, second: np.ndarray) -> float:
+    first = first.astype(np.float64)
+    return float((np.abs(first - second) / np.maximum(1, np.abs(first))).max(initial=0))
 
 
 def _suspects(plugins: Plugins) -> list[str]:
