@@ -15,8 +15,9 @@ from tabulate import tabulate
 
 from clue_ft.config import catalog
 from clue_ft.config.schema import ModelConfig
+from clue_ft.data.examples import Example
 from clue_ft.export.check import Verdict
-from clue_ft.export.kinds import KINDS, as_input, made_up_examples
+from clue_ft.export.kinds import as_input, pipeline_of
 from clue_ft.reports.formats import markdown_text
 from clue_ft.results.finished import FinishedRun
 
@@ -26,15 +27,18 @@ def verdict_table(verdicts: Sequence[Verdict], metric: str, style: str = "simple
     return tabulate(rows, ("", "same answers", metric, "examples/s"), style, floatfmt=("", "", ".2f", ".1f"))
 
 
-def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, checked: str, remarks: list[str]) -> str:
-    config, kind = run.folder.config(), KINDS[settings["kind"]]
+def model_card(
+    run: FinishedRun, settings: dict[str, Any], made_up: Example, has_pipeline: bool, checked: str, remarks: list[str]
+) -> str:
+    config = run.folder.config()
     base = _hub_id(config.model)
-    task_type = kind.pipeline or ("question-answering" if config.task.reader == "squad" else "multiple-choice")
+    pipeline = pipeline_of(settings["kind"])
+    task_type = pipeline or ("question-answering" if config.task.answer == "text" else "multiple-choice")
     header = ModelCardData(
         language="zh",
         base_model=base,
         library_name=settings["format"],
-        pipeline_tag=kind.pipeline,
+        pipeline_tag=pipeline,
         tags=["clue_ft"],
         model_name=f"{run.model}-{run.task}",
         eval_results=[
@@ -53,8 +57,8 @@ def model_card(run: FinishedRun, settings: dict[str, Any], has_pipeline: bool, c
         base=base or run.model,
         caveats=[_without_paths(text, run) for text in run.caveats + run.result.warnings],
         settings=settings,
-        pipeline=kind.pipeline if has_pipeline else None,
-        example=as_input(made_up_examples(config)[0]),
+        pipeline=pipeline if has_pipeline else None,
+        example=as_input(made_up),
         checked=checked,
         remarks=remarks,
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from clue_ft.answers.base import AnswerType
 from clue_ft.answers.metrics.base import Metric
-from clue_ft.export.kinds import KINDS, Output, as_answer, as_input
+from clue_ft.export.kinds import Output, as_answer, as_input, pipeline_of
 from clue_ft.results.stored_answers import Answers
 from clue_ft.utils.errors import UserError
 
@@ -106,9 +106,10 @@ class Script:
 
     def check_padding(self, hf_tokenizer: Any) -> None:
         """The script never pads, and a user's own code may."""
-        texts, network = ["你好", "我们在这里等一个人，他还没有来"], self._model.network
+        texts = ["你好", "我们在这里等一个人，他还没有来"]
         batch, alone = (dict(hf_tokenizer(part, padding=True, return_tensors="np")) for part in (texts, texts[:1]))
-        padded, expected = network(batch)[0], network(alone)[0]
+        padded = self._model.network(batch)[0]
+        expected = self._model.network(alone)[0]
         padded = padded[batch["attention_mask"][0] == 1] if padded.ndim == 2 else padded
         if not np.allclose(padded, expected, rtol=_ROUNDING, atol=_ROUNDING):
             raise UserError("The exported model's outputs change with padding, so nothing was written.")
@@ -119,7 +120,7 @@ def stock_pipeline(folder: Path, settings: dict[str, Any], batch_size: int = 1) 
     import transformers
 
     kind = settings["kind"]
-    pipeline = transformers.pipeline(KINDS[kind].pipeline, str(folder), device="cpu", batch_size=batch_size)
+    pipeline = transformers.pipeline(pipeline_of(kind), str(folder), device="cpu", batch_size=batch_size)
     typed = dict(zip(pipeline.model.config.id2label.values(), settings["labels"], strict=False))
 
     def tag(texts: list[str]) -> list[Output]:

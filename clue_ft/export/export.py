@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 from clue_ft.answers.multi_label import USUAL_THRESHOLD
 from clue_ft.backbones.checkpoint import fingerprint
 from clue_ft.backbones.quiet import quiet_transformers
-from clue_ft.config.schema import Config
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import sample
+from clue_ft.export.bundle import predict_script
 from clue_ft.export.card import model_card, verdict_table
 from clue_ft.export.check import Checker, Script, Verdict, stock_pipeline
 from clue_ft.export.destination import check_destination, replacing, seal, size_of
-from clue_ft.export.files import check_holds_center, settings_of, write_script, write_tokenizer
-from clue_ft.export.kinds import KINDS, check_exportable, made_up_examples
+from clue_ft.export.files import check_holds_center, settings_of, write_tokenizer
+from clue_ft.export.kinds import SCRIPTS, check_head, check_task, made_up_examples, pipeline_of
 from clue_ft.export.onnx_graph import require_onnx, write_onnx
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.inference.predict import RunPredictor
@@ -37,9 +37,11 @@ from clue_ft.utils.values import show_bytes
 
 FORMATS = ("transformers", "onnx")
 
-_NOT_FOR_SHARING = (
-    "clue_ft_demonstrations",
-)  # of a model's config, which inherits it from the run that it starts from
+_DEMONSTRATIONS = "clue_ft_demonstrations"  # training text, which a config may inherit from an earlier run's
+_TAGGING_REMARK = (
+    "The stock pipeline takes each character's likeliest tag, even an I without its B. "
+    "predict.py takes the likeliest valid sequence, as the run does."
+)
 
 log = logging.getLogger(__name__)
 
@@ -57,23 +59,29 @@ def export(run: FinishedRun, output: Path, options: Options, trust: Trust, objec
     """Returns the account to show."""
     _check_request(run, output, options)
     predictor = RunPredictor(run.folder, trust, objects, precision="fp32")
-    config, (metric_name, metric) = predictor.config, run.stored_metric
-    stock = replace(config, train=replace(config.train, unpad=False))
-    with keeping_random_state():
-        model = load_task_model(stock, run.folder.model, made_up_examples(config)[0], predictor.plugins, trained=True)
-    threshold = predictor.decoding.get("threshold") or config.head.get("threshold") or USUAL_THRESHOLD
-    settings = {"format": options.format, "int8": options.int8} | settings_of(config, model, threshold)
+    config = predictor.config
     dev = _dev(run, options.data_dir)
-    examples, on_what = _examples(dev, config, model, options.examples)
-    loaded = _ask(predictor, examples)
+    check_task(config, dev)
+    made_up = made_up_examples(config.task, dev)
+    padded = replace(config, train=replace(config.train, unpad=False))
+    with keeping_random_state():
+        model = load_task_model(padded, run.folder.model, (dev or made_up)[0], predictor.plugins, trained=True)
+    check_head(config, model.head, options.format)
+
+    threshold = predictor.decoding.get("threshold") or getattr(model.head, "threshold", None) or USUAL_THRESHOLD
+    settings = {"format": options.format, "int8": options.int8} | settings_of(config, model, dev or made_up, threshold)
+    examples = _examples_to_check(dev, model, options.examples)
+    on_what = f"{len(examples):,} of the {len(dev):,} dev examples" if examples else "made-up texts"
+    metric_name, metric = run.stored_metric
+    loaded = _ask(predictor, examples or made_up)
     stored = _hold_to_stored(run, predictor, dev, loaded, options, trust, objects)
     checker = Checker(loaded, stored, run.result.precision, predictor.answer_type, metric, settings)
 
     with replacing(output, run.folder.path.parent) as folder:
-        has_pipeline = _write(folder, model, settings)
+        has_pipeline = _write(folder, model, made_up[0], settings)
         verdicts, remarks = _check(folder, checker, model, settings, has_pipeline)
         table = f"Checked on {on_what}:\n\n{verdict_table(verdicts, metric_name, 'pipe')}"
-        write_text(folder / "README.md", model_card(run, settings, has_pipeline, table, remarks))
+        write_text(folder / "README.md", model_card(run, settings, made_up[0], has_pipeline, table, remarks))
         seal(folder, settings | {"origin": _origin(run)._asdict()})
     register(run.folder.path.parent)  # so that a run which starts from the export finds what it has trained on
     size = show_bytes(size_of(output))
@@ -91,7 +99,6 @@ def _check_request(run: FinishedRun, output: Path, options: Options) -> None:
     if options.format == "onnx":
         require_onnx()
     config = run.folder.config()
-    check_exportable(config, options.format)
     has_own_data = config.data.train_file or not config.task.source.archive
     if config.head.get("shots") and has_own_data and not options.demonstrations:
         raise UserError(
@@ -110,13 +117,11 @@ def _dev(run: FinishedRun, data_dir: str | None) -> list[Example]:
         return []
 
 
-def _examples(dev: list[Example], config: Config, model: TaskModel, count: int) -> tuple[list[Example], str]:
-    """Without those whose marks training kept by cutting round them, which no tokenizer does."""
-    tokenizer, room = model.head.tokenizer, model.head.max_length - model.head.tokenizer.single.size
-    fitting = [e for e in dev if not getattr(e, "keep", ()) or len(tokenizer.ids(e.texts)[0]) <= room]
-    if examples := sample(fitting, count):
-        return examples, f"{len(examples):,} of the {len(dev):,} dev examples"
-    return made_up_examples(config), "made-up texts"
+def _examples_to_check(dev: list[Example], model: TaskModel, count: int) -> list[Example]:
+    """Without the long texts that training cut round their `keep` spans, which no tokenizer does."""
+    tokenizer = model.head.tokenizer
+    room = model.head.max_length - tokenizer.single.size
+    return sample([e for e in dev if not getattr(e, "keep", ()) or len(tokenizer.ids(e.texts)[0]) <= room], count)
 
 
 def _ask(predictor: RunPredictor, examples: Sequence[Example]) -> Answers:
@@ -162,53 +167,65 @@ def _origin(run: FinishedRun) -> Origin:
     )
 
 
-def _write(folder: Path, model: TaskModel, settings: dict[str, Any]) -> bool:
+def _write(folder: Path, model: TaskModel, example: Example, settings: dict[str, Any]) -> bool:
     """Returns whether a stock pipeline serves it."""
-    kind, network = settings["kind"], model.backbone.model
-    network.config.problem_type = KINDS[kind].problem_type
-    for name in _NOT_FOR_SHARING:
-        vars(network.config).pop(name, None)
+    kind = settings["kind"]
+    network = model.backbone.model
+    network.config.problem_type = getattr(model.head, "problem_type", None)
+    vars(network.config).pop(_DEMONSTRATIONS, None)
     if kind == "multilabel":
         network.config.threshold = settings["threshold"]
     if settings["format"] == "onnx":
         network.config.save_pretrained(folder)
-        write_onnx(folder, model, settings, settings["int8"])
+        write_onnx(folder, model, example, settings)
     else:
         if kind == "regression":
             check_holds_center(network, settings["head"]["center"])
         model.save(folder)
     splits_alike = write_tokenizer(folder, model.head.tokenizer, settings)
     write_json(folder / EXPORT_SETTINGS, settings)
-    write_script(folder, kind, settings["format"])
-    return splits_alike and settings["format"] == "transformers" and KINDS[kind].pipeline is not None
+    write_text(folder / "predict.py", predict_script(settings["format"], SCRIPTS[kind]))
+    return splits_alike and settings["format"] == "transformers" and pipeline_of(kind) is not None
 
 
 def _check(
     folder: Path, checker: Checker, model: TaskModel, settings: dict[str, Any], has_pipeline: bool
 ) -> tuple[list[Verdict], list[str]]:
-    is_onnx, int8, script = settings["format"] == "onnx", settings["int8"], Script(folder)
+    is_onnx = settings["format"] == "onnx"
+    int8 = settings["int8"]
+    script = Script(folder)
     name = f"predict.py, on {'ONNX Runtime' if is_onnx else 'transformers'}{' in int8' if int8 else ''}"
-    verdicts, remarks = [checker.own(), checker.judge(name, script, is_rough=int8)], []
-    if is_onnx and not int8:
-        script.check_padding(model.head.tokenizer.hf_tokenizer)
-    if has_pipeline:
-        verdicts.append(checker.judge("transformers.pipeline", stock_pipeline(folder, settings)))
-    elif not is_onnx:
-        remarks.append("No stock pipeline gives this model's answers, so use predict.py.")
-    if has_pipeline and settings["kind"] == "tagging":
-        remarks.append(
-            "The stock pipeline takes each character's likeliest tag, even an I without its B. "
-            "predict.py takes the likeliest valid sequence, as the run does."
-        )
-    if int8 and checker.has_lost_much(quantized := verdicts[1]):
+    own = checker.own()
+    scripted = checker.judge(name, script, is_rough=int8)
+    if int8:
+        _require_near(checker, scripted)
+    else:
+        _require_exact(scripted)
+    if is_onnx:
+        if not int8:
+            script.check_padding(model.head.tokenizer.hf_tokenizer)
+        return [own, scripted], []
+    if not has_pipeline:
+        return [own, scripted], ["No stock pipeline gives this model's answers, so use predict.py."]
+    stock = checker.judge("transformers.pipeline", stock_pipeline(folder, settings))
+    if settings["kind"] == "tagging":
+        return [own, scripted, stock], [_TAGGING_REMARK]
+    _require_exact(stock)
+    return [own, scripted, stock], []
+
+
+def _require_near(checker: Checker, quantized: Verdict) -> None:
+    if checker.has_lost_much(quantized):
         raise UserError(
             f"Nothing was written: in int8 this model gives {quantized.agreement:.1%} of the run's answers, and its "
-            f"score falls from {verdicts[0].score:.2f} to {quantized.score:.2f}. Use --format onnx without --int8."
+            f"score falls from {checker.own().score:.2f} to {quantized.score:.2f}. Use --format onnx without --int8."
         )
-    for verdict in [] if int8 else verdicts[: 2 if settings["kind"] == "tagging" else None]:
-        if not verdict.is_exact:
-            raise UserError(
-                f"Nothing was written: {verdict.name} differs from the run by more than rounding, "
-                f"and gives {verdict.agreement:.1%} of its answers. Please report this, with the model's name."
-            )
-    return verdicts, remarks
+
+
+def _require_exact(verdict: Verdict) -> None:
+    if not verdict.is_exact:
+        raise UserError(
+            f"Nothing was written: {verdict.name} differs from the run by more than rounding, and gives "
+            f"{verdict.agreement:.1%} of its answers. A head of yours must score each row from its tokens alone. "
+            "With a built-in head, please report this, with the model's name."
+        )

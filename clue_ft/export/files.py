@@ -1,9 +1,8 @@
-"""An export's files, but for its weights in ONNX and its card: the settings, the tokenizer and the script."""
+"""An export's files for its script to read: the settings and the tokenizer."""
 
 import json
-import re
+from collections.abc import Sequence
 from dataclasses import fields
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -12,36 +11,39 @@ import torch
 from clue_ft.backbones.generation import GREEDY
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import Config
-from clue_ft.export.kinds import KINDS, as_input, is_pair, made_up_examples
+from clue_ft.data.examples import Example
+from clue_ft.export.kinds import as_input
 from clue_ft.heads.language import LanguageHead
+from clue_ft.heads.registry import HEADS
 from clue_ft.heads.task_model import TaskModel
+from clue_ft.plugins.traits import traits_of
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.files import write_json, write_text
-
-_SCRIPT_HEAD = '''"""Predict with the model in this folder. README.md says how.
-
-As a program it reads an input a line, and writes an answer a line. From Python: predict(Model(), inputs).
-"""
-'''
+from clue_ft.utils.files import write_json
 
 
-def settings_of(config: Config, model: TaskModel, threshold: float) -> dict[str, Any]:
-    head: Any = model.head
-    kind, tokenizer, labels = config.head["name"], model.head.tokenizer, config.task.labels
-    if kind in ("classification", "multilabel", "likelihood") and config.task.typed_as == "json":
+def settings_of(config: Config, model: TaskModel, examples: Sequence[Example], threshold: float) -> dict[str, Any]:
+    """`examples` show the shape of the inputs. None of their text is kept."""
+    head = model.head
+    tokenizer = head.tokenizer
+    kind = traits_of(head).export
+    labels = config.task.labels
+    if config.task.answer in ("label", "labels") and config.task.typed_as == "json":
         labels = list(map(json.loads, labels))
-    language = _language_settings(config, head) if isinstance(head, LanguageHead) else {}
+    has_marks = config.task.reader == "coreference"  # WSC's, which a user of the export has to type
+    built_in: Any = HEADS[kind]  # a subclass's other keys may be paths, and the script has no use for them
+    language = _language_settings(head, examples[0]) if isinstance(head, LanguageHead) else {}
     return language | {
         "kind": kind,
         "labels": labels,
         **({"threshold": threshold} if kind == "multilabel" else {}),
-        "texts": 1 + is_pair(config),
-        "has_marks": config.task.reader == "coreference",
-        "takes_json": not isinstance(as_input(made_up_examples(config)[0]), str),
+        "texts": sorted({len(example.texts) for example in examples}),
+        "has_marks": has_marks,
+        "keeps_spans": has_marks or any(getattr(example, "keep", ()) for example in examples),
+        "takes_json": not all(isinstance(as_input(example), str) for example in examples),
         "max_length": head.max_length,
         "to_simplified": config.data.to_simplified,
         "typed_as": config.task.typed_as,
-        "head": {key.name: getattr(head, key.name) for key in fields(head) if key.name != "module"},
+        "head": {key.name: getattr(head, key.name, key.default) for key in fields(built_in) if key.name != "module"},
         "auto_class": model.backbone.auto_class.__name__,
         "inputs": tokenizer.hf_tokenizer.model_input_names,
         "templates": [tokenizer.single.layout, tokenizer.pair.layout],
@@ -51,8 +53,8 @@ def settings_of(config: Config, model: TaskModel, threshold: float) -> dict[str,
     }
 
 
-def _language_settings(config: Config, head: LanguageHead) -> dict[str, Any]:
-    template = str(head.template or head.default_template(made_up_examples(config)[0])).replace("\\n", "\n")
+def _language_settings(head: LanguageHead, example: Example) -> dict[str, Any]:
+    template = str(head.template or head.default_template(example)).replace("\\n", "\n")
     prompter = {name: getattr(head.prompter, name) for name in ("before", "after", "start", "max_length")}
     return {"template": template, "prompter": prompter, "words": getattr(head, "continuations", []), "greedy": GREEDY}
 
@@ -74,11 +76,11 @@ def write_tokenizer(folder: Path, tokenizer: Tokenizer, settings: dict[str, Any]
     if whole["model"]["type"] != "WordPiece":
         return False
     # A character that has an entry of its own keeps it, even if the normalizer would change it.
-    normalize, known = tokenizer.hf_tokenizer.backend_tokenizer.normalizer.normalize_str, whole["model"]["vocab"]
+    normalize = tokenizer.hf_tokenizer.backend_tokenizer.normalizer.normalize_str
     flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized", "special"), False)
     whole["added_tokens"] += [
         {"id": number, "content": token, **flags}
-        for token, number in known.items()
+        for token, number in whole["model"]["vocab"].items()
         if len(token) == 1 and not token.isspace() and normalize(token).strip() != token
     ]
     apart = {"type": "Replace", "pattern": {"Regex": r"(?<=\S)(?=\S)"}, "content": " "}
@@ -87,20 +89,3 @@ def write_tokenizer(folder: Path, tokenizer: Tokenizer, settings: dict[str, Any]
     file = folder / "tokenizer_config.json"
     write_json(file, json.loads(file.read_text(encoding="utf-8")) | {"tokenizer_class": "PreTrainedTokenizerFast"})
     return not settings["to_simplified"]
-
-
-def write_script(folder: Path, kind: str, format: str) -> None:
-    names = (f"{format}_backend", "model", KINDS[kind].script, "main")
-    sources = [(files("clue_ft.export.script") / f"{name}.py").read_text(encoding="utf-8") for name in names]
-    if KINDS[kind].script == "language":
-        sources.insert(2, (files("clue_ft.heads") / "prompting.py").read_text(encoding="utf-8").partition("\n")[2])
-    statement = re.compile(r"^(?:import|from) .*\n", re.MULTILINE)
-    imports = {
-        line
-        for source in sources
-        for line in statement.findall(source)
-        if not line.startswith(("from .", "from clue_ft"))
-    }
-    ordered = sorted(imports, key=lambda line: (line.startswith("from"), line))
-    bodies = [statement.sub("", source).strip() for source in sources]
-    write_text(folder / "predict.py", "\n\n\n".join([f"{_SCRIPT_HEAD}\n{''.join(ordered)}".strip(), *bodies]) + "\n")

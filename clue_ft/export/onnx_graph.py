@@ -12,25 +12,45 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from clue_ft.data.examples import Example
+from clue_ft.heads.base import Batch
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.utils.errors import UserError, first_line
 
 _LARGEST_FILE = 2e9  # of protobuf. Beyond it the weights go into a file of their own.
+_AT_PADDING = -1e4  # in place of -inf, over which a softmax would be NaN
 
 
 class _Logits(nn.Module):
-    """From the tokenizer's outputs to one tensor: a score a row for a choice, and [B, L, 2] for a span."""
+    """From the tokenizer's outputs to the head's own `logits`, in a batch like those that its `collate` makes."""
 
-    def __init__(self, model: nn.Module, names: list[str], settings: dict[str, Any]) -> None:
+    def __init__(self, model: TaskModel, example: Example, settings: dict[str, Any]) -> None:
         super().__init__()
-        self.model, self._names, self._head = model, names, settings["head"]
-        self._has_options = type(model).__name__.endswith("ForMultipleChoice")
+        self.model = model.module
+        self._head = model.head
+        self._settings = settings
+        self._collated = model.head.collate(model.head.encode([example])[:1])
 
-    def forward(self, inputs: list[Tensor]) -> Tensor:
-        rows = (ids[:, None] if self._has_options else ids for ids in inputs)
-        output = self.model(**dict(zip(self._names, rows, strict=True)))
-        logits = output.logits if "logits" in output else torch.stack([output.start_logits, output.end_logits], -1)
-        return logits * self._head["scale"] + self._head["center"] if "scale" in self._head else logits
+    def forward(self, tensors: list[Tensor]) -> Tensor:
+        batch = self._batch(dict(zip(self._settings["inputs"], tensors, strict=True)))
+        logits = self._head.logits(self.model, batch)
+        if self._head.per_token:
+            logits = logits.masked_fill(~batch["token_mask"][..., None], _AT_PADDING)
+        keys = self._settings["head"]
+        return logits * keys["scale"] + keys["center"] if "scale" in keys else logits
+
+    def _batch(self, given: dict[str, Tensor]) -> Batch:
+        mask = given["attention_mask"].bool()
+        rows = mask.shape[0]
+        inputs = dict(self._collated["inputs"])
+        for name in inputs.keys() & given.keys():
+            inputs[name] = given[name][:, None] if inputs[name].ndim == 3 else given[name]
+        targets = self._collated["targets"]
+        shape = mask.shape if self._settings["kind"] == "tagging" else (rows, *targets.shape[1:])
+        batch = {"inputs": inputs, "token_mask": mask, "targets": targets.new_zeros(shape)}
+        if self._settings["kind"] == "choice":  # each row is a question with one option
+            batch |= {"offered": mask.new_ones(rows, 1), "indices": torch.arange(rows)}
+        return batch
 
 
 def require_onnx() -> None:
@@ -38,8 +58,9 @@ def require_onnx() -> None:
         raise UserError("--format onnx needs ONNX Runtime and torch's exporter: pip install 'clue-ft[onnx]'.")
 
 
-def write_onnx(folder: Path, model: TaskModel, settings: dict[str, Any], int8: bool) -> None:
-    names, file = settings["inputs"], folder / "model.onnx"
+def write_onnx(folder: Path, model: TaskModel, example: Example, settings: dict[str, Any]) -> None:
+    names = settings["inputs"]
+    file = folder / "model.onnx"
     # With padding, so that no shortcut for its absence is taken.
     sample = model.head.tokenizer.hf_tokenizer(["我在这里有一个人", "是的", "好"], padding=True, return_tensors="pt")
     axes = {0: "batch", 1: "length"}
@@ -47,7 +68,7 @@ def write_onnx(folder: Path, model: TaskModel, settings: dict[str, Any], int8: b
     with _quietly(), tempfile.TemporaryDirectory(dir=folder) as scratch:
         try:
             program = torch.onnx.export(
-                _Logits(model.module, names, settings).eval(),
+                _Logits(model, example, settings).eval(),
                 ([sample[name] for name in names],),
                 input_names=names,
                 output_names=["logits"],
@@ -62,9 +83,11 @@ def write_onnx(folder: Path, model: TaskModel, settings: dict[str, Any], int8: b
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with this machine's paths
-        program.save(whole := Path(scratch, file.name) if int8 else file, external_data=is_large)
-        if int8:
-            _quantize(whole, file, is_large)
+        if settings["int8"]:
+            program.save(Path(scratch, file.name), external_data=is_large)
+            _quantize(Path(scratch, file.name), file, is_large)
+        else:
+            program.save(file, external_data=is_large)
 
 
 def _quantize(source: Path, target: Path, is_large: bool) -> None:

@@ -15,10 +15,13 @@ import transformers
 
 import clue_ft
 from clue_ft.data.examples import TextExample
+from clue_ft.export.bundle import predict_script
 from clue_ft.export.check import Checker, Verdict
+from clue_ft.export.kinds import SCRIPTS
 from clue_ft.results.stored_answers import Answers
 from tests.corpus import HANZI, write
 from tests.helpers import answer_type
+from tests.trees import snapshot
 
 TEXTS = ["我们", "他有iPhone12和É个 大 [SEP] 한", HANZI * 3]
 LABELS = ["```", "<b>好", "差"]
@@ -93,6 +96,116 @@ def test_onnx_takes_any_batch_and_needs_neither_torch_nor_clue_ft(own):
     program = [sys.executable, "-c", f"{without}; runpy.run_path('model/predict.py', run_name='__main__')"]
     lines = subprocess.check_output(program, input="\r\n".join(TEXTS).encode()).splitlines()
     assert [json.loads(line)["label"] for line in lines] == run.predict(TEXTS)
+
+
+IDEAS = """
+import clue_ft, dataclasses, torch
+from torch import nn
+
+class Same(clue_ft.ClassificationHead):
+    pass
+
+@dataclasses.dataclass
+class OtherLoss(clue_ft.TaggingHead):
+    lexicon: str = "/home/alice/words"
+
+    def loss(self, logits, batch):
+        return 2 * super().loss(logits, batch)
+
+class LayerMix(clue_ft.ClassificationHead):
+    def build(self, backbone):
+        mix = nn.Linear(backbone.config.num_hidden_layers + 1, 1)
+        output = nn.Linear(backbone.config.hidden_size, len(self.labels))
+        return nn.ModuleDict({"encoder": backbone.load(), "mix": mix, "output": output})
+
+    def logits(self, model, batch):
+        layers = model.encoder(**batch["inputs"], output_hidden_states=True).hidden_states
+        mixed = model.mix(torch.stack(layers, dim=-1))[..., 0]
+        return model.output((mixed * batch["token_mask"][..., None]).sum(dim=1))
+
+class Bent:
+    def logits(self, model, batch):
+        logits = super().logits(model, batch)
+        return torch.where(logits.isfinite(), (50 * logits).sin() * 3, logits)
+
+class regression(Bent, clue_ft.RegressionHead): ...
+class choice(Bent, clue_ft.ChoiceHead): ...
+class span(Bent, clue_ft.SpanHead): ...
+class tagging(Bent, clue_ft.TaggingHead): ...
+
+class Reversed(clue_ft.ClassificationHead):
+    def encode(self, examples):
+        return super().encode([example._replace(text=example.text[::-1]) for example in examples])
+
+    def predict(self, model, batch):
+        return super().predict(model, batch)
+"""
+
+
+@pytest.fixture
+def with_head(own, module):
+    module("export_ideas", IDEAS)
+    return lambda kind, name, **more: own(kind, head___target_=f"export_ideas.{name}", **more)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("classification", "Same"), ("tagging", "OtherLoss")])
+def test_a_subclass_that_predicts_as_the_built_in_head_does_exports_as_it_does(
+    own, with_head, cli, refusal, kind, name
+):
+    run = with_head(kind, name)
+    assert "--trust-code" in refusal("export", run.path, "--output=mine")
+    assert "transformers.pipeline" in cli("export", run.path, "--output=mine", "--trust-code").out
+    assert_same_answers(run, "mine", kind)
+    mine, stock = snapshot("mine"), snapshot(own(kind).export("stock"))
+    assert not any(b"alice" in content for content in mine.values())
+    for file in ("config.json", "tokenizer.json", "predict.py", *(["model.safetensors"] if name == "Same" else [])):
+        assert Path("mine", file).read_bytes() == Path("stock", file).read_bytes()
+    assert len(mine) == len(stock)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("classification", "LayerMix"),
+        ("choice", "choice"),
+        *(pytest.param(kind, kind, marks=pytest.mark.slow) for kind in ("regression", "span", "tagging")),
+        pytest.param("classification", "Same", marks=pytest.mark.slow),
+    ],
+)
+def test_onnx_is_traced_through_the_heads_own_logits(with_head, kind, name):
+    run = with_head(kind, name)
+    if name != "Same":
+        with pytest.raises(clue_ft.UserError, match=r"overrides (`build`, )?`logits`. Use --format onnx"):
+            run.export("model")
+    assert_same_answers(run, run.export("model", "onnx"), kind)
+
+
+def test_other_inputs_or_decoding_are_refused_by_name(with_head):
+    with pytest.raises(clue_ft.UserError, match="Reversed: it overrides `encode`, `predict`,"):
+        with_head("classification", "Reversed").export("model", "onnx")
+
+
+@pytest.mark.parametrize("format", ["transformers", pytest.param("onnx", marks=pytest.mark.slow)])
+def test_added_tokens_are_exported(finetune, format):
+    texts = ["我的花呗", "借呗 花呗借呗", "花 呗", "他们"]
+    rows = [{"text": text + HANZI[row], "label": row % 2} for row in range(8) for text in texts]
+    run = finetune("custom", train_data=rows, model__add_tokens=["花呗", "借呗"])
+    folder = run.export("model", format)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    assert tokenizer.encode("花呗借呗", add_special_tokens=False) == [len(tokenizer) - 2, len(tokenizer) - 1]
+    script = runpy.run_path("model/predict.py")
+    found = [output["probability"] for output in script["predict"](script["Model"](), texts)]
+    assert found == pytest.approx([row["probability"] for row in run.predict(texts, probabilities=True)], abs=1e-5)
+
+
+@pytest.mark.parametrize("part", sorted(set(SCRIPTS.values())))
+def test_a_script_is_whole_without_clue_ft(part):
+    script = predict_script("transformers" if part == "language" else "onnx", part)
+    assert not re.search(r"^(from|import) (clue_ft|\.)", script, re.MULTILINE)
+    assert ("torch" in re.findall(r"^import (\w+)", script, re.MULTILINE)) == (part == "language")
+    # Undefined names, names defined twice, and unused imports.
+    lint = [sys.executable, "-m", "ruff", "check", "--isolated", "--select=F", "-"]
+    assert (found := subprocess.run(lint, input=script.encode(), capture_output=True)).returncode == 0, found.stdout
 
 
 def test_int8_is_smaller_and_near(own, cli):

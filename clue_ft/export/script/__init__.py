@@ -1,4 +1,4 @@
 """The parts of an export's predict.py: a backend, the model, one kind of answer, and the command line.
 
-They are joined into one file, with `heads/prompting.py` for a language model. They may import nothing else of clue_ft.
+`export/bundle.py` joins them into one file, with a copy of what they import from clue_ft, which may need only NumPy.
 """

@@ -1,5 +1,5 @@
 import re
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
@@ -27,11 +27,14 @@ def filled(template: str, fields: dict[str, Any]) -> str:
 
 
 def choose(model: Model, prompter: Prompter, fields: dict[str, Any]) -> dict[str, Any]:
-    settings, network = model.settings, cast(Any, model.network)
-    options, scoring = fields.get("options") or settings["words"], settings["head"]["scoring"]
+    settings = model.settings
+    network: Any = model.network
+    options = fields.get("options") or settings["words"]
+    scoring = settings["head"]["scoring"]
 
     def scores(context: str) -> np.ndarray:
-        tree, found = prompter.tree(context, options), []
+        tree = prompter.tree(context, options)
+        found = []
         for branch in tree.branches:
             ids = torch.tensor([*prompter.shared, *tree.trunk, *branch])
             logs = network(ids[None, :-1]).logits[0].log_softmax(-1)[range(len(ids) - 1), ids[1:]]
@@ -40,15 +43,16 @@ def choose(model: Model, prompter: Prompter, fields: dict[str, Any]) -> dict[str
         return np.array(found, dtype=float)
 
     logits = scores(filled(settings["template"], fields))
-    shares = np.exp(
-        log_softmax(logits - scores(filled(settings["template"], {})) if settings["head"]["calibrate"] else logits)
-    )
+    if settings["head"]["calibrate"]:
+        logits -= scores(filled(settings["template"], {}))
+    shares = np.exp(log_softmax(logits))
     index = int(shares.argmax())
     return {"label": (settings["labels"] or options)[index], "index": index, "probability": shares[index].item()}
 
 
 def generate(model: Model, prompter: Prompter, fields: dict[str, Any]) -> dict[str, Any]:
-    settings, network = model.settings, cast(Any, model.network)
+    settings = model.settings
+    network: Any = model.network
     most = settings["head"]["max_new_tokens"]
     ids = torch.tensor([prompter.shared + prompter.open_tree(filled(settings["template"], fields), [0] * most).trunk])
     written = network.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=most, **settings["greedy"])

@@ -46,7 +46,8 @@ class Model:
 
     def row(self, *parts: list[int]) -> Row:
         template = self.settings["templates"][len(parts) - 1]
-        ids, segments = list(template["specials"][0]), list(template["special_segments"][0])
+        ids = list(template["specials"][0])
+        segments = list(template["special_segments"][0])
         for index, part in enumerate(parts):
             start = len(ids)
             ids += part + template["specials"][index + 1]
@@ -58,9 +59,12 @@ class Model:
         found: dict[int, np.ndarray] = {}
         by_length = sorted(range(len(rows)), key=lambda index: len(rows[index].ids))
         for length, group in groupby(by_length, lambda index: len(rows[index].ids)):
-            alike, size = list(group), max(1, BATCH_TOKENS // length)
-            for chosen in (alike[start : start + size] for start in range(0, len(alike), size)):
-                ids, segments = (np.array([rows[index][part] for index in chosen], np.int64) for part in (0, 1))
+            alike = list(group)
+            size = max(1, BATCH_TOKENS // length)
+            for start in range(0, len(alike), size):
+                chosen = alike[start : start + size]
+                ids = np.array([rows[index].ids for index in chosen], np.int64)
+                segments = np.array([rows[index].segments for index in chosen], np.int64)
                 batch = {"input_ids": ids, "token_type_ids": segments, "attention_mask": np.ones_like(ids)}
                 outputs = self.network({name: batch[name] for name in self.settings["inputs"]})
                 found.update(zip(chosen, outputs.astype(float), strict=True))
@@ -69,11 +73,3 @@ class Model:
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
     return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
-
-
-def truncated(parts: list[list[int]], room: int) -> list[list[int]]:
-    """The longest part loses its end first."""
-    kept = [0] * len(parts)
-    for done, index in enumerate(sorted(range(len(parts)), key=lambda index: len(parts[index]))):
-        kept[index] = min(len(parts[index]), (room - sum(kept)) // (len(parts) - done))
-    return [part[:count] for part, count in zip(parts, kept, strict=True)]
