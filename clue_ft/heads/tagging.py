@@ -20,8 +20,6 @@ from clue_ft.heads.windows import character_logits, character_windows
 from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.errors import UserError, unexpected
 
-_SPAN_HOOKS = ("encode", "collate", "loss", "scores")
-
 log = logging.getLogger(__name__)
 
 
@@ -74,8 +72,7 @@ class TaggingHead(
 
         False if a subclass overrides `scores` and one of `encode`, `collate` and `loss`, unless it sets this attribute.
         """
-        overridden = {hook for hook in _SPAN_HOOKS if getattr(type(self), hook) is not getattr(TaggingHead, hook)}
-        return not overridden > {"scores"}
+        return not (self._overridden("scores") and self._overridden("encode", "collate", "loss"))
 
     def encode(self, examples: Sequence[TaggedExample]) -> list[Feature]:
         spelling = self.tokenizer.characters(example.text for example in examples)
@@ -94,13 +91,12 @@ class TaggingHead(
     def choices(self, logits: torch.Tensor, batch: Batch) -> Choices:
         has_other_outputs = not self.uses_bio_targets and logits.shape[-1] != len(self.output_names)
         if has_other_outputs or logits.shape[:-1] != batch["targets"].shape:
-            raise UserError(
-                f"The logits of {type(self).__name__} are not BIO tags, so the default loss, train.teacher, "
-                "train.rdrop, train.label_smoothing and loss._target_ cannot apply to them."
-            )
+            raise self._not_bio("the default loss, train.teacher, train.rdrop, train.label_smoothing and loss._target_")
         return Choices(logits, batch["targets"])
 
     def soft_targets(self, features: Sequence[Window], teacher: Scores) -> Sequence[np.ndarray]:
+        if not self.uses_bio_targets and self._overridden("choices", "kl_divergence"):  # else `choices` will tell
+            raise self._not_bio("train.teacher")
         assert teacher.lengths is not None
         starts = np.cumsum(teacher.lengths) - teacher.lengths
         logs = self._teachers_tags(teacher)
@@ -139,6 +135,12 @@ class TaggingHead(
             by_example[window.example].append((window, output[output[:, 3] != -np.inf]))
         found = [_candidates(example.text, own, self.labels) for example, own in zip(examples, by_example, strict=True)]
         return Scores.from_mentions(examples, [list(own) for own in found], [own.values() for own in found])
+
+    def _overridden(self, *hooks: str) -> bool:
+        return any(getattr(type(self), hook) is not getattr(TaggingHead, hook) for hook in hooks)
+
+    def _not_bio(self, what: str) -> UserError:
+        return UserError(f"The logits of {type(self).__name__} are not BIO tags, so {what} cannot apply to them.")
 
     def _teachers_tags(self, teacher: Scores) -> np.ndarray:
         """[characters, tags] of log-probabilities."""

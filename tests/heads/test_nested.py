@@ -80,6 +80,11 @@ def test_the_loss_is_the_papers_and_a_sum_whatever_the_padding(backbone):
     torch.testing.assert_close(loss(windows[:1]), expected / 2)
 
 
+@pytest.mark.slow
+def test_it_keeps_the_librarys_promises():
+    clue_ft.check_head(GlobalPointer)
+
+
 def test_rotated_products_depend_on_the_distance_alone():
     query, key = torch.randn(2, 1, 8, generator=torch.Generator().manual_seed(0)).expand(2, 6, 8)
     products = rotate(query) @ rotate(key).T
@@ -144,13 +149,27 @@ def test_folds_are_joined(cli, tiny):
     assert cli("report", "outputs", "--output", "page.html").status == 0
 
 
-def test_it_teaches_a_bio_head_and_refuses_what_needs_bio_logits(train, refusal, tiny):
+UNDECLARED = """
+from examples.global_pointer import GlobalPointer
+
+class Plain(GlobalPointer, class_targets=True): ...
+
+class WithRDrop(Plain):
+    def kl_divergence(self, first, second, batch):
+        return (first.sigmoid() - second.sigmoid()).square().sum()
+"""
+
+
+def test_it_teaches_a_bio_head_and_refuses_what_needs_bio_logits(train, refusal, tiny, module):
     teacher = train("cluener", *POINTER)
     taught = [f"train.teacher={teacher.path}", "model.trust_remote_code=true"]
     losses = logged(train("cluener", *taught), "loss")
     assert np.isfinite(losses).all()
     assert losses != logged(train("cluener"), "loss")
     assert "train.teacher cannot apply" in refusal("task=cluener", *tiny, *POINTER, *taught)
+    module("undeclared", UNDECLARED)
+    for name in ("Plain", "WithRDrop"):
+        assert "are not BIO tags" in refusal("task=cluener", *tiny, f"head._target_=undeclared.{name}", *taught)
     for key in ("train.rdrop=1", "train.label_smoothing=0.1"):
         assert "are not BIO tags" in refusal("task=cluener", *tiny, *POINTER, key)
     message = refusal("export", teacher.path, "--output=model", "--trust-code")
