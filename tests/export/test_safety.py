@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -240,3 +241,14 @@ def test_a_prompts_own_examples_are_exported_only_on_request(finetune, checkpoin
     with pytest.raises(clue_ft.UserError, match="add --demonstrations"):
         run.export("model")
     assert "holds the 1 training examples" in (run.export("model", demonstrations=True) / "README.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_stored_run_without_traits_is_exported_by_those_of_its_head(module, data_dir, cli, refusal):
+    released = RELEASED / "0a67884"
+    module("released_ideas", (released / "released_ideas.py").read_text(encoding="utf-8"))
+    shutil.copytree(released / "finished/ocnli-tiny-seed42-9507b0420a", "run")
+    command = ["export", "run", "--output=model", "--trust-code", "--data-dir", data_dir]
+    assert "Biased overrides `build`, `logits`" in refusal(*command)
+    finished = cli(*command, "--format=onnx")
+    assert re.search(r"ONNX Runtime +100.0%", finished.out), finished.err
