@@ -40,7 +40,10 @@ def record(folder: RunFolder, machine: str, records: Path = RECORDS) -> None:
     run, config = FinishedRun(folder), folder.config()
     local = [key for key in PATH_KEYS if run.config[key] and key not in ("data.dir", "model.path", "output_dir")]
     faults = [*run.caveats, *(f"{key} is set" for key in (*local, *run.plugins) if key != "submit.output")]
-    faults += ["it has no dev score"] * (run.score is None) + ["layers are cut"] * bool(config.model.num_layers)
+    if run.score is None:
+        faults.append("it has no dev score")
+    if config.model.num_layers:
+        faults.append("layers are cut")
     if faults:
         raise UserError(f"{folder.path} is not a full run that anyone can repeat: {'; '.join(faults)}.")
     kept = RunFolder(records / safe_name("-".join([run.task, run.model, *changes(config), f"seed{run.seed}"])))
@@ -58,10 +61,11 @@ def record(folder: RunFolder, machine: str, records: Path = RECORDS) -> None:
 
 
 def changes(config: Config) -> list[str]:
-    """The words that turn today's default recipe into this one, so that a command stays true if a default changes."""
+    """The overrides that turn today's default recipe into this one, so a command stays true if a default changes."""
     base = [f"task={config.task.name}", f"model={config.model.name}"]
-    head = [f"head={config.head['name']}"] * (configure(*base).head["name"] != config.head["name"])
-    own, default = flatten(vars(config)), flatten(vars(configure(*base, *head)))
+    head = [] if configure(*base).head["name"] == config.head["name"] else [f"head={config.head['name']}"]
+    own = flatten(vars(config))
+    default = flatten(vars(configure(*base, *head)))
     keys = [key for key in default | own if key != "seed" and (affects_result(key) or key in _EARLIER_STAGE)]
     return head + [f"{key}={show_value(own.get(key))}" for key in keys if own.get(key) != default.get(key)]
 

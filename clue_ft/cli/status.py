@@ -23,7 +23,8 @@ def main(arguments: argparse.Namespace) -> int:
     rows = [(status.state, visible(status.name), _progress(status), _remark(status)) for status in statuses]
     print(tabulate(rows, ("state", "run", "updates", ""), disable_numparse=True))
     counts = Counter(status.state for status in statuses)
-    resume = " The same command resumes a run from its last checkpoint." * bool(counts["stopped"] + counts["failed"])
+    can_resume = counts["stopped"] or counts["failed"]
+    resume = " The same command resumes a run from its last checkpoint." if can_resume else ""
     print(f"\n{', '.join(f'{count:,} {state}' for state, count in counts.items())}.{resume}")
     return 0
 
@@ -36,7 +37,7 @@ def _progress(status: Status) -> str:
 
 def _remark(status: Status) -> str:
     if status.score is not None:
-        return f"dev {status.score:.2f}" + f", but {status.cause}" * bool(status.cause)
+        return f"dev {status.score:.2f}" + (f", but {status.cause}" if status.cause else "")
     if status.seconds_left is not None:
         return f"about {show_duration(status.seconds_left)} of training left"
     return visible(status.cause)

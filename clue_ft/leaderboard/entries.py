@@ -28,7 +28,8 @@ class Entry:
 
 def make_entry(packed_as: str, slot: Slot, selection: Selection, data_dir: str | None, weighted: bool = False) -> Entry:
     members, first = selection.members, selection.members[0]
-    content, weights = (first.folder.path / selection.name).read_bytes(), dict.fromkeys(members, 1 / len(members))
+    content = (first.folder.path / selection.name).read_bytes()
+    weights = dict.fromkeys(members, 1 / len(members))
     entry = Entry(packed_as, slot, selection, content, first.score, weights, first.score)
     if first.split and not (slot.split or first.result.steps == 0):
         selection.notes.append(f"trained on data.split={first.split}")
@@ -58,9 +59,11 @@ def _score(entry: Entry, data_dir: str | None) -> None:
 def _fit(entry: Entry, data_dir: str | None) -> None:
     """A config's seeds share a weight, since fewer weights overfit less, unless it is the only config."""
     members, first = entry.selection.members, entry.selection.members[0]
-    configs = group_seeds(members)
-    groups = [config.seeds for config in configs] if len(configs) > 1 else [[run] for run in members]
-    (name, metric), scores = first.stored_metric, [_mean_on_dev(group) for group in groups]
+    groups = [group.seeds for group in group_seeds(members)]
+    if len(groups) == 1:
+        groups = [[run] for run in members]
+    name, metric = first.stored_metric
+    scores = [_mean_on_dev(group) for group in groups]
     fitted = fit_weights(scores, dev_examples(first, data_dir), first.answer_type, metric)
     entry.weights = {run: w / len(group) for group, w in zip(groups, fitted.weights, strict=True) for run in group if w}
     entry.dev, entry.equal_weights_dev = fitted.held_out, fitted.equal

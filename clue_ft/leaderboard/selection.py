@@ -21,7 +21,7 @@ class Selection:
     name: str  # of the file
     provenance: Provenance
     members: list[FinishedRun]
-    config: SeedGroup  # the best by its mean over seeds
+    group: SeedGroup  # the best by its mean over seeds
     best_single: FinishedRun  # of all the runs on the same data
     notes: list[str] = field(default_factory=list)
 
@@ -33,9 +33,9 @@ def choose(
     predicted = _find_predictions(runs, name)
     official = {run for run in predicted if not predicted[run].unofficial}
     everything = group_seeds(runs)
-    order = ranked(everything, first=lambda config: official.intersection(config.runs))
-    configs = [config for config in order if predicted.keys() & config.runs]
-    if not configs:
+    order = ranked(everything, first=lambda group: official.intersection(group.runs))
+    groups = [group for group in order if predicted.keys() & group.runs]
+    if not groups:
         return None
 
     def run_rank(run: FinishedRun) -> tuple[bool, int, float]:
@@ -44,21 +44,21 @@ def choose(
     def data_of(run: FinishedRun) -> tuple[str, str, bool]:
         return run.data_key, predicted[run].fingerprint, run in official
 
-    finals = [config for config in configs if _is_final(config)]
-    is_final = bool(finals) and (select == "final" or configs[0] in finals)
-    config, notes = _final_fit(finals, everything) if is_final else (configs[0], [])
-    leader = max((run for run in config.runs if run in predicted), key=run_rank)
+    finals = [group for group in groups if _is_final(group)]
+    is_final = bool(finals) and (select == "final" or groups[0] in finals)
+    group, notes = _final_fit(finals, everything) if is_final else (groups[0], [])
+    leader = max((run for run in group.runs if run in predicted), key=run_rank)
     alike = [run for run in predicted if data_of(run) == data_of(leader)]
-    selection = Selection(name, predicted[leader], [leader], config, max(alike, key=run_rank), notes)
+    selection = Selection(name, predicted[leader], [leader], group, max(alike, key=run_rank), notes)
     if is_final and select != "best":  # no score can tell its seeds apart
-        selection.members = SeedGroup([run for run in config.runs if run in alike]).seeds
+        selection.members = SeedGroup([run for run in group.runs if run in alike]).seeds
     elif select in ("ensemble", "weighted"):
         _add_members(selection, alike, len(predicted), every_config or select == "weighted")
     elif select == "final":
         notes.append("no run has data.train_on_dev=true, so the best run is packed")
     if not is_final:
-        notes += [f"passed over {phrase}" for phrase in passed_over(config, everything)]
-        notes += _luck(config, configs) + _tuning(config, selection.members)
+        notes += [f"passed over {phrase}" for phrase in passed_over(group, everything)]
+        notes += _luck(group, groups) + _tuning(group, selection.members)
     if leader.caveats:
         notes.append("; ".join(leader.caveats))
     return selection
@@ -86,7 +86,7 @@ def _add_members(selection: Selection, alike: list[FinishedRun], candidates: int
     """A grid holds poor configs too, so by default each model is represented by its best."""
     usable = group_seeds(alike)
     chosen = usable if every_config else [ranked(of_model)[0] for of_model in group_by(usable, _model).values()]
-    selection.members = [run for config in chosen for run in config.seeds]
+    selection.members = [run for group in chosen for run in group.seeds]
     left_out = {
         "on other data": candidates - len(alike),
         "of a model's weaker configs": sum(len(other.runs) for other in usable if other not in chosen),
@@ -94,49 +94,55 @@ def _add_members(selection: Selection, alike: list[FinishedRun], candidates: int
     selection.notes += [f"left out {count} {why}" for why, count in left_out.items() if count]
 
 
-def _model(config: SeedGroup) -> tuple[object, ...]:
-    run = config.best
+def _model(group: SeedGroup) -> tuple[object, ...]:
+    run = group.best
     return run.model_fingerprint, run.result.num_layers, run.result.head
 
 
-def _is_final(config: SeedGroup) -> bool:
-    return config.best.config["data.train_on_dev"]
+def _is_final(group: SeedGroup) -> bool:
+    return group.best.config["data.train_on_dev"]
 
 
-def _final_fit(finals: list[SeedGroup], configs: Sequence[SeedGroup]) -> tuple[SeedGroup, list[str]]:
+def _final_fit(finals: list[SeedGroup], groups: Sequence[SeedGroup]) -> tuple[SeedGroup, list[str]]:
     """It has no score, so it is judged by the runs of the same recipe that kept dev apart."""
 
-    def recipe(config: SeedGroup) -> str:
-        run = config.best
+    def recipe(group: SeedGroup) -> str:
+        run = group.best
         settings = {key: value for key, value in run.settings.items() if key not in _OF_A_FINAL_FIT}
         return digest([run.origin, settings, [run.config[f"data.{key}"] for key in _DATA_KEYS]])
 
-    by_recipe = {recipe(config): config for config in reversed(finals)}
-    for twin in ranked(config for config in configs if config.mean is not None and not config.best.leak):
+    by_recipe = {recipe(group): group for group in reversed(finals)}
+    for twin in ranked(group for group in groups if group.mean is not None and not group.best.leak):
         if final := by_recipe.get(recipe(twin)):
             caveats = "".join(f"; {caveat}" for caveat in twin.best.caveats)
             notes = [f"a final fit. Its recipe scores {twin.mean:.2f} in {twin.best.folder.path.name}{caveats}"]
             others = some(other.best.folder.path.name for other in finals if other is not final)
-            return final, notes + [f"passed over {others}: final fits of other recipes"] * bool(others)
+            if others:
+                notes.append(f"passed over {others}: final fits of other recipes")
+            return final, notes
     if len(finals) > 1:
         raise UserError(
             f"{finals[0].task} has {len(finals)} configs that trained on dev, and no dev score to choose by: "
             "no honest run differs from one of them in data.train_on_dev alone. "
-            f"Name the runs of one: {some(config.best.folder.path for config in finals)}."
+            f"Name the runs of one: {some(group.best.folder.path for group in finals)}."
         )
     return finals[0], []
 
 
-def _tuning(config: SeedGroup, members: Sequence[FinishedRun]) -> list[str]:
-    notes = [f"the config's mean is without seed {run.seed}, which tune chose on" for run in config.set_aside]
+def _tuning(group: SeedGroup, members: Sequence[FinishedRun]) -> list[str]:
+    notes = [f"the config's mean is without seed {run.seed}, which tune chose on" for run in group.set_aside]
     if trials := max(run.search_size for run in members):
         notes.append(f"its dev score was used to choose among {trials} trials of tune, which flatters it")
     return notes
 
 
-def _luck(config: SeedGroup, configs: Sequence[SeedGroup]) -> list[str]:
-    rivals = [c for c in configs if c.best.dev_key == config.best.dev_key and len(c.seeds) > 1 and c.mean is not None]
-    if len(config.seeds) > 1 or not rivals:
+def _luck(group: SeedGroup, groups: Sequence[SeedGroup]) -> list[str]:
+    rivals = [
+        group
+        for group in groups
+        if group.best.dev_key == group.best.dev_key and len(group.seeds) > 1 and group.mean is not None
+    ]
+    if len(group.seeds) > 1 or not rivals:
         return []
     rival = ranked(rivals)[0]
     return [

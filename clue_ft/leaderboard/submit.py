@@ -19,6 +19,7 @@ from clue_ft.leaderboard.weighting import FOLDS
 from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import sift_runs
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.outputs import is_manifest, is_submission
 from clue_ft.results.protection import check_output
 from clue_ft.results.ranking import standing
 from clue_ft.utils.errors import UserError, unknown
@@ -42,7 +43,9 @@ def submit(
     if select not in SELECTIONS:
         raise unknown("selection", select, SELECTIONS)
     runs, damaged = sift_runs(folders, lambda run: run.folder.provenance())
-    check_output(output, runs)
+    check_output(output, runs, replaces=[is_submission])
+    manifest = output.with_name(f"{output.name.removesuffix('.zip')}.manifest.json")
+    check_output(manifest, runs, replaces=[is_manifest])
     by_task = group_by(merge_folds(runs, data_dir), lambda run: run.task)
     entries, refusals = [], []
     for name, slot in slots(board).items():
@@ -73,8 +76,6 @@ def submit(
         )
 
     packed = [*entries, *_diagnostics(entries, board, unofficial)]
-    manifest = output.with_name(f"{output.name.removesuffix('.zip')}.manifest.json")
-    check_output(manifest, runs=[part for entry in packed for part in entry.selection.members])
     with atomic(output) as scratch:
         with zipfile.ZipFile(scratch, "w", zipfile.ZIP_DEFLATED) as archive:
             for entry in packed:
@@ -128,15 +129,17 @@ def _describe(entry: Entry) -> dict[str, Any]:
 
 def _figures(entry: Entry, select: str) -> dict[str, Any]:
     """The first two are averaged over the tasks."""
-    selection, config, dev, equal = entry.selection, entry.selection.config, entry.dev, entry.equal_weights_dev
+    selection = entry.selection
     runs = sum(len(run.parts) for run in entry.weights)
     ensemble = {"best single run": selection.best_single.score, "runs": runs, "file": entry.name}
     if select == "weighted":
-        gain = None if dev is None or equal is None else dev - equal
-        return {"held-out dev": dev, "equal weights": equal, "gain": gain} | ensemble
+        equal = entry.equal_weights_dev
+        gain = None if entry.dev is None or equal is None else entry.dev - equal
+        return {"held-out dev": entry.dev, "equal weights": equal, "gain": gain} | ensemble
     if select == "ensemble":
-        return {"ensemble dev": dev} | ensemble
-    single = {"dev": dev, "config's mean": config.mean, "sd": config.sd, "seeds": len(config.seeds)}
+        return {"ensemble dev": entry.dev} | ensemble
+    group = selection.group
+    single = {"dev": entry.dev, "config's mean": group.mean, "sd": group.sd, "seeds": len(group.seeds)}
     return single | {"file": entry.name, "run": str(selection.members[0].folder.path)}
 
 

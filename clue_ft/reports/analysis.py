@@ -71,8 +71,8 @@ def confusion(run: FinishedRun, examples: Sequence[Example]) -> Confusion | None
     return Confusion(labels, counts.to_numpy().tolist(), merged)
 
 
-def over_seeds(config: SeedGroup, examples: Sequence[Example]) -> WeightedMetric:
-    metrics = [run.stored_metric[1].weighted(dev_answers(run), examples) for run in config.seeds]
+def over_seeds(group: SeedGroup, examples: Sequence[Example]) -> WeightedMetric:
+    metrics = [run.stored_metric[1].weighted(dev_answers(run), examples) for run in group.seeds]
     return lambda weights: fmean(metric(weights) for metric in metrics)
 
 

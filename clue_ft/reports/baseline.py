@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple
 
 from clue_ft.reports import significance
-from clue_ft.reports.gaps import Runs, are_comparable, effect_between
+from clue_ft.reports.gaps import ONE_SEED, Runs, are_comparable, effect_between
 from clue_ft.reports.significance import LEVEL, Effect
 from clue_ft.reports.table import (
     Cell,
@@ -17,6 +17,7 @@ from clue_ft.reports.table import (
     Table,
     by_model,
     cell_of,
+    counted,
     mean_of,
     notes_on,
     public_cell,
@@ -45,7 +46,7 @@ class Column(NamedTuple):
         return self.task if self.split == DEV else f"{self.task}_{self.split}"
 
 
-Configs = dict[str, list[SeedGroup]]  # by task, best first
+Groups = dict[str, list[SeedGroup]]  # by task, best first
 
 
 def baseline_table(study: Study, baseline: str, data_dir: str | None) -> Table:
@@ -65,15 +66,15 @@ def baseline_table(study: Study, baseline: str, data_dir: str | None) -> Table:
 
     body = [Row(list(name), {column.heading: cell for column, cell in own.items()}) for name, own in grid.cells.items()]
     table = Table(["variant", "model"], [column.heading for column in grid.columns], body, baseline=baseline)
-    configs = [config for own in grid.shown.values() for config in own.values()]
-    table.notes = [_caption(baseline, configs, tests), *grid.notes(), *notes_on(study, table, configs)]
+    groups = [group for own in grid.shown.values() for group in own.values()]
+    table.notes = [_caption(baseline, groups, tests), *grid.notes(), *notes_on(study, table, groups)]
     return table
 
 
 class _Grid:
     """The table's cells, filled a column at a time, and then tested all together."""
 
-    def __init__(self, rows: dict[RowName, Configs], baselines: dict[RowName, RowName]) -> None:
+    def __init__(self, rows: dict[RowName, Groups], baselines: dict[RowName, RowName]) -> None:
         names = sorted(rows, key=lambda name: (name.model, name != baselines[name], name.variant))
         self.shown = {name: _choose(rows[name], rows[baselines[name]]) for name in names}
         self.cells: dict[RowName, dict[Column, Cell]] = {name: {} for name in names}
@@ -85,16 +86,17 @@ class _Grid:
 
     def add_task(self, column: Column, resample: Resampler) -> None:
         task, split = column
-        configs = {name: own[task] for name, own in self.shown.items() if self._runs(name, column)}
-        if not configs:
+        groups = {name: own[task] for name, own in self.shown.items() if self._runs(name, column)}
+        if not groups:
             return
         self.columns.append(column)
-        for name, config in configs.items():
-            if cell := cell_of(config, self._rows[name][task]) if split == DEV else public_cell(config):
+        for name, group in groups.items():
+            make_cell = cell_of if split == DEV else public_cell
+            if cell := make_cell(group, self._rows[name][task]):
                 self.cells[name][column] = cell
-        self._set_apart(column, configs)
+        self._set_apart(column, groups)
         for name, baseline in self._baselines.items():
-            if name in configs:
+            if name in groups:
                 self._compare(name, baseline, column, resample)
 
     def add_mean(self, parts: Sequence[Column]) -> None:
@@ -113,37 +115,40 @@ class _Grid:
 
     def test(self) -> int:
         """Gives the gaps their intervals and p-values, and returns the number of tests."""
-        tests = {place: significance.test(effect) for place, effect in self._effects.items()}
-        corrected = significance.holm([test.p * self._chances(*place) for place, test in tests.items()])
+        tests = {key: significance.test(effect) for key, effect in self._effects.items()}
+        corrected = significance.holm([test.p * self._chances(*key) for key, test in tests.items()])
         for (name, column), p in zip(tests, corrected, strict=True):
             self.cells[name][column].gap = Gap(self._effects[name, column].delta, *tests[name, column], p)
         return len(tests)
 
     def notes(self) -> list[str]:
         notes = []
-        if any(column.split == PUBLIC for column in self.columns):
-            notes.append(f"A _{PUBLIC} column scores the same configs on the labelled test set, which chose nothing.")
+        tested = [run for own in self.shown.values() for group in own.values() for run in group.scored_on(PUBLIC)]
+        if tested:
+            role = "overlaps dev" if any(run.public_in_dev for run in tested) else "chose nothing"
+            notes.append(f"A _{PUBLIC} column scores the same configs on the labelled test set, which {role}.")
         if reversals := [f"{name.variant} on {task}" for name in self.cells for task in self._reversed(name)]:
             notes.append(f"The test set reverses dev's verdict for {some(dict.fromkeys(reversals), 20)}.")
         return notes + list(dict.fromkeys(self._doubts))
 
     def _runs(self, name: RowName, column: Column) -> Runs:
-        config = self.shown[name].get(column.task)
-        return config.scored_on(column.split) if config else []
+        group = self.shown[name].get(column.task)
+        return group.scored_on(column.split) if group else []
 
-    def _set_apart(self, column: Column, configs: dict[RowName, SeedGroup]) -> None:
+    def _set_apart(self, column: Column, groups: dict[RowName, SeedGroup]) -> None:
         """Marks the cells that cannot compete with the column's most trustworthy."""
-        order = ranked(configs.values())
+        order = ranked(groups.values())
         if column.split == DEV:
-            for name, config in configs.items():
-                self.cells[name][column].apart = not can_compare(config, order[0])
+            for name, group in groups.items():
+                self.cells[name][column].apart = not can_compare(group, order[0])
             return
-        cleanest = min((config.scored_on(PUBLIC) for config in order), key=lambda runs: runs[0].public_leak)
-        for name in configs:
+        cleanest = min((group.scored_on(PUBLIC) for group in order), key=lambda runs: runs[0].leak_on(PUBLIC))
+        for name in groups:
             self.cells[name][column].apart = not are_comparable(self._runs(name, column), cleanest, PUBLIC)
 
     def _compare(self, name: RowName, baseline: RowName, column: Column, resample: Resampler) -> None:
-        own, theirs = self._runs(name, column), self._runs(baseline, column)
+        own = self._runs(name, column)
+        theirs = self._runs(baseline, column)
         if not are_comparable(own, theirs, column.split):
             self._doubts.append(
                 f"On {column.heading}, {name.variant} has no baseline whose score it can be compared with."
@@ -153,9 +158,7 @@ class _Grid:
         cell.gap = Gap(cell.mean - self.cells[baseline][column].mean)
         seeds = min(len(own), len(theirs))
         if seeds == 1:
-            self._doubts.append(
-                "With one seed, a difference cannot be told from that seed's luck, so it has no interval or p-value."
-            )
+            self._doubts.append(ONE_SEED)
             return
         if seeds == 2:
             self._doubts.append("Two seeds hardly show how seeds vary, so their intervals are wide. Use at least 3.")
@@ -179,26 +182,26 @@ class _Grid:
         ]
 
 
-def _rows(study: Study) -> dict[RowName, Configs]:
+def _rows(study: Study) -> dict[RowName, Groups]:
     rows: dict[RowName, list[SeedGroup]] = {}
-    for (model, variant), all_configs in by_model(study, shots_apart=False).items():
-        for shots, configs in (kinds := group_by(all_configs, shots_of)).items():
-            for config, words in zip(configs, differing_settings(configs), strict=True):
-                name = _row_name(variant, shots, words, has_other_shots=len(kinds) > 1)
-                rows.setdefault(RowName(name, model), []).append(config)
-    return {name: group_by(configs, lambda config: config.task) for name, configs in rows.items()}
+    for (model, variant), all_groups in by_model(study, shots_apart=False).items():
+        for shots, groups in (kinds := group_by(all_groups, shots_of)).items():
+            for group, overrides in zip(groups, differing_settings(groups), strict=True):
+                name = _row_name(variant, shots, overrides, has_other_shots=len(kinds) > 1)
+                rows.setdefault(RowName(name, model), []).append(group)
+    return {name: group_by(groups, lambda group: group.task) for name, groups in rows.items()}
 
 
-def _row_name(variant: str, shots: str | None, words: str, has_other_shots: bool) -> str:
+def _row_name(variant: str, shots: str | None, overrides: str, has_other_shots: bool) -> str:
     """A config without a variant is named by its shots, and by the keys that tell it from the model's other such."""
     if has_other_shots:
-        parts = [variant, shots or "trained"] if variant else [shots or "trained", words]
+        parts = [variant, shots or "trained"] if variant else [shots or "trained", overrides]
     else:
-        parts = [variant] if variant else [shots or "", words]
+        parts = [variant] if variant else [shots or "", overrides]
     return " ".join(filter(None, parts)) or "default"
 
 
-def _baselines(rows: dict[RowName, Configs], asked: str) -> dict[RowName, RowName]:
+def _baselines(rows: dict[RowName, Groups], asked: str) -> dict[RowName, RowName]:
     """For each row, the baseline on its own model. A lone baseline serves every model."""
     found = (
         [name for name in rows if name.variant == asked]
@@ -217,20 +220,20 @@ def _baselines(rows: dict[RowName, Configs], asked: str) -> dict[RowName, RowNam
     return {name: by_models.get(name.model, found[0]) for name in rows}
 
 
-def _as_shown(words: str) -> set[str]:
+def _as_shown(overrides: str) -> set[str]:
     """`train.lr=3e-5` is shown as `train.lr=3e-05`."""
     number = r"(?<==)-?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-    return {re.sub(number, lambda match: show_value(float(match[0])), word) for word in words.split()}
+    return {re.sub(number, lambda match: show_value(float(match[0])), one) for one in overrides.split()}
 
 
-def _dev_sets(config: SeedGroup) -> set[str]:
-    return {run.dev_key for run in config.seeds}  # each of FewCLUE's splits has its own
+def _dev_sets(group: SeedGroup) -> set[str]:
+    return {run.dev_key for run in group.seeds}  # each of FewCLUE's splits has its own
 
 
-def _choose(own: Configs, baseline: Configs) -> dict[str, SeedGroup]:
+def _choose(own: Groups, baseline: Groups) -> dict[str, SeedGroup]:
     """Each task's best config, among those that can be compared with the baseline if there are any."""
-    wanted = {task: _dev_sets(configs[0]) for task, configs in baseline.items()}
-    return {task: max(configs, key=lambda c: _dev_sets(c) == wanted.get(task)) for task, configs in own.items()}
+    wanted = {task: _dev_sets(groups[0]) for task, groups in baseline.items()}
+    return {task: max(groups, key=lambda group: _dev_sets(group) == wanted.get(task)) for task, groups in own.items()}
 
 
 def _mean_cell(by_task: Sequence[Runs], cells: Sequence[Cell], column: Column) -> Cell:
@@ -244,19 +247,16 @@ def _mean_cell(by_task: Sequence[Runs], cells: Sequence[Cell], column: Column) -
     return mean
 
 
-def _caption(baseline: str, configs: Sequence[SeedGroup], tests: int) -> str:
-    fewest, most = min(len(config.seeds) for config in configs), max(len(config.seeds) for config in configs)
-    seeds = _counted(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
+def _caption(baseline: str, groups: Sequence[SeedGroup], tests: int) -> str:
+    fewest = min(len(group.seeds) for group in groups)
+    most = max(len(group.seeds) for group in groups)
+    seeds = counted(most, "seed") if fewest == most else f"{fewest} to {most} seeds"
     text = f"Dev scores, as mean ± sd over {seeds}, and their differences from {baseline}."
     if not tests:
         return text
     return (
         f"{text} The {1 - LEVEL:.0%} intervals and two-sided p-values cover both seeds and examples, by the "
         "Multi-Bootstrap (Sellam et al., 2022) with corrections for few of either. "
-        f"The p-values, but not the intervals, are corrected by Holm's method for {_counted(tests, 'test')}, "
+        f"The p-values, but not the intervals, are corrected by Holm's method for {counted(tests, 'test')}, "
         "and for any choice of the best of N configs."
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

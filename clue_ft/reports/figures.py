@@ -9,6 +9,7 @@ from clue_ft.reports.charts import Chart, Series
 from clue_ft.reports.table import Study
 from clue_ft.results.finished import FinishedRun, SeedGroup, swept_values
 from clue_ft.results.naming import safe_name
+from clue_ft.results.outputs import is_figure
 from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
 
@@ -24,12 +25,13 @@ class Figures:
 
     def __init__(self, study: Study, task: str) -> None:
         ranked = study.tasks[task]
-        comparable = [config for config in ranked if config.best.dev_key == ranked[0].best.dev_key]
+        comparable = [group for group in ranked if group.best.dev_key == ranked[0].best.dev_key]
         self.leading = comparable[: len(charts.COLOURS)]
-        variants = {config.best.variant or "": None for config in self.leading}
+        variants = {group.best.variant or "": None for group in self.leading}
         are_enough = len(variants) == len(self.leading) and all(variants)
-        self.legend = list(variants) if are_enough else [study.label(config) for config in self.leading]
-        self.curves, self.sweeps = _curves(self.leading), list(_sweeps(study, comparable))
+        self.legend = list(variants) if are_enough else [study.label(group) for group in self.leading]
+        self.curves = _curves(self.leading)
+        self.sweeps = list(_sweeps(study, comparable))
 
 
 def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
@@ -37,7 +39,7 @@ def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
         figures = Figures(study, task)
         for chart in (*figures.curves, *figures.sweeps):
             file = folder / safe_name(f"{task}-{chart.y_label}-by-{chart.x_label}.{kind}")
-            check_output(file, study.runs)
+            check_output(file, study.runs, replaces=[is_figure])
             chart.save(file, figures.legend)
             yield file
 
@@ -47,10 +49,10 @@ def score_label(run: FinishedRun) -> str:
     return f"dev {run.result.metric}" + (", leaked" if run.leak else "")
 
 
-def _curves(configs: Sequence[SeedGroup]) -> list[Chart]:
+def _curves(groups: Sequence[SeedGroup]) -> list[Chart]:
     losses, scores = [], []
-    for colour, config in enumerate(configs):
-        for run in [part for seed in config.seeds for part in seed.parts][:_SEEDS_DRAWN]:
+    for colour, group in enumerate(groups):
+        for run in [part for seed in group.seeds for part in seed.parts][:_SEEDS_DRAWN]:
             try:
                 loss, score = _logged(run)
             except UserError as error:
@@ -60,14 +62,15 @@ def _curves(configs: Sequence[SeedGroup]) -> list[Chart]:
             scores.append(Series(score, colour))
     both = (
         charts.line_chart("update", "training loss", losses),
-        charts.line_chart("update", score_label(configs[0].best), scores),
+        charts.line_chart("update", score_label(groups[0].best), scores),
     )
     return [chart for chart in both if chart]
 
 
 def _logged(run: FinishedRun) -> tuple[Points, Points]:
     """The training loss and the dev score, by update."""
-    entries, metric = run.folder.log(), run.result.metric
+    entries = run.folder.log()
+    metric = run.result.metric
     try:
         losses = [(int(entry["step"]), float(entry["loss"])) for entry in entries if entry.get("loss") is not None]
         return losses, [(int(entry["step"]), float(entry["dev"][metric])) for entry in entries if "dev" in entry]
@@ -75,14 +78,14 @@ def _logged(run: FinishedRun) -> tuple[Points, Points]:
         raise UserError(f"{run.folder.metrics_file} is not a run's log.") from error
 
 
-def _sweeps(study: Study, configs: Sequence[SeedGroup]) -> Iterator[Chart]:
+def _sweeps(study: Study, groups: Sequence[SeedGroup]) -> Iterator[Chart]:
     """A dot for each run, in its config's colour."""
-    runs = [(run, config, colour) for colour, config in enumerate(configs) for run in config.seeds][::-1]
+    runs = [(run, group, colour) for colour, group in enumerate(groups) for run in group.seeds][::-1]
     swept = swept_values([run for run, _, _ in runs])
-    if len({config.best.model_fingerprint for config in configs}) > 1:
-        swept = {"model": [study.models[config] for _, config, _ in runs]} | swept
-    if len(configs) == 1 and len(runs) > 1:
+    if len({group.best.model_fingerprint for group in groups}) > 1:
+        swept = {"model": [study.models[group] for _, group, _ in runs]} | swept
+    if len(groups) == 1 and len(runs) > 1:
         swept = {"seed": [run.seed for run, _, _ in runs]}
     for key, values in swept.items():
         dots = [Series([(value, run.score or 0)], colour) for value, (run, _, colour) in zip(values, runs, strict=True)]
-        yield charts.scatter_chart(key, score_label(configs[0].best), dots)
+        yield charts.scatter_chart(key, score_label(groups[0].best), dots)

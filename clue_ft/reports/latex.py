@@ -31,12 +31,14 @@ def _as_float(table: Table) -> str:
     for row in table.rows:
         cells = {name: row.cells.get(name) for name in table.columns}
         scores = [_score(cell, best[name]) if cell else "" for name, cell in cells.items()]
-        body += [r"\addlinespace"] * bool(body) + [line([*map(_escape, row.labels), *scores])]
+        if body:
+            body.append(r"\addlinespace")
+        body.append(line([*map(_escape, row.labels), *scores]))
         if any(gaps := [_gap(cell) if cell else "" for cell in cells.values()]):
             body.append(line([""] * len(row.labels) + gaps))
     tested = any(cell.gap and cell.gap.p is not None for row in table.rows for cell in row.cells.values())
     marks = "; ".join(f"${mark}$: $p < {level}$" for level, mark in reversed(_MARKS.items()))
-    legend = "The best mean is in bold." + f" {marks}." * tested
+    legend = "The best mean is in bold." + (f" {marks}." if tested else "")
     kind = "table*" if len(table.columns) > 3 else "table"
     return "\n".join(
         [
@@ -62,11 +64,13 @@ def _as_float(table: Table) -> str:
 def _score(cell: Cell, best: float) -> str:
     mean = f"{cell.mean:.2f}"
     p = cell.gap.p if cell.gap else None
-    marks = next((mark for level, mark in _MARKS.items() if p is not None and p < level), "") + "*" * cell.marked
+    marks = next((mark for level, mark in _MARKS.items() if p is not None and p < level), "")
+    if cell.marked:
+        marks += "*"
     parts = [
         rf"\mathbf{{{mean}}}" if mean == f"{best:.2f}" and not cell.apart else mean,
         "" if cell.sd is None else rf" \pm {cell.sd:.2f}",
-        f"^{{{marks}}}" * bool(marks),
+        f"^{{{marks}}}" if marks else "",
     ]
     remarks = ", ".join(doubts(cell))
     return f"${''.join(parts)}$" + (rf" {{\scriptsize ({remarks})}}" if remarks else "")

@@ -5,6 +5,7 @@ from pathlib import Path
 from clue_ft.reports.formats import as_csv, as_markdown, as_terminal
 from clue_ft.reports.latex import as_latex
 from clue_ft.reports.table import Study, Table, models_table
+from clue_ft.results.outputs import is_report
 from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_text
@@ -24,7 +25,7 @@ def check_ending(file: Path) -> None:
 
 def write_report(file: Path, study: Study, table: Table, data_dir: str | None, comparison: str | None = None) -> None:
     check_ending(file)
-    check_output(file, [part for run in study.runs for part in run.parts])
+    check_output(file, [part for run in study.runs for part in run.parts], replaces=[is_report])
     if file.suffix.lower() in TABLES:
         write_text(file, TABLES[file.suffix.lower()](table))
         return

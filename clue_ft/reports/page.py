@@ -11,9 +11,9 @@ import numpy as np
 from clue_ft.data.examples import Example
 from clue_ft.reports import charts
 from clue_ft.reports.analysis import Confusion, ExampleResult, by_slice, confusion, error_analysis, over_seeds
-from clue_ft.reports.comparison import Pair, describe_difference
 from clue_ft.reports.figures import Figures
 from clue_ft.reports.formats import differences, show_cell
+from clue_ft.reports.gaps import describe_gap
 from clue_ft.reports.table import Cell, Row, Study, Table, configs_table
 from clue_ft.results.dev import dev_examples, label_names, slices_of
 from clue_ft.results.finished import FinishedRun, SeedGroup
@@ -32,7 +32,7 @@ class Section:
 
     task: str
     run: FinishedRun  # the best config's best
-    configs: Table
+    table: Table  # of all its configs
     figures: Figures
     warnings: dict[str, str]  # and the runs that each is about
     missing: str | None = None  # why the parts below could not be made
@@ -63,7 +63,7 @@ def _section(study: Study, task: str, data_dir: str | None, has_tests: bool) -> 
     figures = Figures(study, task)
     leading = figures.leading
     warned = group_by(
-        ((text, run) for config in leading for run in config.seeds for text in run.result.warnings),
+        ((text, run) for group in leading for run in group.seeds for text in run.result.warnings),
         lambda pair: pair[0],
     )
     warnings = {text: some(run.folder.path.name for _, run in pairs) for text, pairs in warned.items()}
@@ -75,11 +75,10 @@ def _section(study: Study, task: str, data_dir: str | None, has_tests: bool) -> 
         section.missing = str(error)
         return section
     if len(leading) > 1 and not has_tests:
-        pair: Pair = leading[0], leading[1]
         try:
-            section.gap = describe_difference(study, pair, data_dir)
-            if len(study.tasks[task]) > len(pair):
-                section.gap += " It does not cover that these two were picked by the same scores."
+            section.gap = describe_gap(study, leading[0], leading[1], data_dir)
+            if len(study.tasks[task]) > 2:
+                section.gap += " Nothing here corrects for picking these two by the same scores."
         except MissingData as error:
             section.gap = f"It cannot be tested. {error}"
     section.slices = _slices(study, leading, examples)
@@ -91,23 +90,24 @@ def _section(study: Study, task: str, data_dir: str | None, has_tests: bool) -> 
     return section
 
 
-def _slices(study: Study, configs: Sequence[SeedGroup], examples: Sequence[Example]) -> dict[str, Table]:
+def _slices(study: Study, groups: Sequence[SeedGroup], examples: Sequence[Example]) -> dict[str, Table]:
     parts = {
-        name: values for index, name in enumerate(slices_of(configs[0].best)) if (values := by_slice(examples, index))
+        name: values for index, name in enumerate(slices_of(groups[0].best)) if (values := by_slice(examples, index))
     }
-    metrics = {config: over_seeds(config, examples) for config in configs} if parts else {}
-    tables, note = {}, f"Mean {configs[0].best.stored_metric[0]} over seeds. Brackets count the examples."
-    leaked = bool(configs[0].best.leak)
+    metrics = {group: over_seeds(group, examples) for group in groups} if parts else {}
+    tables = {}
+    note = f"Mean {groups[0].best.stored_metric[0]} over seeds. Brackets count the examples."
+    leaked = bool(groups[0].best.leak)
     for name, values in parts.items():
         columns = {
             f"{value} ({len(rows):,})": np.bincount(rows, minlength=len(examples)) for value, rows in values.items()
         }
         rows = [
             Row(
-                [study.label(config)],
+                [study.label(group)],
                 {column: Cell(score(weights), leaked=leaked) for column, weights in columns.items()},
             )
-            for config, score in metrics.items()
+            for group, score in metrics.items()
         ]
         tables[name] = Table(["config"], list(columns), rows, [note])
     return tables

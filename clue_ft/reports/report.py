@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from clue_ft.config.schema import Board
 from clue_ft.reports.baseline import baseline_table
-from clue_ft.reports.comparison import describe_difference, find_pair
+from clue_ft.reports.gaps import describe_gap
 from clue_ft.reports.output import check_ending, is_page, write_report
 from clue_ft.reports.table import Study, Table, configs_table, models_table
 from clue_ft.results.dev import check_scores
-from clue_ft.results.finished import sift_runs
+from clue_ft.results.finished import SeedGroup, sift_runs
 from clue_ft.results.folder import find_runs
 from clue_ft.utils.errors import UserError
 
@@ -47,7 +47,27 @@ def make_report(
         table = baseline_table(study, baseline, data_dir)
     else:
         table = configs_table(study, list(study.tasks)) if configs else models_table(study)
-    comparison = describe_difference(study, find_pair(study, compare), data_dir) if compare else None
+    comparison = describe_gap(study, *_pair(study, compare), data_dir) if compare else None
     if comparison:
         table.notes.append(comparison)
     return Report(study, table, data_dir, comparison)
+
+
+def _pair(study: Study, paths: Sequence[Path]) -> tuple[SeedGroup, SeedGroup]:
+    """The two configs of --compare, each with all its seeds."""
+    owners = {part.folder.path.resolve(): group for group in study.models for run in group.runs for part in run.parts}
+
+    def group_at(path: Path) -> SeedGroup:
+        group, *others = {owners.get(folder.path.resolve()) for folder in find_runs([path])}
+        if others or group is None:
+            raise UserError(f"--compare takes a run with a dev score, or a folder of one config's. {path} is neither.")
+        return group
+
+    first, second = map(group_at, paths)
+    if first is second:
+        raise UserError("Both runs of --compare are of one config, and differ in their seed at most. Name another.")
+    if first.best.leak != second.best.leak:
+        raise UserError("One run of --compare has trained on more of dev than the other, so its score is inflated.")
+    if first.best.dev_key != second.best.dev_key:
+        raise UserError("The runs of --compare were scored on different dev sets, so their answers cannot be paired.")
+    return first, second

@@ -27,7 +27,7 @@ class Arm(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """How many examples a difference rests on. Blanks that are decoded together count as one."""
+    """How many examples a difference rests on. Copies count as one, and so do blanks that are decoded together."""
 
     examples: float
     disputed: float  # those that not all the runs answer alike
@@ -48,10 +48,6 @@ class Effect(NamedTuple):
     over_examples: float  # holds the interaction once
     over_seeds: tuple[Spread, ...]  # and so do these
     interaction: float
-
-    def of_these_seeds(self) -> "Effect":
-        """The narrower claim that these very runs differ, whatever other seeds would do."""
-        return self._replace(over_seeds=(), interaction=0.0)
 
 
 class Test(NamedTuple):
@@ -126,7 +122,8 @@ def test(effect: Effect) -> Test:
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Holm's correction: the chance of any false finding among all these tests stays below the level."""
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    order = np.argsort(p_values)
+    corrected = np.empty(len(p_values))
     corrected[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
     return corrected.clip(max=1).tolist()
 

@@ -18,13 +18,10 @@ def summarize(folder: RunFolder) -> str:
     if run.search_size:
         rows.append(("tuned", f"it was one of {run.search_size} trials that tune chose among by this score"))
     if public := result.test_public:
-        rows.append(
-            (
-                "public",
-                f"{_listed(public)} on the labelled test set"
-                + (f" ({run.public_caveat})" if run.public_caveat else ""),
-            )
-        )
+        caveat = f" ({run.public_caveat})" if run.public_caveat else ""
+        rows.append(("public", f"{_listed(public)} on the labelled test set{caveat}"))
+    if run.public_in_dev:
+        rows.append(("leaked", "the labelled test set overlaps dev, so its score does not confirm what dev chose"))
     if baselines := result.baselines:
         rows.append(("baselines", _listed(baselines)))
     if result.majority is not None:
@@ -54,52 +51,32 @@ def compare(folders: list[RunFolder]) -> str:
     """For the end of a sweep: a line for each run, then one for each config that ran with several seeds."""
     runs = sound_runs(folders)
     repeats = group_seeds(runs)
-    swept = dict(zip(repeats, differing_settings(repeats), strict=True))
     has_public = any(run.public_score is not None for run in runs)
-    rows = [
-        (
-            run.task,
-            run.model,
-            settings,
-            run.seed,
-            run.score,
-            *([run.public_score] if has_public else []),
-            run.result.majority,
-            _published(run),
-            _remark(run),
-            run.folder.path.name,
-        )
-        for group, settings in swept.items()
-        for run in group.runs
-    ]
-    headers = (
-        "task",
-        "model",
-        "settings",
-        "seed",
-        "dev",
-        *["test_public"] * has_public,
-        "majority",
-        "published",
-        "note",
-        "run",
-    )
-    table = tabulate(
-        rows, headers, floatfmt=".2f", missingval="-", disable_numparse=[0, 1, 2, len(headers) - 3, len(headers) - 1]
-    )
+    rows = []
+    for group, settings in zip(repeats, differing_settings(repeats), strict=True):
+        for run in group.runs:
+            row = {"task": run.task, "model": run.model, "settings": settings, "seed": run.seed, DEV: run.score}
+            if has_public:
+                row[PUBLIC] = run.public_score
+            remarks = {"majority": run.result.majority, "published": _published(run), "note": _remark(run)}
+            rows.append(row | remarks | {"run": run.folder.path.name})
+    text_columns = [0, 1, 2, -3, -1]
+    table = tabulate(rows, "keys", floatfmt=".2f", missingval="-", disable_numparse=text_columns)
     return "\n".join(["", table, *_pooled(runs)])
 
 
 def _pooled(runs: list[FinishedRun]) -> Iterator[str]:
-    configs = group_seeds(merge_folds(runs))
-    for config, settings in zip(configs, differing_settings(configs), strict=True):
-        folds = len(config.best.parts)
-        spread = "" if config.sd is None else f" ± {config.sd:.2f} over {len(config.seeds)} seeds"
-        of_all = f" of {folds + config.best.missing_folds}" * bool(config.best.missing_folds)
-        if how := spread + f", out of fold on {folds}{of_all} folds" * (folds > 1):
-            how += ", leaked" if config.best.leak else ""
-            how += "".join(f", without seed {run.seed}, which tune chose on" for run in config.set_aside)
-            yield f"{config.mean:.2f}{how}: {config.task} {config.model} {settings}".rstrip()
+    groups = group_seeds(merge_folds(runs))
+    for group, settings in zip(groups, differing_settings(groups), strict=True):
+        folds = len(group.best.parts)
+        how = "" if group.sd is None else f" ± {group.sd:.2f} over {len(group.seeds)} seeds"
+        if folds > 1:
+            of_all = f" of {folds + group.best.missing_folds}" if group.best.missing_folds else ""
+            how += f", out of fold on {folds}{of_all} folds"
+        if how:
+            how += ", leaked" if group.best.leak else ""
+            how += "".join(f", without seed {run.seed}, which tune chose on" for run in group.set_aside)
+            yield f"{group.mean:.2f}{how}: {group.task} {group.model} {settings}".rstrip()
 
 
 def _remark(run: FinishedRun) -> str:

@@ -37,7 +37,7 @@ class Cell:
     sd: float | None = None
     seeds: int | None = None
     marked: bool = False  # from limited, unofficial or leaked data
-    leaked: bool = False  # some of the examples that it was scored on were trained on
+    leaked: bool = False  # some of its examples were trained on or, for a test set, are in dev
     tried: int = 1  # configs, of which this is the best
     gap: Gap | None = None
     apart: bool = False  # from the best of its column, with which it cannot be compared
@@ -67,32 +67,34 @@ class Study:
     ) -> None:
         self.damaged = damaged  # the folders of the runs that were left out
         runs = merge_folds(runs, data_dir)
-        self.runs, self.board = [run for run in runs if not (board.untrained and run.result.steps)], board
+        self.board = board
+        self.runs = [run for run in runs if not (board.untrained and run.result.steps)]
         self.trained_left_out = len(runs) - len(self.runs)
         if not (runs := self.runs):
             raise UserError(f"{board.name} takes untrained runs only, and there are none. Run with train.epochs=0.")
-        configs = _ranked(group_seeds(run for run in runs if run.score is not None))
-        if not configs:
+        groups = _ranked(group_seeds(run for run in runs if run.score is not None))
+        if not groups:
             raise UserError(f"None of the {len(runs)} runs has a dev score, so there is nothing to report.")
-        by_task = group_by(configs, lambda config: config.task)
+        by_task = group_by(groups, lambda group: group.task)
         order = [*board.tasks, *sorted(by_task.keys() - set(board.tasks))]
         self.tasks = {task: by_task[task] for task in order if task in by_task}
-        self.settings = dict(zip(configs, differing_settings(configs), strict=True))
-        self.models = dict(zip(configs, _model_labels(configs), strict=True))
+        self.settings = dict(zip(groups, differing_settings(groups), strict=True))
+        self.models = dict(zip(groups, _model_labels(groups), strict=True))
 
-    def label(self, config: SeedGroup) -> str:
-        return f"{self.models[config]} {self.settings[config]}".strip()
+    def label(self, group: SeedGroup) -> str:
+        return f"{self.models[group]} {self.settings[group]}".strip()
 
 
 def models_table(study: Study) -> Table:
-    board, rows = study.board, []
+    board = study.board
+    rows = []
     shown: list[SeedGroup] = []
-    for (model, variant), configs in sorted(by_model(study).items()):
-        by_task = group_by(configs, lambda config: config.task)
+    for (model, variant), groups in sorted(by_model(study).items()):
+        by_task = group_by(groups, lambda group: group.task)
         best = {task: of_task[0] for task, of_task in by_task.items()}
-        cells = {task: cell_of(config, by_task[task]) for task, config in best.items()}
+        cells = {task: cell_of(group, by_task[task]) for task, group in best.items()}
         rows.append(Row([model, variant, "dev"], _with_composite(cells, board)))
-        if public := {task: cell for task, c in best.items() if (cell := public_cell(c))}:
+        if public := {task: cell for task, group in best.items() if (cell := public_cell(group, by_task[task]))}:
             rows.append(Row([model, variant, "test_public"], _with_composite(public, board)))
         shown += best.values()
     rows += _baselines(study)
@@ -113,20 +115,20 @@ def models_table(study: Study) -> Table:
 def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str]:
     """What a reader must know of how the cells were chosen, and of the runs that no cell shows."""
     notes = []
-    if any(len({run.split for run in config.runs}) > 1 for config in shown):
+    if any(len({run.split for run in group.runs}) > 1 for group in shown):
         notes.append("FewCLUE's numbered splits count as seeds.")
     if any(cell.tried > 1 for row in table.rows for cell in row.cells.values()):
         notes.append("A best of N is the best of N configs by this same dev score, which flatters it.")
     notes += tuning_notes(shown)
-    if folded := dict.fromkeys(config.task for config in shown if config.best.config["data.folds"]):
+    if folded := dict.fromkeys(group.task for group in shown if group.best.config["data.folds"]):
         notes.append(f"Cross-validations have one score for each seed, out of fold: {', '.join(folded)}.")
-    for cause in dict.fromkeys(filter(None, (run.why_mean_of_folds for config in shown for run in config.seeds))):
+    for cause in dict.fromkeys(filter(None, (run.why_mean_of_folds for group in shown for run in group.seeds))):
         notes.append(f"The mean of the folds' scores stands in for an out-of-fold score. {cause}")
     notes += caveat_notes(shown)
     for task, (best, *others) in study.tasks.items():
-        phrases = passed_over(best, others) if any(config.task == task for config in shown) else []
+        phrases = passed_over(best, others) if any(group.task == task for group in shown) else []
         notes += [f"Not compared with the best of {task}: {phrase}." for phrase in phrases]
-    alike = (runs for config in shown for runs in group_by(config.runs, lambda run: run.draw).values())
+    alike = (runs for group in shown for runs in group_by(group.runs, lambda run: run.draw).values())
     repeats = [" = ".join(run.folder.path.name for run in runs) for runs in alike if len(runs) > 1]
     if repeats:
         notes.append(f"Runs that repeat another but for the model's name or the test set count once: {some(repeats)}.")
@@ -139,34 +141,34 @@ def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str
     return notes
 
 
-def tuning_notes(configs: Sequence[SeedGroup]) -> list[str]:
+def tuning_notes(groups: Sequence[SeedGroup]) -> list[str]:
     """Which scores `tune` chose by, and which are means without those."""
     notes = []
-    if chosen_by := dict.fromkeys(c.task for c in configs if c.search_size and not c.set_aside):
+    if chosen_by := dict.fromkeys(group.task for group in groups if group.search_size and not group.set_aside):
         notes.append(f"These scores of tune's trials were used to choose, and need fresh seeds: {some(chosen_by, 9)}.")
-    if set_aside := dict.fromkeys(f"{run.task} seed {run.seed}" for c in configs for run in c.set_aside):
+    if set_aside := dict.fromkeys(f"{run.task} seed {run.seed}" for group in groups for run in group.set_aside):
         notes.append(f"The seed that tune chose on is left out of the mean: {some(set_aside, 9)}.")
     return notes
 
 
 def configs_table(study: Study, tasks: Sequence[str]) -> Table:
-    configs = [config for task in tasks for config in study.tasks[task]]
+    groups = [group for task in tasks for group in study.tasks[task]]
     rows = [
         Row(
-            [c.task, study.models[c], study.settings[c], c.best.folder.path.name],
-            {"dev": cell_of(c)} | ({"test_public": cell} if (cell := public_cell(c)) else {}),
+            [group.task, study.models[group], study.settings[group], group.best.folder.path.name],
+            {"dev": cell_of(group)} | ({"test_public": cell} if (cell := public_cell(group)) else {}),
         )
-        for c in configs
+        for group in groups
     ]
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     table = Table(["task", "model", "settings", "best run"], columns, rows)
-    table.notes = ["Mean ± sd over (n) seeds.", *notes_on(study, table, configs)]
+    table.notes = ["Mean ± sd over (n) seeds.", *notes_on(study, table, groups)]
     return table
 
 
-def shots_of(config: SeedGroup) -> str | None:
+def shots_of(group: SeedGroup) -> str | None:
     """`zero-shot` or `4-shot`, for a model that was prompted and not trained."""
-    run = config.best
+    run = group.best
     is_prompted = run.result.head_traits.zero_shot and not run.result.steps
     return f"{run.config.get('head.shots') or 'zero'}-shot" if is_prompted else None
 
@@ -174,62 +176,71 @@ def shots_of(config: SeedGroup) -> str | None:
 def by_model(study: Study, shots_apart: bool = True) -> dict[tuple[str, str], list[SeedGroup]]:
     """The configs of each model and variant, best first. FewCLUE's splits are pooled: the best is just the easiest."""
 
-    def row(config: SeedGroup) -> tuple[str, str]:
-        name, split = study.models[config], config.best.split
-        name += f", {shots}" if shots_apart and (shots := shots_of(config)) else ""
-        return name + (f", split {split}" if split and not split.isdecimal() else ""), config.best.variant or ""
+    def row(group: SeedGroup) -> tuple[str, str]:
+        name = study.models[group]
+        if shots_apart and (shots := shots_of(group)):
+            name += f", {shots}"
+        if (split := group.best.split) and not split.isdecimal():
+            name += f", split {split}"
+        return name, group.best.variant or ""
 
-    def recipe(config: SeedGroup) -> object:
-        run = config.best
+    def recipe(group: SeedGroup) -> object:
+        run = group.best
         if not run.split:
-            return config
+            return group
         data = [value for key, value in run.config.items() if key.startswith("data.") and key != "data.split"]
         return digest([run.task, run.settings | {"data.split": None}, data])
 
-    def pooled(configs: list[SeedGroup]) -> list[SeedGroup]:
-        alike = group_by(configs, recipe).values()
-        return _ranked(SeedGroup([run for c in group for run in c.runs]) for group in alike)
+    def pooled(groups: list[SeedGroup]) -> list[SeedGroup]:
+        by_recipe = group_by(groups, recipe).values()
+        return _ranked(SeedGroup([run for group in alike for run in group.runs]) for alike in by_recipe)
 
-    return {name: pooled(configs) for name, configs in group_by(study.models, row).items()}
+    return {name: pooled(groups) for name, groups in group_by(study.models, row).items()}
 
 
 def _baselines(study: Study) -> list[Row]:
     """Those that each task's best run scored on its own dev set."""
     cells: dict[str, dict[str, Cell]] = defaultdict(dict)
     has_decoder = any(run.result.head_traits.needs == "decoder" for run in study.runs)  # it may do no better
-    for task, (config, *_) in study.tasks.items():
-        majority = {"majority": config.best.result.majority} if has_decoder and config.best.result.majority else {}
-        for name, score in (config.best.result.baselines | majority).items():
-            cells[name][task] = Cell(score, marked=bool(config.best.caveats))
+    for task, (group, *_) in study.tasks.items():
+        majority = {"majority": group.best.result.majority} if has_decoder and group.best.result.majority else {}
+        for name, score in (group.best.result.baselines | majority).items():
+            cells[name][task] = Cell(score, marked=bool(group.best.caveats))
     return [Row([f"{name} baseline", "", "dev"], by_task) for name, by_task in cells.items()]
 
 
-def _ranked(configs: Iterable[SeedGroup]) -> list[SeedGroup]:
+def _ranked(groups: Iterable[SeedGroup]) -> list[SeedGroup]:
     """A cell stands beside published scores, so the official training set comes first too."""
-    return [
-        config for of_task in group_by(configs, lambda c: c.task).values() for config in ranked(of_task, _is_official)
-    ]
+    by_task = group_by(groups, lambda group: group.task)
+    return [group for of_task in by_task.values() for group in ranked(of_task, _is_official)]
 
 
-def _is_official(config: SeedGroup) -> bool:
-    return not config.best.caveats
+def _is_official(group: SeedGroup) -> bool:
+    return not group.best.caveats
 
 
-def cell_of(config: SeedGroup, chosen_from: Sequence[SeedGroup] = ()) -> Cell:
-    assert config.mean is not None
-    cell = Cell(config.mean, config.sd, len(config.seeds), bool(config.best.caveats), leaked=bool(config.best.leak))
+def cell_of(group: SeedGroup, chosen_from: Sequence[SeedGroup] = ()) -> Cell:
+    assert group.mean is not None
+    cell = Cell(group.mean, group.sd, len(group.seeds), bool(group.best.caveats), leaked=bool(group.best.leak))
     if chosen_from:  # a search's pruned trials have left no finished run
-        cell.tried = max(config.search_size, sum(can_compare(config, other) for other in chosen_from))
+        cell.tried = max(group.search_size, sum(can_compare(group, other) for other in chosen_from))
     return cell
 
 
-def public_cell(config: SeedGroup) -> Cell | None:
-    if not (runs := config.scored_on(PUBLIC)):
+def public_cell(group: SeedGroup, chosen_from: Sequence[SeedGroup] = ()) -> Cell | None:
+    if not (runs := group.scored_on(PUBLIC)):
         return None
     scores = [run.public_score or 0.0 for run in runs]
     sd = stdev(scores) if len(scores) > 1 else None
     marked = any(run.caveats or run.public_caveat for run in runs)
-    return Cell(fmean(scores), sd, len(scores), marked, leaked=bool(runs[0].public_leak))
+    cell = Cell(fmean(scores), sd, len(scores), marked, leaked=bool(runs[0].leak_on(PUBLIC)))
+    if runs[0].public_in_dev:  # then these examples helped to pick the config
+        cell.tried = cell_of(group, chosen_from).tried
+    return cell
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
 def mean_of(cells: Sequence[Cell]) -> Cell:
@@ -248,29 +259,29 @@ def _with_composite(cells: dict[str, Cell], board: Board) -> dict[str, Cell]:
     return cells | {board.name: mean_of([cells[task] for task in board.tasks])}
 
 
-def _model_labels(configs: Sequence[SeedGroup]) -> Iterator[str]:
+def _model_labels(groups: Sequence[SeedGroup]) -> Iterator[str]:
     """Two checkpoints may lie in folders of the same name, and one checkpoint under two names is one model."""
     names: dict[str, str] = {}
-    for config in configs:
-        names.setdefault(config.best.model_fingerprint, config.model)
+    for group in groups:
+        names.setdefault(group.best.model_fingerprint, group.model)
     # Each task has a checkpoint of its own after a first stage, and those still make one row.
+    runs = [group.best for group in groups]
     staged = {
-        c.best.model_fingerprint: c.task
-        for c in configs
-        if c.best.config["train.tapt"] or c.best.config["train.transfer"]
+        run.model_fingerprint: run.task for run in runs if run.config["train.tapt"] or run.config["train.transfer"]
     }
     holders = Counter((name, staged.get(checkpoint)) for checkpoint, name in names.items())
-    for run in (config.best for config in configs):
-        name, layers = names[run.model_fingerprint], run.result.num_layers
-        name += f" @{run.model_fingerprint[:6]}" if holders[name, staged.get(run.model_fingerprint)] > 1 else ""
-        yield f"{name} ({layers} layer{'s' * (layers > 1)})" if layers else name
+    for run in runs:
+        name = names[run.model_fingerprint]
+        if holders[name, staged.get(run.model_fingerprint)] > 1:
+            name += f" @{run.model_fingerprint[:6]}"
+        yield f"{name} ({counted(run.result.num_layers, 'layer')})" if run.result.num_layers else name
 
 
-def caveat_notes(configs: Sequence[SeedGroup]) -> list[str]:
-    reasons = dict.fromkeys(f"{config.task} {caveat}" for config in configs for caveat in config.best.caveats)
-    public = [run for config in configs for run in config.scored_on(PUBLIC)]
+def caveat_notes(groups: Sequence[SeedGroup]) -> list[str]:
+    reasons = dict.fromkeys(f"{group.task} {caveat}" for group in groups for caveat in group.best.caveats)
+    public = [run for group in groups for run in group.scored_on(PUBLIC)]
     reasons |= {f"{run.task} test_public: {run.public_caveat}": None for run in public if run.public_caveat}
-    leaks = {f"{show_share(c.best.leak)} of {c.task} dev": None for c in configs if c.best.leak}
+    leaks = {f"{show_share(group.best.leak)} of {group.task} dev": None for group in groups if group.best.leak}
     leaks |= {f"{show_share(run.public_leak)} of {run.task} test_public": None for run in public if run.public_leak}
     notes = []
     if reasons:
@@ -278,13 +289,16 @@ def caveat_notes(configs: Sequence[SeedGroup]) -> list[str]:
         notes.append(f"* Limited or unofficial data, not comparable with published scores: {shown}.")
     if leaks:
         notes.append(f"A leaked score is inflated, since its run trained on {some(leaks, _NAMES_SHOWN)}.")
+    if in_dev := {f"{show_share(run.public_in_dev)} of {run.task}'s": None for run in public if run.public_in_dev}:
+        shown = some(in_dev, _NAMES_SHOWN)
+        notes.append(f"A test set that overlaps dev helped to choose checkpoints and configs. Dev holds {shown}.")
     return notes
 
 
 def _add_published(table: Table, study: Study) -> None:
-    board, shipped = study.board, catalog.options("task")
+    board = study.board
     wanted = {*study.tasks, *(board.tasks if board.name in table.columns else ())}
-    tasks = [catalog.load_task(name) for name in shipped if name in wanted]
+    tasks = [catalog.load_task(name) for name in catalog.options("task") if name in wanted]
     sources: dict[str, None] = {}
 
     def add(model: str, split: str, source: str, cells: dict[str, Cell]) -> None:

@@ -21,7 +21,8 @@ class CrossValidation(FinishedRun):
 
     def __init__(self, folds: Sequence[FinishedRun]) -> None:
         super().__init__(folds[0].folder)
-        self._folds, sizes = folds, [fold.size("dev") for fold in folds]
+        self._folds = folds
+        sizes = [fold.size("dev") for fold in folds]
         self.config = folds[0].config | {"data.fold": None}
 
         def mean(values: list[Any]) -> Any:
@@ -32,8 +33,10 @@ class CrossValidation(FinishedRun):
         for key in ("score", "dev", "test_public", "majority", "baselines"):
             setattr(self.result, key, mean([getattr(fold.result, key) for fold in folds]))
         self.result.warnings = list(dict.fromkeys(text for fold in folds for text in fold.result.warnings))
-        self.score, self.leak = self.result.score, mean([fold.leak for fold in folds])
+        self.score = self.result.score
+        self.leak = mean([fold.leak for fold in folds])
         self.public_leak = mean([fold.public_leak for fold in folds])
+        self.public_in_dev = mean([fold.public_in_dev for fold in folds])
         for name in self.splits.keys() & {"train", "dev"}:
             self.splits[name].fingerprint = digest([fold.fingerprint(name) for fold in folds])
         self.splits["dev"].examples = sum(sizes)

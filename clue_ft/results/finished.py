@@ -50,6 +50,8 @@ class FinishedRun:
         self.leak = _leaked_share(result.dev_in_train)
         self.public_leak = _leaked_share(result.test_public_in_train)
         self.public_in_dev = _leaked_share(result.test_public_in_dev)
+        if self.fingerprint(PUBLIC) and self.fingerprint(PUBLIC) == self.fingerprint(DEV):
+            self.public_in_dev = 1.0  # also for a run that did not count it
         self.search_size = search_size(folder)  # 0 unless it was a trial of `tune`
 
     @property
@@ -115,7 +117,8 @@ class FinishedRun:
         return self.score if split == DEV else self.public_score
 
     def leak_on(self, split: str) -> float:
-        return self.leak if split == DEV else self.public_leak
+        """The share of a split that was trained on or, for a test set, that is in dev and so helped to choose."""
+        return self.leak if split == DEV else max(self.public_leak, self.public_in_dev)
 
     @cached_property
     def data_key(self) -> str:
@@ -130,7 +133,7 @@ class FinishedRun:
 
     @property
     def public_score(self) -> float | None:
-        """On the test set whose labels are published. It never chooses among runs."""
+        """On the test set whose labels are published. No run is chosen by it."""
         return self.result.test_public.get(self.result.metric)
 
     @property
@@ -186,7 +189,8 @@ class SeedGroup:
         self.seeds = _one_a_seed(self._counted)
         self.search_size = max(run.search_size for run in runs)
         self.best = max(runs, key=lambda run: run.score or 0)
-        self.task, self.model = self.best.task, self.best.model
+        self.task = self.best.task
+        self.model = self.best.model
         scores = [run.score for run in self.seeds if run.score is not None]
         self.mean = fmean(scores) if scores else None
         self.sd = stdev(scores) if len(scores) > 1 else None
@@ -197,7 +201,7 @@ class SeedGroup:
             return self.seeds
         scored = [run for run in self._counted if run.public_score is not None]
         sets = group_by(scored, lambda run: run.key_on(split)).values()
-        return _one_a_seed(max(sets, key=lambda runs: (-runs[0].public_leak, runs[0].size(split)), default=[]))
+        return _one_a_seed(max(sets, key=lambda runs: (-runs[0].leak_on(split), runs[0].size(split)), default=[]))
 
 
 def _one_a_seed(runs: Iterable[FinishedRun]) -> list[FinishedRun]:
@@ -278,10 +282,10 @@ def swept_values(runs: Sequence[FinishedRun]) -> dict[str, list[Any]]:
     values = {key: [run.config.get(key) for run in runs] for key in sorted(keys)}
 
     def varies(key: str, column: list[Any]) -> bool:
-        """A component's arguments and source say no more than its name, unless they vary under that name."""
+        """A plug-in's arguments and source say no more than its name, unless they vary under that name."""
         section = key.rpartition(".")[0]
-        names = [] if key.endswith(TARGET) or key == "head.name" else [f"{section}.{TARGET}"]
-        names += ["head.name"] * (section == "head" and key != "head.name")
+        names = [f"{section}.{TARGET}", f"{section}.name"] if section == "head" else [f"{section}.{TARGET}"]
+        names = [] if key == "head.name" else [name for name in names if name != key]
         groups = group_by(range(len(runs)), lambda row: tuple(map(runs[row].config.get, names))).values()
         return any(column[row] != column[rows[0]] for rows in groups for row in rows)
 
@@ -289,16 +293,16 @@ def swept_values(runs: Sequence[FinishedRun]) -> dict[str, list[Any]]:
 
 
 def differing_settings(groups: Sequence[SeedGroup]) -> list[str]:
-    """For each config, the `key=value` words that tell it from the others of its task, less the components it lacks."""
-    words = {}
+    """For each config, the overrides that tell it from the others of its task, less those of plug-ins that it lacks."""
+    overrides = {}
     for of_task in group_by(groups, lambda group: group.task).values():
         swept = swept_values([group.best for group in of_task])
         for row, group in enumerate(of_task):
             own = {key: values[row] for key, values in swept.items()}
             absent = tuple(key.removesuffix(TARGET) for key in own if key.endswith(TARGET) and own[key] is None)
             shown = [key for key in own if own[key] is not None or not key.startswith(absent)]
-            words[group] = " ".join(f"{key}={show_value(own[key])}" for key in shown)
-    return [words[group] for group in groups]
+            overrides[group] = " ".join(f"{key}={show_value(own[key])}" for key in shown)
+    return [overrides[group] for group in groups]
 
 
 @cache

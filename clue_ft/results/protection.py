@@ -1,7 +1,7 @@
-"""What a command may not write over: any run's files, any model's, and the data that runs and commands read."""
+"""What an output may replace: an earlier output of its kind, unless that belongs to a run or is a run's data."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -9,22 +9,37 @@ from typing import Any
 from clue_ft.config.serialization import read_flat
 from clue_ft.data.splits import SPLITS
 from clue_ft.results.finished import FinishedRun
-from clue_ft.results.folder import RunFolder, is_model_file, is_run
+from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.results.neighbours import known_runs, places_of
-from clue_ft.results.origin import export_settings
+from clue_ft.results.outputs import is_figure, is_predictions, is_report
 from clue_ft.results.result import read_result
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import real_path, reporting_write_errors
 
 
-def check_output(output: Path, runs: Iterable[FinishedRun], inputs: Iterable[Path] = ()) -> None:
-    """Refuse a file to write that is not the command's to replace. `runs` and `inputs` are what the command reads."""
+def check_output(
+    output: Path,
+    runs: Iterable[FinishedRun],
+    inputs: Iterable[Path] = (),
+    replaces: Iterable[Callable[[Path], bool]] = (is_predictions, is_report, is_figure),
+) -> None:
+    """Refuse a file to write that is not the command's to replace.
+
+    `runs` and `inputs` are what the command reads, and `replaces` recognises its earlier outputs.
+    """
     with reporting_write_errors(output):
         if output.is_dir():
             raise UserError(f"{output} is a folder. Name a file to write.")
         check_outside_runs(output)
-        if output.exists() and (what := _what_it_is(output, [run.folder for run in runs], inputs)):
+        if not output.is_file():
+            return
+        if what := _what_it_is(output, [run.folder for run in runs], inputs):
             raise UserError(f"The output would overwrite {what}, {output}. Choose another file.")
+        if output.stat().st_size and not any(_passes(test, output) for test in replaces):
+            raise UserError(
+                f"The output would overwrite {output}, which is not an earlier output of this command. "
+                "Choose another file, or delete that one first."
+            )
 
 
 def check_outside_runs(output: Path) -> None:
@@ -38,17 +53,18 @@ def check_outside_runs(output: Path) -> None:
                 )
 
 
+def _passes(test: Callable[[Path], bool], file: Path) -> bool:
+    with suppress(Exception):  # the file may hold anything, and each parser fails in its own way
+        return test(file)
+    return False
+
+
 def _what_it_is(file: Path, runs: list[RunFolder], inputs: Iterable[Path]) -> str | None:
-    """Why an existing file must stay, if it must."""
+    """Why a file must stay even if it looks like an output, as predictions do that a run has then trained on."""
     if any(path.exists() and file.samefile(path) for path in inputs):
         return "the input"
     if not file.stat().st_mode & 0o222:
         return "a write-protected file"
-    for path in (file, real_path(file)):  # the hub's cache holds links
-        if path.name in (export_settings(path.parent) or {}).get("files", ()):
-            return "a part of an export"
-        if is_model_file(path) and (path.parent / "config.json").is_file():
-            return "a part of a model"
     nearby = known_runs([file, *(run.path.parent for run in runs)])  # data often lies beside an output_dir
     for run in runs + nearby:
         places = (place for name in _files_read(run) for place in places_of(name, run))
@@ -70,7 +86,9 @@ def _files_read(run: RunFolder) -> set[str]:
             for source in map(Path, split.source.split(" and ")):
                 names.add(str(source))
                 names.update(str(above) for above in source.parents if above.suffix == ".zip")
-    return names
+    gone = [Path(name).parts for name in names if not os.path.exists(name)]  # noqa: PTH110 (any text)
+    # The project may have moved, with its runs and its data, so any end of such a path counts.
+    return names | {str(Path(*parts[start:])) for parts in gone for start in range(1, len(parts))}
 
 
 def _texts(value: Any) -> Iterator[str]:

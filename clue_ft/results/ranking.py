@@ -30,14 +30,14 @@ def standing(run: FinishedRun) -> Standing:
     return Standing(-run.leak, is_official, is_official or not is_replaced, run.has_usual_metric, run.size("dev"))
 
 
-def ranked(configs: Iterable[SeedGroup], first: Callable[[SeedGroup], object] = bool) -> list[SeedGroup]:
+def ranked(groups: Iterable[SeedGroup], first: Callable[[SeedGroup], object] = bool) -> list[SeedGroup]:
     """From best to worst, and before all others those for which `first` holds."""
-    configs = list(configs)
+    groups = list(groups)
     places: dict[SeedGroup, tuple[Any, ...]] = {}
-    for key, rivals in group_by(configs, _contest).items():
-        trust = max(standing(config.best) for config in rivals), sum(len(config.runs) for config in rivals), str(key)
-        places |= {config: (bool(first(config)), trust, merit) for config, merit in _merits(rivals).items()}
-    return sorted(configs, key=places.__getitem__, reverse=True)
+    for key, rivals in group_by(groups, _contest).items():
+        trust = max(standing(group.best) for group in rivals), sum(len(group.runs) for group in rivals), str(key)
+        places |= {group: (bool(first(group)), trust, merit) for group, merit in _merits(rivals).items()}
+    return sorted(groups, key=places.__getitem__, reverse=True)
 
 
 def _merits(rivals: Sequence[SeedGroup]) -> dict[SeedGroup, tuple[float, int]]:
@@ -45,16 +45,16 @@ def _merits(rivals: Sequence[SeedGroup]) -> dict[SeedGroup, tuple[float, int]]:
 
     Fresh seeds take the luck out of a winner's mean, while the runner-up of a search keeps its own.
     """
-    scores = {config: {run.draw: run.score or 0.0 for run in config.runs} for config in rivals}
+    scores = {group: {run.draw: run.score or 0.0 for run in group.runs} for group in rivals}
     merits: dict[SeedGroup, tuple[float, int]] = {}
-    for config in sorted(rivals, key=lambda config: -len(scores[config])):
-        own = scores[config]
+    for group in sorted(rivals, key=lambda group: -len(scores[group])):
+        own = scores[group]
         winners = [
             merit
             for other, merit in merits.items()
             if own.keys() < scores[other].keys() and sum(scores[other][draw] for draw in own) >= sum(own.values())
         ]
-        merits[config] = min([(config.mean or 0.0, 0), *((mean, place - 1) for mean, place in winners)])
+        merits[group] = min([(group.mean or 0.0, 0), *((mean, place - 1) for mean, place in winners)])
     return merits
 
 
@@ -62,14 +62,16 @@ def can_compare(one: SeedGroup, other: SeedGroup) -> bool:
     return _contest(one) == _contest(other)
 
 
-def passed_over(chosen: SeedGroup, configs: Iterable[SeedGroup]) -> list[str]:
+def passed_over(chosen: SeedGroup, groups: Iterable[SeedGroup]) -> list[str]:
     """A phrase for each reason why some of the configs could not compete with the chosen one."""
 
-    def name(config: SeedGroup) -> str:
-        return config.best.folder.path.name + ("" if config.mean is None else f" ({config.mean:.2f})")
+    def name(group: SeedGroup) -> str:
+        return group.best.folder.path.name + ("" if group.mean is None else f" ({group.mean:.2f})")
 
-    apart = sorted((c for c in configs if not can_compare(c, chosen)), key=lambda c: c.mean or 0.0, reverse=True)
-    reasons = group_by(apart, lambda config: why_apart(config.best, chosen.best))
+    apart = sorted(
+        (group for group in groups if not can_compare(group, chosen)), key=lambda group: group.mean or 0.0, reverse=True
+    )
+    reasons = group_by(apart, lambda group: why_apart(group.best, chosen.best))
     return [f"{some(map(name, alike))}: {reason}" for reason, alike in reasons.items() if reason]
 
 
@@ -87,9 +89,9 @@ def why_apart(run: FinishedRun, chosen: FinishedRun) -> str | None:
     return "scored on another dev set" if run.split == chosen.split else None
 
 
-def _contest(config: SeedGroup) -> Hashable:
+def _contest(group: SeedGroup) -> Hashable:
     """FewCLUE's numbered splits are draws from one set, each with a dev of its own."""
-    run = config.best
+    run = group.best
     if run.split and not (run.config["data.dev_file"] or run.config["data.folds"]):
         return run.result.metric, run.size("dev"), run.leak
     return run.dev_key

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from clue_ft.answers.metrics.base import Metric
-from clue_ft.answers.metrics.bootstrap import resamples
+from clue_ft.answers.metrics.bootstrap import independent_units, resamples
 from clue_ft.data.examples import Answer, Example
 from clue_ft.results.dev import saved_scores, scored_examples
 from clue_ft.results.finished import DEV, FinishedRun
@@ -20,13 +20,18 @@ from clue_ft.utils.errors import MissingData, first_line
 from clue_ft.utils.files import atomic
 
 SAMPLES = 1000
-_SAMPLES_SAVED, _FEWEST_SAVED, _SECONDS = 200, 30, 20  # a slow metric stops early
+_SAMPLES_SAVED = 200
+_FEWEST_SAVED = 30
+_SECONDS = 20  # after which a slow metric stops
+_HARMLESS_COPIES = 0.05  # the share of dev that may be copies where the saved samples took no note of them
 
 log = logging.getLogger(__name__)
 
 
 def save_resampled(folder: RunFolder, metric: Metric, answers: Sequence[Answer], examples: Sequence[Example]) -> None:
-    weighted, values, deadline = metric.weighted(answers, examples), [], time.monotonic() + _SECONDS
+    weighted = metric.weighted(answers, examples)
+    deadline = time.monotonic() + _SECONDS
+    values = []
     try:
         for weights in resamples(examples, _SAMPLES_SAVED):
             values.append(weighted(weights))
@@ -45,7 +50,8 @@ class Resampler:
     def __init__(self, data_dir: str | None, split: str = DEV) -> None:
         self.split = split
         self._data_dir = data_dir
-        self._sets: dict[str, tuple[list[Example], np.ndarray]] = {}
+        self._sets: dict[str, list[Example]] = {}
+        self._weights: dict[str, np.ndarray] = {}  # [samples, examples]
         self._answers: dict[FinishedRun, list[Answer]] = {}
         self._scores: dict[FinishedRun, np.ndarray] = {}
 
@@ -64,17 +70,35 @@ class Resampler:
             self._answers[run] = run.answer_type.decode(saved_scores(run, self.split))
         return self._answers[run]
 
-    def _computed(self, run: FinishedRun) -> np.ndarray:
+    def units(self, run: FinishedRun) -> np.ndarray:
+        """Number the examples by independent unit. Copies can be told only if the examples are at hand."""
+        try:
+            return independent_units(self._examples(run))
+        except MissingData:
+            return self._decoding_groups(run)
+
+    def _decoding_groups(self, run: FinishedRun) -> np.ndarray:
+        groups = saved_scores(run, self.split).groups
+        return np.arange(len(self.answers(run))) if groups is None else groups
+
+    def _examples(self, run: FinishedRun) -> list[Example]:
         if (key := run.key_on(self.split)) not in self._sets:
-            examples = scored_examples(run, self.split, self._data_dir)
-            weights = np.fromiter(resamples(examples, SAMPLES), (np.float32, len(examples)), SAMPLES)
-            self._sets[key] = examples, weights
-        return run.stored_metric[1].resampled(self.answers(run), *self._sets[key])
+            self._sets[key] = scored_examples(run, self.split, self._data_dir)
+        return self._sets[key]
+
+    def _computed(self, run: FinishedRun) -> np.ndarray:
+        examples = self._examples(run)
+        if (key := run.key_on(self.split)) not in self._weights:
+            self._weights[key] = np.fromiter(resamples(examples, SAMPLES), (np.float32, len(examples)), SAMPLES)
+        return run.stored_metric[1].resampled(self.answers(run), examples, self._weights[key])
 
     def _saved(self, run: FinishedRun) -> np.ndarray:
         missing = f"{run.folder.path.name} saved no bootstrap samples of its own metric, {run.result.metric}"
         if self.split != DEV:
             raise MissingData(f"{missing}, on {self.split}.")
+        is_before_0_2 = not run.sources
+        if is_before_0_2 and len(set(self.units(run))) < (1 - _HARMLESS_COPIES) * len(set(self._decoding_groups(run))):
+            raise MissingData(f"{missing}, that draw the copies in its dev set together. Train it again.")
         try:
             saved = [np.load(part.folder.resampled_file, allow_pickle=False) for part in run.parts]
         except (OSError, ValueError, EOFError):

@@ -98,9 +98,9 @@ def test_without_variants_rows_are_named_by_their_keys(refusal, plant):
 
 
 def test_shots_are_rows_of_one_model_and_can_be_the_baseline(refusal, plant):
-    plant(None, 0.5, ["one"], [1], head="likelihood")
+    plant(None, 0.5, ["one"], [1], head_traits={"zero_shot": True})
     assert "All the runs are of the baseline" in refusal("report", "study", "--baseline", "zero-shot")
-    plant(None, 1, ["one"], [1], lr=1e-4, head="likelihood", steps=9)
+    plant(None, 1, ["one"], [1], lr=1e-4, head_traits={"zero_shot": True}, steps=9)
     table = clue_ft.report("study", baseline="zero-shot")
     assert list(table.variant) == ["zero-shot", "trained"]
     assert table.one_delta.dropna().tolist() == pytest.approx([50], abs=10)
@@ -128,7 +128,7 @@ def test_a_users_metric_is_tested_without_its_code(finetune):
     own = {"metrics": {"own": accuracy}, "task__metric": "own", "train__epochs": 0}
     runs = [finetune("wsc", seed=seed, variant="ab"[seed % 2], **own) for seed in range(4)]
     saved, run = np.load(runs[0].path / "scores/dev_resampled.npy"), runs[0]._run
-    run.result["metric"] = "accuracy"
+    run.result.metric = "accuracy"
     assert saved == pytest.approx(Resampler(None)(run)[: len(saved)])
     assert clue_ft.report(baseline="a").wsc_p.notna().tolist() == [False, True]
     (runs[0].path / "scores/dev_resampled.npy").unlink()

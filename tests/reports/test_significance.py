@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from clue_ft.answers.metrics.bootstrap import resamples
+from clue_ft.answers.metrics.bootstrap import independent_units, resamples
 from clue_ft.answers.registry import ANSWER_TYPES
 from clue_ft.data.examples import BlankExample, Mention, TaggedExample, TextExample
 from clue_ft.reports import significance
 from clue_ft.reports.significance import Arm, Evidence
 
 EXAMPLES = 400
-WEIGHTS = np.array(list(resamples([TextExample(row, "") for row in range(EXAMPLES)], 200)), np.float32).T
+WEIGHTS = np.array(list(resamples([TextExample(row, str(row)) for row in range(EXAMPLES)], 200)), np.float32).T
 
 
 def study(random, seeds, seed_sd, paired, gap=0.0, example_sd=0.0):
@@ -78,7 +78,7 @@ def test_a_planted_gap_is_found_and_its_interval_covers_it():
     [(1, 1, 0), (6, 6, 0), (6, 3, 0), (10, 7, 1), (12, 12, 0), (40, 5, 0), (40, 9, 2), (900, 4, 0), (900, 30, 12)],
 )
 def test_where_the_seeds_agree_it_is_the_exact_sign_test_or_a_little_stricter(size, wins, losses, scale):
-    weights = np.array(list(resamples([TextExample(row, "") for row in range(size)], 1000))).T
+    weights = np.array(list(resamples([TextExample(row, str(row)) for row in range(size)], 1000))).T
     right = np.repeat([[1, 0, 1], [0, 1, 1]], [wins, losses, size - wins - losses], axis=1) * scale
     arms = [Arm(np.full(3, own.mean()), np.tile(own @ weights / size, (3, 1))) for own in right]
     exact = binomtest(wins, wins + losses).pvalue
@@ -91,7 +91,6 @@ def test_where_the_seeds_agree_it_is_the_exact_sign_test_or_a_little_stricter(si
 def test_one_seed_proves_nothing_of_other_seeds():
     effect = study(np.random.RandomState(0), (1, 4), (0, 0), False, gap=1)
     assert significance.test(effect).p == 1
-    assert significance.test(effect.of_these_seeds()).p < 0.001
 
 
 def test_identical_arms_do_not_differ():
@@ -112,7 +111,7 @@ def test_every_metrics_samples_are_its_values_on_the_drawn_examples(kind):
 
     random = np.random.RandomState(0)
     examples = [
-        (TaggedExample if kind == "mentions" else TextExample)(row, "我", label=answer(row)) for row in range(30)
+        (TaggedExample if kind == "mentions" else TextExample)(row, f"我{row}", label=answer(row)) for row in range(30)
     ]
     answers, weights = list(map(answer, range(30))), np.array(list(resamples(examples, 3)), np.float32)
     for metric in (ANSWER_TYPES[kind].metrics | ANSWER_TYPES[kind].optional_metrics).values():
@@ -122,5 +121,28 @@ def test_every_metrics_samples_are_its_values_on_the_drawn_examples(kind):
 
 
 def test_the_samples_that_run_folders_rely_on_never_change_and_keep_groups_together():
-    blanks = [BlankExample(row, (), 0, (), group=row // 2) for row in range(8)]
+    blanks = [BlankExample(row, (str(row),), 0, (), group=row // 2) for row in range(8)]
     assert [row.tolist() for row in resamples(blanks, 2)] == [[2, 2, 1, 1, 0, 0, 1, 1], [0, 0, 0, 0, 0, 0, 4, 4]]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_copies_are_drawn_together_and_no_more_often_than_others(seed):
+    random = np.random.RandomState(seed)
+    texts = random.zipf(1.5, 60) % 20
+    examples = [TextExample(row, random.choice(["a", "Ａ", " A"]) + str(text)) for row, text in enumerate(texts)]
+    weights = np.array(list(resamples(examples, 2000)))
+    _, firsts, members = np.unique(texts, return_index=True, return_inverse=True)
+    assert (weights == weights[:, firsts[members]]).all()
+    assert (weights[:, firsts].sum(axis=1) == len(firsts)).all()
+    assert weights.mean(axis=0) == pytest.approx(1, abs=0.1)
+    assert weights.var(axis=0) == pytest.approx(1 - 1 / len(firsts), abs=0.15)
+
+
+def test_a_copy_of_a_group_of_blanks_is_one_unit_with_it():
+    blanks = [BlankExample(row, (text,), row % 2, (), group=row // 2) for row, text in enumerate("aabbaaab")]
+    assert independent_units(blanks).tolist() == [0, 0, 1, 1, 0, 0, 3, 3]
+
+
+def test_a_few_copies_leave_the_samples_paired_with_those_that_ignored_them():
+    weights = np.array(list(resamples([TextExample(row, str(row % 396)) for row in range(EXAMPLES)], 200)))
+    assert np.corrcoef(weights.ravel(), WEIGHTS.T.ravel())[0, 1] > 0.98

@@ -3,6 +3,7 @@
 import json
 import random
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,12 @@ import pytest
 
 import clue_ft
 from clue_ft.answers.scores import Scores
+from clue_ft.reports.summary import compare, summarize
+from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import group_seeds, read_runs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.ranking import ranked
+from clue_ft.results.resampled import save_resampled
 from clue_ft.results.tuned import mark_as_trial
 from tests.corpus import lines, write
 from tests.helpers import variant
@@ -90,7 +94,12 @@ def test_the_best_of_several_configs_needs_more_proof_on_dev_alone(plant):
 
 
 @pytest.mark.parametrize(
-    ("field", "column"), [("dev_in_train", "custom"), ("test_public_in_train", "custom_test_public")]
+    ("field", "column"),
+    [
+        ("dev_in_train", "custom"),
+        ("test_public_in_train", "custom_test_public"),
+        ("test_public_in_dev", "custom_test_public"),
+    ],
 )
 def test_a_leaked_score_is_marked_in_every_format_and_beats_nothing(cli, plant, field, column):
     plant("base", 1e-5, 3, 100)
@@ -102,6 +111,73 @@ def test_a_leaked_score_is_marked_in_every_format_and_beats_nothing(cli, plant, 
             assert cli("report", "study", *table, "--output", f"table.{ending}").status == 0
             assert Path(f"table.{ending}").read_text(encoding="utf-8").count(mark) == 1
     assert Path("table.tex").read_text(encoding="utf-8").count(r"\mathbf{50.00}") == 1
+
+
+def test_a_test_set_that_overlaps_dev_is_never_said_to_have_chosen_nothing(cli, plant):
+    plant("base", 1e-5, 0, 100, test_public_in_dev=LEAK)
+    plant("idea", 2e-5, 6, 108, test_public_in_dev=LEAK)
+    before = report().loc["idea"]
+    plant("idea", 3e-5, 1, 200, test_public_in_dev=LEAK)
+    assert report().custom_test_public_p["idea"] == pytest.approx(2 * before.custom_test_public_p)
+    for table in ([], ["--baseline", "base"]):
+        out = cli("report", "study", *table).out
+        assert "54.00 ± 0.00 (3, best of 2, leaked)" in out
+        assert "Dev holds 50% of custom's" in out
+        assert "chose nothing" not in out
+    folder = RunFolder(Path("study/base-1e-05-1"))
+    assert "overlaps dev" in summarize(folder)
+    assert "test_public leaked" in compare([folder])
+
+
+def test_a_run_that_did_not_count_the_overlap_is_leaked_if_its_test_set_is_dev(checkpoint):
+    data = write(Path("data.csv"), "text,label\n" + "".join(f"我{row},{'ab'[row % 2]}\n" for row in range(8)))
+    files = dict.fromkeys(["train_file", "dev_file", "test_public_file"], data)
+    run = clue_ft.finetune("custom", checkpoint("bert"), data=files, train__epochs=0)
+    variant(RunFolder(run.path), "study/old", test_public_in_dev=None, test_public_in_train=None)
+    assert clue_ft.report("study").set_index("split").custom_data["test_public"] == "leaked"
+
+
+def test_compare_gives_the_tables_interval_and_none_for_one_seed(cli, plant):
+    plant("base", 1e-5, 1, 100)
+    plant("idea", 2e-5, 5, 100)
+    plant("lone", 3e-5, 6, 100, seeds=[1])
+    idea = report().loc["idea"]
+    out = cli("report", "study", "--compare", "study/idea-2e-05-1", "study/base-1e-05-1").out
+    assert f"is +66.67, with a 95% interval of {idea.custom_low:+.2f} to {idea.custom_high:+.2f}" in out
+    out = cli("report", "study", "--compare", "study/lone-3e-05-1", "study/base-1e-05-1").out
+    assert "is +83.33. With one seed" in out
+
+
+@pytest.mark.parametrize("own_metric", [False, True])
+def test_repeating_dev_proves_no_more(checkpoint, own_metric):
+    def accuracy(predictions, references):
+        return 100 * np.mean(np.equal(predictions, references))
+
+    def idea(copies):
+        size = 6 * copies
+        lines = "".join(f"我{row % 6},{'ab'[row % 2]}\n" for row in range(size))
+        data = write(Path(f"dev{copies}.csv"), f"text,label\n{lines}")
+        own = {"metrics": {"own": accuracy}, "task__metric": "own"} if own_metric else {}
+        run = clue_ft.finetune(
+            "custom", checkpoint("bert"), data={"train_file": data, "dev_file": data}, train__epochs=0, **own
+        )
+        examples = dev_examples(run._run)
+        for (name, lr, right), seed in product([("base", 1e-5, 3), ("idea", 2e-5, 6)], (1, 2, 3)):
+            copy = variant(
+                run._run.folder, f"study{copies}/{name}{seed}", lr, seed=seed, variant=name, score=100 * right / 6
+            )
+            answers = (np.arange(size) + (np.arange(size) % 6 >= right)) % 2
+            replace(Scores.load(copy.scores_file("dev"), size), logits=np.eye(2)[answers]).save(copy.scores_file("dev"))
+            save_resampled(copy, run._run.stored_metric[1], ["ab"[answer] for answer in answers], examples)
+        return clue_ft.report(f"study{copies}", baseline="base").set_index("variant").loc["idea"]
+
+    once, tenfold = idea(1), idea(10)
+    assert 0.25 <= tenfold.custom_p < 0.4  # the sign test's, for three examples
+    assert tenfold.custom_low == pytest.approx(once.custom_low, abs=5)
+    if own_metric:
+        for folder in Path("study10").iterdir():
+            write(folder / "result.json", json.dumps(RunFolder(folder).result() | {"sources": {}}))
+        assert "Train it again" in " ".join(clue_ft.report("study10", baseline="base").attrs["notes"])
 
 
 def test_only_one_test_set_goes_into_a_mean(plant, template):
@@ -124,7 +200,7 @@ def test_a_searchs_runner_up_never_overtakes_the_winner_that_went_on_to_fresh_se
         variant(STORED, f"study/fresh{seed}", 1e-5, seed=seed, score=score, data=official())
     assert "tiny dev 52.00 ± 2.00 (3, best of 7)" in rows(cli("report", "study").out)
     assert "fresh" not in (account := cli("submit", "study", "--unofficial").out)
-    assert f"ocnli {scores[0]} 52.00 2.00 3" in " ".join(account.split())
+    assert f"ocnli {scores[0]}.00 52.00 2.00 3" in " ".join(account.split())
 
 
 def test_one_seed_still_wins_where_it_was_not_beaten():

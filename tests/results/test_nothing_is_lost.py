@@ -1,5 +1,6 @@
 """Commands remove and overwrite only what is theirs, in random trees of runs, links and a user's files."""
 
+import json
 import os
 import random
 import shutil
@@ -172,10 +173,10 @@ def test_files_named_after_an_output_are_guarded_too(refusal):
 def test_an_output_may_lie_beside_a_runs_files_and_replace_itself(cli):
     run = make_run("outputs/run")
     Path("latest.md").symlink_to(run.path / "report.md")
-    for output in (run.path / "report.md", run.path / "report.md", "latest.md"):
-        write(run.path / "report.md", "old")
+    for score, output in enumerate((run.path / "report.md", run.path / "report.md", "latest.md"), 11):
+        write(run.result_file, json.dumps(run.result() | {"score": score}))
         assert cli("report", run.path, "--output", output).status == 0
-        assert "ocnli" in (run.path / "report.md").read_text(encoding="utf-8").lower()
+        assert f"{score}.00" in (run.path / "report.md").read_text(encoding="utf-8")
 
 
 def test_all_that_real_runs_write_is_known_as_theirs(cli, train):

@@ -1,0 +1,104 @@
+"""A command replaces its own earlier output, and no other file."""
+
+import shutil
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import clue_ft
+from tests.corpus import lines, write
+from tests.helpers import variant
+from tests.reports.test_report import STORED
+from tests.trees import make_run, snapshot
+
+ROWS = pd.DataFrame({"sentence1": ["我", "你"], "sentence2": ["他", "她"], "label": ["neutral", "entailment"]})
+
+
+def users_files():
+    Path("mine").mkdir()
+    ROWS.to_csv("mine/train.csv", index=False)
+    ROWS.to_csv("mine/train.tsv", index=False, sep="\t")
+    ROWS.to_excel("mine/train.xlsx", index=False)
+    ROWS.to_parquet("mine/train.parquet")
+    ROWS.assign(prediction="neutral", corrected="entailment").to_csv("mine/checked.csv", index=False)
+    with pd.ExcelWriter("mine/two sheets.xlsx") as book:
+        for sheet in ("predictions", "notes"):
+            ROWS.assign(prediction="neutral").to_excel(book, sheet_name=sheet, index=False)
+    with zipfile.ZipFile("mine/data.zip", "w") as archive:
+        archive.write("mine/train.csv")
+    texts = {
+        "train.json": lines([{"id": 0, "text": "我", "label": "a"}]),
+        "labels.json": '{\n  "a": 0\n}\n',
+        "README.md": "# Results\n\n| model | dev |\n|---|---|\n\nMean ± sd over (n) seeds.\n",
+        "paper.tex": r"\documentclass{article}",
+        "index.html": "<!doctype html><title>clue_ft</title>",
+        "models.txt": "model one\nmodel two\n",
+        "damaged.xlsx": "PK",
+    }
+    for name, text in texts.items():
+        write(Path("mine", name), text)
+    Path("mine/gbk.csv").write_bytes("评论,标签\n好,1\n".encode("gbk"))
+    return sorted(Path("mine").iterdir())
+
+
+def test_no_command_replaces_a_file_that_no_run_knows(refusal):
+    run = make_run("outputs/run")
+    rows = write(Path("rows.csv"), "sentence1,sentence2\n我,他\n")
+    files = users_files()
+    before = snapshot()
+    for file in files:
+        commands = [["predict", "--input", rows], ["submit", "--unofficial"]]
+        if file.suffix in (".csv", ".md", ".tex", ".html", ".txt"):
+            commands.append(["report"])
+        for command, *flags in commands:
+            assert "not an earlier output" in refusal(command, run.path, *flags, "--output", file)
+    assert snapshot() == before
+
+
+def test_nor_a_file_whose_name_it_derives(refusal):
+    run = variant(STORED, "study/run")
+    write(Path("v1.manifest.json"), '{"mine": 1}')
+    write(Path("figures/ocnli-training-loss-by-update.pdf"), "%PDF-1.5 drawn by hand")
+    before = snapshot()
+    assert "v1.manifest.json, which is not" in refusal("submit", run.path, "--unofficial", "--output", "v1.zip")
+    assert "by-update.pdf, which is not" in refusal("report", run.path, "--figures", "figures")
+    assert snapshot() == before
+
+
+def test_a_report_or_a_zip_replaces_an_empty_file_and_then_itself(cli):
+    variant(STORED, "study/base", variant="base")
+    variant(STORED, "study/idea", 1e-5, variant="想法")
+    for ending in ("md", "tex", "csv", "txt", "html"):
+        output = write(Path(f"report.{ending}"), "")
+        for table in ([], ["--configs"], ["--baseline", "base"], [])[: 2 if ending == "html" else None]:
+            assert cli("report", "study", *table, "--output", output).status == 0
+    for _ in range(2):
+        assert cli("submit", "study", "--unofficial").status == 0
+        for kind in ("pdf", "png"):
+            assert cli("report", "study/base", "--figures", "figures", "--figure-format", kind).status == 0
+
+
+@pytest.mark.parametrize("task", ["ocnli", "cmrc", "chid"])
+def test_predictions_replace_themselves_in_every_format(cli, train, task):
+    run = train(task, "train.epochs=0")
+    dev = run.result()["data"]["dev"]["source"]
+    commands = [["--output", "test.json"], ["--input", dev, "--probabilities", "--output", "rows.jsonl"]]
+    if task == "ocnli":
+        commands += [["--input", dev, "--output", f"table.{ending}"] for ending in ("csv", "tsv", "xlsx", "parquet")]
+        commands += [["--input", "table.csv", "--top-k", 2, "--output", "again.csv"]]
+    for flags in commands * 2:
+        assert cli("predict", run.path, *flags).status == 0
+
+
+def test_predictions_that_a_run_trained_on_stay_after_the_project_has_moved(refusal, checkpoint):
+    rows = "".join(f"我{row},{'ab'[row % 2]}\n" for row in range(20))
+    data = write(Path("project/data/pseudo.csv"), f"text,prediction\n{rows}").absolute()
+    keys = {"data__train_file": data, "data__columns": {"label": "prediction"}, "output_dir": "project/outputs"}
+    clue_ft.finetune("custom", checkpoint("bert"), train__epochs=0, **keys)
+    shutil.move("project", "moved")
+    new = write(Path("new.csv"), "text\n我\n")
+    assert "overwrite data of" in refusal(
+        "predict", "moved/outputs", "--input", new, "--output", "moved/data/pseudo.csv"
+    )
