@@ -38,6 +38,8 @@ TARGET = "_target_"  # the key that names a plug-in
 SINGLE_PLUGINS = ("loss", "optimizer", "schedule")
 NAMED_PLUGINS = ("metrics", "methods")  # any number of each
 AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
+READER = "task.reader"  # the key of a reader among the plug-ins
+WRITE_A_READER = f"name a function that reads the file in {READER}.{TARGET}"  # ends the refusal of an odd layout
 FIRST_RULES = 1  # the `data.rules` of a saved config that names none
 LATEST_RULES = 2
 

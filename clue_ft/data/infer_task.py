@@ -16,6 +16,7 @@ from clue_ft.data.guess.columns import Fields
 from clue_ft.data.guess.labels import find_classes, find_label_sets, merge_spellings
 from clue_ft.data.guess.layout import token_layout
 from clue_ft.data.guess.places import has_inclusive_ends
+from clue_ft.data.guess.strays import refuse_joined_labels, refuse_texts_as_labels, refuse_totals
 from clue_ft.data.guess.unused import unused_columns
 from clue_ft.data.io.layouts import LINE_LAYOUTS
 from clue_ft.data.io.records import Node, as_number
@@ -86,10 +87,17 @@ def infer_task(
     answers = [node for record in records if (node := record.get(*task.fields.get("label", [])))]
     if kind == "classification":
         _check_labels_are_given(records, task.fields["label"])
-        find_classes(task, answers, source)
-    elif kind == "multilabel":
-        find_label_sets(task, answers, source)
+    if kind in ("classification", "multilabel"):
+        are_listed = bool(task.labels)
+        find_labels = find_classes if kind == "classification" else find_label_sets
+        find_labels(task, answers, source)
+        if not are_listed and "label" in task.fields and task.typed_as != "multi_hot":
+            refuse_totals(task, records)
+            refuse_texts_as_labels(task, records)
+            if asked != "classification":
+                refuse_joined_labels(task, records)
     elif kind == "regression":
+        refuse_totals(task, records)
         numbers = (as_number(value) for node in answers for value in listed(node.value))
         task.heads = task.heads | {kind: _scaling([number for number in numbers if number is not None] or [0])}
     elif kind == "choice":
@@ -127,6 +135,7 @@ def _read(task: TaskConfig, file: Path, asked: str | None, dialect: Dialect) -> 
         return _Reading(file, "choice" if isinstance(records[0].value, list) else "span", records, None, None)
     fields = Fields(records, task, can_be_set=True, as_typed=True)
     fields.check_named()
+    fields.refuse_verdicts()
     return _Reading(file, asked or guess_kind(records, fields), records, fields, reader.layout)
 
 

@@ -28,6 +28,8 @@ def as_table(
     inputs = [record.value for record in records if isinstance(record.value, dict)]
     if len(inputs) != len(examples) or is_nested(records[0]):
         inputs = [{"id": example.id, "text": "\n".join(example.texts)} for example in examples]
+    elif records[0].index is not None:
+        inputs = [{"index": record.index} | row for record, row in zip(records, inputs, strict=True)]
     added = [
         {"prediction": answer_type.to_cell(example, answer)}
         | ({} if confidence is None else {"probability": confidence})

@@ -21,12 +21,13 @@ _CLASS_NAMES = ("class", "category", "code", "类别", "分类", "类型", "编�
 _RATING_NAMES = ("rating", "star", "stars", "评分", "星级")
 _READ_AS = {"classification": "one class", "regression": "a number", "multilabel": "several labels"}
 # With the share of a joined cell's parts that must also occur elsewhere. The later ones are also used inside names.
-_SEPARATORS = dict.fromkeys(",，、;；|", 0.5) | dict.fromkeys(("##", "#", "/", "+", "&", "@", " "), 0.8)
+_SEPARATORS = dict.fromkeys(",，、;；|\n┋", 0.5) | dict.fromkeys(("##", "#", "/", "+", "&", "@", " "), 0.8)
 # Nothing but a separator looks like these: a word between marks, a run of marks, or a control character.
 _LONG_SEPARATOR = re.compile(
     r"(?<=[^\s|#@$_])(?:([|#@$_]+)[A-Za-z]{2,9}\1|<[A-Za-z]{2,9}>|\[(?i:sep)\]|([|#@$&;~^*_])[!-/:-@^|~]{0,3}\2"
     r"|[\x01-\x08\x0e-\x1f])(?=[^\s|#@$_])"
 )
+_QUANTITY = re.compile(r"([¥￥$€£]?)\s*[+-]?\d[\d,]*(\.\d+)?\s*([%％‰]|[^\W\d]{0,2})")  # such as 85%, ¥3,500 or 4.5分
 _PLACE_FIELD = re.compile(r"(start|begin|end)(offset|idx|pos|index)?")
 
 
@@ -184,6 +185,21 @@ def _kind_of_numbers(file: str, column: str, numbers: dict[str, float], rows: in
     return None
 
 
+def _refuse_quantities(file: str, column: str, counts: Counter[str], is_score: bool) -> None:
+    """Numbers with a unit. A few grades such as 5星 are classes, as they are without the unit."""
+    found = [match for cell in counts if (match := _QUANTITY.fullmatch(cell))]
+    marked = [match for match in found if as_number(match[0]) is None]
+    if len(found) < 3 or not marked or sum(counts[match[0]] for match in found) < 0.8 * counts.total():
+        return
+    is_measured = any(match[1] or match[2] or match[3] in ("%", "％", "‰") for match in marked)
+    is_long_series = len(found) > MANY_VALUES and len({match[3] for match in marked}) == 1
+    if is_score or is_measured or is_long_series:
+        raise UserError(
+            f"{file}: {marked[0][0]!r} under {column!r} may be a number or a class. For regression, save the column "
+            "as plain numbers. For classes, set head=classification."
+        )
+
+
 def _kind_of_cells(column: str, cells: list[Any], file: str, is_pair: bool) -> str:
     def doubt(kind: str, example: object, other: str) -> str:
         cure = f"If it is {_READ_AS[other]}, set head={other}."
@@ -193,7 +209,10 @@ def _kind_of_cells(column: str, cells: list[Any], file: str, is_pair: bool) -> s
     counts = Counter(str(cell).strip() for cell in cells if str(cell) not in FORMULA_ERRORS)
     numbers = {cell: number for cell in counts if (number := as_number(cell)) is not None}
     are_numbers = len(set(numbers.values())) > 2 and sum(map(counts.__getitem__, numbers)) >= 0.8 * len(cells)
-    is_score, separator = plain(column) in _SCORE_NAMES, guess_separator(cells)
+    is_score = plain(column) in _SCORE_NAMES
+    separator = guess_separator(cells)
+    if not are_numbers and not separator:
+        _refuse_quantities(file, column, counts, is_score)
     with_comma = [cell for cell in counts if "," in cell]
     if are_numbers and with_comma and not is_score:
         decimals = {cell.partition(",")[2] for cell in with_comma}

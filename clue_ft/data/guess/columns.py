@@ -5,10 +5,11 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 
-from clue_ft.config.schema import TaskConfig
+from clue_ft.config.schema import WRITE_A_READER, TaskConfig
 from clue_ft.data.guess.content import ANSWERS, Nature, are_codes, nature_of, spread
 from clue_ft.data.io.records import INVISIBLE, Node
 from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.values import group_by
 
 # Each role's obvious names, as `plain` writes them. A name of the first group wins over any of the second.
 _NAMES = {
@@ -132,6 +133,33 @@ class Fields:
             raise UserError(
                 f"{self._first[0].document} has second texts under {found[0]!r}, but the training file has single "
                 "texts. Remove that column, or train on pairs."
+            )
+
+    def refuse_twins(self, roles: dict[str, list[str]], known: Sequence[str]) -> None:
+        """Refuses a second column under a text's name, as two tables side by side have, unless it is `known`."""
+        texts = {plain(name) for role in ("text", "pair", "context", "question") for name in roles.get(role, [])}
+        twins = group_by(self.names, lambda name: plain(re.sub(r"(?<=\D)\.\d+$", "", name)))  # pandas adds .1
+        for name in texts & twins.keys():
+            first, *others = twins[name]
+            if unread := [other for other in others if other not in known and not name.isdecimal()]:
+                cure = f", or set data.columns.ignore=[{unread[0]}]" if self._as_typed else ", or rename one"
+                raise UserError(
+                    f"{self._first[0].document} has two columns named {first!r}, of which one would not be read. "
+                    f"Put their rows below each other{cure}."
+                )
+
+    def refuse_verdicts(self) -> None:
+        """Refuses Prodigy's exports, in which `answer` says whether the annotation beside it is right."""
+        marks = {"label", "spans", "accept", "_view_id", "_input_hash", "_task_hash"}
+        if "answer" not in self.names or marks.isdisjoint(self.names) or "answer" in self.named("label"):
+            return
+        verdicts = {str(record.value.get("answer")) for record in self.records if isinstance(record.value, dict)}
+        if verdicts & {"reject", "ignore"} or (
+            verdicts == {"accept"} and not self.named("label") and "label" not in self.names
+        ):
+            raise UserError(
+                f"{self._first[0].document} is an export of Prodigy, whose 'answer' judges each annotation. "
+                f"To learn that verdict, set data.columns.label=answer. For the annotations, {WRITE_A_READER}."
             )
 
     def other_answers(self, label: str) -> list[str]:

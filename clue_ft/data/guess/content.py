@@ -55,9 +55,14 @@ def nature_of(values: Sequence[Any]) -> Nature:
         return Nature.SERIAL
     # A cell may join several labels.
     parts = [part.strip() for text in texts for part in re.split("[,;|、]", text)]
-    length = median(len(part) / (4 if part.isascii() else 1) for part in parts)  # in Chinese characters
+    length = median(map(width, parts))
     most = 0.75 * count if length <= 4 else 0.5 * count if length <= 10 else 0
     return Nature.CLASS if min(len(distinct), len(set(parts))) <= most else Nature.TEXT
+
+
+def width(text: str) -> float:
+    """Its length in Chinese characters, each of which says about as much as four Latin letters."""
+    return len(text) / (4 if text.isascii() else 1)
 
 
 def are_codes(values: Sequence[Any]) -> bool:

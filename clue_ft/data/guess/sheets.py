@@ -9,8 +9,10 @@ from clue_ft.utils.errors import UserError, some, unknown
 _ALL = "all"
 
 
-def choose_sheets(file: File, pages: list[Page], names: list[str], dialect: Dialect, account: Account) -> list[Page]:
-    """A sheet is passed over unasked only if it is hidden, or has no header and is narrower than the table."""
+def choose_sheets(
+    file: File, pages: list[Page], names: list[str], dialect: Dialect, account: Account, to_predict: bool
+) -> list[Page]:
+    """Hidden sheets are passed over. In labelled data, so are those without a header that are too narrow."""
     titles = [page.title for page in pages]
     if dialect.sheet in titles:
         return [pages[titles.index(dialect.sheet)]]
@@ -19,7 +21,7 @@ def choose_sheets(file: File, pages: list[Page], names: list[str], dialect: Dial
         raise UserError(f"{file} is empty.")
     headed = [title for title, rows in visible.items() if find_header(rows, names) is not None]
     first = next(iter(headed or visible))
-    width = usual_width(visible[first])
+    width = 0 if to_predict else usual_width(visible[first])  # one column is enough to hold texts
     tables = [title for title, rows in visible.items() if title in headed or usual_width(rows) >= width]
     if dialect.is_lenient and not dialect.sheet:
         tables = [first]

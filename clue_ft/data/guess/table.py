@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from clue_ft.data.account import Account
-from clue_ft.data.guess.content import spread
+from clue_ft.data.guess.content import are_codes, spread
 from clue_ft.data.guess.header import (
     HEADER_WITHIN,
     column_names,
@@ -20,7 +20,7 @@ from clue_ft.data.guess.header import (
 )
 from clue_ft.data.guess.quotes import read_rows
 from clue_ft.data.guess.sheets import choose_sheets, sheet_cure
-from clue_ft.data.io.records import Node
+from clue_ft.data.io.records import Node, with_index
 from clue_ft.data.io.tables import Row, Sheet, Unpacking, as_literal, as_row, read_delimited
 from clue_ft.data.io.text import Dialect, File, lines_of
 from clue_ft.data.io.workbook import read_workbook
@@ -102,7 +102,8 @@ class TableReader:
 
     def read_workbook(self, file: File) -> list[Node]:
         records: list[Node] = []
-        for page in choose_sheets(file, read_workbook(file), self.names, self.dialect, self.account):
+        pages = read_workbook(file)
+        for page in choose_sheets(file, pages, self.names, self.dialect, self.account, self.keeps_empty_rows):
             sheet = Sheet(f"{file}, sheet {page.title!r}", "", "row")
             header = self._header(sheet, [row for row in page.rows if row.cells], is_lines=False)
             own = self._records(sheet, _without_empty_end(page.rows, keeps_quoted=False), header, allows_notes=True)
@@ -177,7 +178,9 @@ class TableReader:
                 records.append(Node({name: row.at(at) for at, name in places}, sheet, row.number))
         for name in columns.values():
             _parse_lists(records, name)
-        return records
+        has_index = header is not None and header.cells[0] is None  # pandas leaves the index's column unnamed
+        index = [record.value["1"] for record in records] if has_index else []
+        return with_index(records, index if are_codes(index) and None not in index else [])
 
     def _body(self, sheet: Sheet, rows: list[Row], header: Row | None) -> list[Row]:
         """The rows that are examples. In a file to predict an empty row is one, so that the later ids stay right."""
@@ -186,6 +189,12 @@ class TableReader:
         for row in rows:
             if header and row.number <= header.number:
                 is_title = row.cells and row.number < header.number
+                if is_title and self.keeps_empty_rows and not self.dialect.header:
+                    raise sheet.error(
+                        row.number,
+                        f"this row lies above the header, in {sheet.unit} {header.number}, and would get no answer. "
+                        "Move it below, or if it is a title, set data.header=true (for predict, --header).",
+                    )
                 self.account.pass_over(1, "rows above the header skipped" if is_title else None)
             elif not row.cells and not self.keeps_empty_rows:
                 self.account.pass_over(1)

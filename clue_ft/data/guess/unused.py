@@ -2,11 +2,12 @@
 
 import logging
 import re
+from collections import Counter
 from statistics import median
 
 from clue_ft.config.schema import TaskConfig
 from clue_ft.data.guess.columns import Fields, plain
-from clue_ft.data.guess.content import Nature, spread
+from clue_ft.data.guess.content import Nature, nature_of, spread, width
 from clue_ft.data.io.records import Node
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.values import group_by
@@ -20,6 +21,8 @@ _ASIDE = re.compile(
     r"|备注|说明|来源|链接|用户|作者|昵称|名|关键词|解析|解释|理由|原因|日期|时间|地址|标注"
 )
 _SHORT_TEXT = 4  # Chinese characters
+_FILLERS = 3  # the commonest values of a column, such as 无 or 暂无, which may stand for no text
+_FEW_TEXTS = 3
 _MANY_CONFLICTS = 0.1  # of the rows
 
 
@@ -62,9 +65,10 @@ def _check_conflicts(task: TaskConfig, fields: Fields, unused: dict[str, Nature]
 def _check_texts(task: TaskConfig, fields: Fields, unused: dict[str, Nature]) -> None:
     """A user who has named the text's column has chosen among the texts, and is only told of the others."""
     has_room = _free_role(task) is not None
-    texts = [name for name, nature in unused.items() if nature is Nature.TEXT and not _ASIDE.search(plain(name))]
+    texts = [name for name in unused if not _ASIDE.search(plain(name))]
     is_chosen = any(fields.named(role) for role in ("text", "question"))
     source = fields.records[0].document
+    fields.refuse_twins(task.fields, [name for name in fields.names if name not in unused])
     sentences = (name for name in texts if _holds_sentences(task, fields, name))
     if (has_room or task.reader == "texts") and not is_chosen and (name := next(sentences, None)):
         raise UserError(f"{source}: the texts under {name!r} would not be used. {_cure(task, name)}")
@@ -74,15 +78,20 @@ def _check_texts(task: TaskConfig, fields: Fields, unused: dict[str, Nature]) ->
 
 
 def _holds_sentences(task: TaskConfig, fields: Fields, name: str) -> bool:
-    """Whether most rows have a text there, and one that is not much shorter than the one that is used."""
-    rows = [record.value for record in spread(fields.records) if isinstance(record.value, dict)]
+    """Whether it has texts that are not much shorter than those that are used, apart from blanks and fillers."""
+    rows = [record.value for record in fields.records if isinstance(record.value, dict)]
+    cells = [cell for row in rows if isinstance(cell := row.get(name), str) and cell.strip()]
+    fillers = {cell for cell, count in Counter(cells).most_common(_FILLERS) if count > 2}
+    rest = spread([cell for cell in cells if cell not in fillers])
+    if fields.natures[name] is Nature.TEXT and 2 * len(cells) > len(rows):
+        texts = rest or cells
+    elif len(set(rest)) >= _FEW_TEXTS and nature_of(rest) is Nature.TEXT:
+        texts = rest
+    else:
+        return False
     used = task.fields.get("text") or task.fields.get("question") or task.fields.get("context") or [name]
-
-    def length(names: list[str]) -> float:
-        texts = ("".join(str(row.get(own) or "") for own in names) for row in rows)
-        return median(len(text) / (4 if text.isascii() else 1) for text in texts)
-
-    return length([name]) >= min(_SHORT_TEXT, 0.8 * length(used)) > 0
+    usual = median(width("".join(str(row.get(own) or "") for own in used)) for row in spread(rows))
+    return median(map(width, texts)) >= min(_SHORT_TEXT, 0.8 * usual) > 0
 
 
 def _mention_other_labels(task: TaskConfig, fields: Fields) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from clue_ft.data.account import Account
 from clue_ft.data.examples import WORD
-from clue_ft.data.io.records import Node
+from clue_ft.data.io.records import Node, with_index
 from clue_ft.data.io.tables import Sheet, numbered_lines
 from clue_ft.utils.errors import some
 
@@ -120,15 +120,15 @@ def unwrapped(records: list[Node], repairs: Counter[str]) -> list[Node]:
         raise records[0].error(f"there are records under {some(sets)}. Save each set as a file of its own.")
     if isinstance(data, list) and isinstance(first.get("columns"), list):  # pandas' orient="split"
         rows = records[0].field("data").items()
-        return [
-            row.with_value(dict(zip(map(str, first["columns"]), (c.value for c in row.items()), strict=False)))
-            for row in rows
-        ]
+        names = [str(name) for name in first["columns"]]
+        rows = [row.with_value(dict(zip(names, (cell.value for cell in row.items()), strict=False))) for row in rows]
+        return with_index(rows, first["index"] if isinstance(first.get("index"), list) else [])
     if isinstance(data, list) and data and isinstance(data[0], dict) and not data[0].keys() & {"paragraphs", "qas"}:
         return records[0].field("data").items()
     if all(isinstance(column, dict) and column and all(map(str.isdecimal, column)) for column in first.values()):
         keys = dict.fromkeys(key for column in first.values() for key in column)  # pandas' default, column by column
-        return [records[0].with_value({name: column.get(key) for name, column in first.items()}) for key in keys]
+        rows = [records[0].with_value({name: column.get(key) for name, column in first.items()}) for key in keys]
+        return with_index(rows, list(keys))
     return records
 
 

@@ -1,9 +1,10 @@
 """Parsing Parquet into records."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from clue_ft.data.io.records import Node
+from clue_ft.data.io.records import Node, with_index
 from clue_ft.data.io.tables import Sheet, Unpacking
 from clue_ft.data.io.text import File, read_bytes
 from clue_ft.utils.errors import UserError, first_line
@@ -25,12 +26,25 @@ def read_parquet(file: File, names_classes: bool = True) -> list[Node]:
         described = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")) if names_classes else {}
         features = described.get("info", {}).get("features") or {}
         rows = table.select([name for name in table.column_names if not name.startswith("__index_level_")]).to_pylist()
+        index = _pandas_index(table)
         for row in rows if features else ():
             row |= {name: _named(row[name], feature) for name, feature in features.items() if name in row}
     except (pyarrow.ArrowException, OSError, ValueError, AttributeError) as error:
         raise UserError(f"Cannot read {file} as Parquet: {first_line(error)}.") from error
     sheet = Sheet(str(file), "", "row")
-    return [Node(row, sheet, number) for number, row in enumerate(rows, 1)]
+    return with_index([Node(row, sheet, number) for number, row in enumerate(rows, 1)], index)
+
+
+def _pandas_index(table: Any) -> Sequence[Any]:
+    """pandas saves an index as columns, but an evenly spaced one only as its start and step."""
+    match (table.schema.pandas_metadata or {}).get("index_columns"):
+        case [{"kind": "range", "start": int(start), "step": int(step)}]:
+            return [start + step * row for row in range(table.num_rows)]
+        case [str(name)] if name in table.column_names:
+            return table[name].to_pylist()
+        case [str(), *_] as names if all(name in table.column_names for name in names):
+            return [" ".join(map(str, row.values())) for row in table.select(names).to_pylist()]
+    return []
 
 
 def _named(value: Any, feature: Any) -> Any:

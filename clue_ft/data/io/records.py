@@ -119,6 +119,7 @@ class Node:
     document: Document
     start: int  # of the top-level value that holds this one
     path: Steps = ()
+    index: str | None = None  # the row's label in the index of the DataFrame that was saved
 
     def error(self, cause: str) -> UserError:
         return self.document.error(self.document.offset_of(self.start, self.path), cause)
@@ -187,7 +188,7 @@ class Node:
 
     def with_value(self, value: Any) -> "Node":
         """Another value, at the same place in the file."""
-        return Node(value, self.document, self.start, self.path)
+        return Node(value, self.document, self.start, self.path, self.index)
 
     def shown(self) -> str:
         text = json.dumps(self.value, ensure_ascii=False, default=str)
@@ -204,6 +205,15 @@ class Node:
         if not isinstance(self.value, kind):
             raise self.error(f"{self._name()} should be {described}, not {self.shown()}.")
         return self.value
+
+
+def with_index(rows: list[Node], index: Sequence[Any]) -> list[Node]:
+    """Gives the rows the labels of a DataFrame's index, unless those repeat or only count from 0."""
+    labels = [str(label) for label in index]
+    if len(set(labels)) == len(labels) == len(rows) and labels != [str(at) for at in range(len(rows))]:
+        for row, label in zip(rows, labels, strict=True):
+            row.index = label
+    return rows
 
 
 def as_number(value: Any) -> float | None:

@@ -108,6 +108,11 @@ class ReaderContext:
         is_table = bool(records) and isinstance(records[0].document, Sheet)
         if self._is_own or (is_table and self._keeps_empty_rows):
             self._id_names = fields.find("id")
+        if not self.dialect.is_lenient:
+            known = [*self.task.unused_columns, *(name for names in self.task.fields.values() for name in names)]
+            fields.refuse_twins(self.task.fields, known)
+            if self.labelled:
+                fields.refuse_verdicts()
         if self._keeps_empty_rows:
             if self._is_own:
                 self._other_names = [*self._id_names, *self.task.fields.get("label", []), *self.task.unused_columns]
@@ -118,6 +123,9 @@ class ReaderContext:
         """The record's own id, or else its position. Where other rows have ids, a position must not pass for one."""
         self.rows += 1
         node = record.get(*self._id_names)
+        # Labelled rows keep their positions, which are a part of the names of stored runs.
+        if node is None and record.index is not None and self._keeps_empty_rows and not self._has_ids:
+            node = record.with_value(record.index)
         if node is None or node.value != node.value:
             return f"row {self.rows - 1}" if self._has_ids else self.rows - 1
         text = node.text()
