@@ -10,12 +10,11 @@ from clue_ft.answers.registry import answer_type_of
 from clue_ft.cli.options import add_data_dir, add_encoding, path
 from clue_ft.config.catalog import load_task
 from clue_ft.config.schema import AUTO, LATEST_RULES, DataConfig, TaskConfig
-from clue_ft.data.infer_task import infer_task, with_columns
-from clue_ft.data.io.text import Dialect
-from clue_ft.data.splits import Split, load_split
+from clue_ft.data.splits import Split, load_split, read_as
 from clue_ft.leaderboard.gold import answers_for
 from clue_ft.results.finished import FinishedRun, show_share
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.trust import Trust, trust_reader
 from clue_ft.utils.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -27,25 +26,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     against = parser.add_mutually_exclusive_group()
     against.add_argument("--split", help="test_public, or the FewCLUE split whose dev set is meant (0)")
     against.add_argument("--gold", metavar="FILE", help="a labelled file in the task's format (the dev split)")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="how to read --gold, as for training")
+    parser.add_argument("--trust-code", action="store_true", help="let the run import the reader that it names")
     add_encoding(parser, "--gold")
     add_data_dir(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:
     run = RunFolder(arguments.predictions.parent)
-    task = _task(arguments, run)
-    data = DataConfig(dev_file=arguments.gold, encoding=arguments.encoding, rules=LATEST_RULES)
+    task, data = _task_and_data(arguments, run)
     part = "dev"
     saved_parts = {run.predictions_file(name): name for name in ("dev", "test_public")}
     is_runs_own = arguments.predictions in saved_parts and run.finished and not arguments.gold
     if is_runs_own:
         data, part = run.config().data, saved_parts[arguments.predictions]  # it may have used a sample, or its own file
-        task = with_columns(task, data.columns) if task.source.archive else task
+        task = task.with_columns(data.columns) if task.source.archive else task
         task = replace(task, metric=run.config().task.metric)
+    if task.source.archive and run.finished and (is_runs_own or arguments.gold):
+        saved = run.config().task
+        task = replace(task, reader_plugin=saved.reader_plugin) if saved.name == task.name else task
     if arguments.split == "test_public":
         part = arguments.split
     elif arguments.split:
         data = replace(data, split=arguments.split)
+    if read_as(task, data, part) in task.reader_plugin.splits and not task.reader_plugin.loaded:
+        trust_reader(task, Trust(arguments.trust_code, "--trust-code"))
     gold = load_split(task, replace(data, dir=arguments.data_dir or data.dir), part)
     if gold is None:
         raise UserError(f"There is no {part} set to score {arguments.predictions} against. Name one with --gold.")
@@ -68,18 +73,20 @@ def _check_run(run: FinishedRun, part: str, gold: Split) -> None:
         log.warning("These scores are leaked: the run trained on %s of %s.", show_share(leak), part)
 
 
-def _task(arguments: argparse.Namespace, run: RunFolder) -> TaskConfig:
+def _task_and_data(arguments: argparse.Namespace, run: RunFolder) -> tuple[TaskConfig, DataConfig]:
     """A user's own task is described by the run that made the file, or else by the gold file."""
-    if (
-        run.finished
-        and run.config_file.is_file()
-        and (saved := run.config().task).name == arguments.task
-        and not saved.source.archive
-    ):
-        return saved
-    task = load_task(arguments.task)
-    if task.reader != AUTO:
-        return task
+    data = DataConfig(dev_file=arguments.gold, encoding=arguments.encoding, rules=LATEST_RULES)
+    if not arguments.overrides:
+        saved = run.config().task if run.finished and run.config_file.is_file() else None
+        if saved and saved.name == arguments.task and not saved.source.archive:
+            return saved, data
+        if (task := load_task(arguments.task)).reader != AUTO:
+            return task, data
     if not arguments.gold:
         raise UserError(f"Name the labelled file with --gold, or leave {arguments.predictions} in its run's folder.")
-    return infer_task(task, [path(arguments.gold)], AUTO, Dialect(arguments.encoding))[0]
+    from clue_ft.pipeline.configure import configure_data  # which is slow to import
+
+    files = {"train_file": arguments.gold, "dev_file": arguments.gold}
+    encoding = {"encoding": arguments.encoding} if arguments.encoding else {}
+    config = configure_data(f"task={arguments.task}", *arguments.overrides, settings=[{"data": files | encoding}])
+    return config.task, config.data

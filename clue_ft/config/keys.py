@@ -10,7 +10,7 @@ from typing import Any, get_origin
 from omegaconf import DictConfig, OmegaConf
 
 from clue_ft.config import catalog
-from clue_ft.config.schema import NAMED_PLUGINS, SINGLE_PLUGINS, TARGET, Columns, Config
+from clue_ft.config.schema import NAMED_PLUGINS, READER, SINGLE_PLUGINS, TARGET, Columns, Config
 from clue_ft.utils.errors import UserError, nearest
 from clue_ft.utils.values import flatten
 
@@ -38,6 +38,7 @@ _SYNONYMS = {
     "data.max_length": "max_len max_seq_len max_seq_length",
     "model.path": "model_name_or_path",
     "loss._target_": "loss loss_fn criterion",
+    "task.reader._target_": "reader loader dataset",
     "optimizer._target_": "optim optimizer",
     "methods.NAME._target_": "callback callbacks",
 }
@@ -47,12 +48,12 @@ _TYPO = 0.75  # the least similarity of a mistyped key to the right one
 def is_known(key: str) -> bool:
     """Also any key below a section that has no fixed keys, such as `task.fields`."""
     key = re.sub(r"^\+*(per_task\.[^.]+\.)?", "", key)
-    return key in _known_keys() or key.startswith(_open_sections(Config))
+    return key in _known_keys() or key.startswith((*_open_sections(Config), f"{READER}."))
 
 
 def is_plugin_key(key: str) -> bool:
     """Whether the key lies in a plug-in's section. Those are not in the schema, so Hydra would want a `+`."""
-    return key.partition(".")[0] in (*SINGLE_PLUGINS, *NAMED_PLUGINS, "head") and "." in key
+    return key.startswith(tuple(f"{section}." for section in (*SINGLE_PLUGINS, *NAMED_PLUGINS, "head", READER)))
 
 
 def _known_keys() -> list[str]:
@@ -60,7 +61,7 @@ def _known_keys() -> list[str]:
         *flatten(asdict(Config())),
         *GROUPS,
         *heads_by_key(),
-        *(f"{name}.{TARGET}" for name in (*SINGLE_PLUGINS, "head")),
+        *(f"{name}.{TARGET}" for name in (*SINGLE_PLUGINS, "head", READER)),
     ]
 
 

@@ -4,7 +4,7 @@ A run's name hashes the settings that differ from the defaults here, so a new ke
 For the same reason a default here must never change: set another value in conf/ instead.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from omegaconf import MISSING
@@ -76,6 +76,35 @@ class TestSet:
     groups: int | None = None  # lines of the file, for ChID, whose rows and fingerprint are not published
 
 
+class _InMemory:
+    """Room for an object that goes with a config in this process, and is never saved, pickled or hashed with it."""
+
+    __slots__ = ("_loaded",)
+
+    @property
+    def loaded(self) -> Any:
+        return getattr(self, "_loaded", None)
+
+    @loaded.setter
+    def loaded(self, value: Any) -> None:
+        self._loaded = value
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+
+@dataclass
+class ReaderPlugin(_InMemory):
+    """Where a saved config keeps `task.reader._target_`, so that `task.reader` still names the type of example."""
+
+    section: dict[str, Any] = field(default_factory=dict)
+    """Filled in from `task.reader._target_` and its arguments."""
+    splits: list[str] = field(default_factory=list)
+    """Filled in: the splits whose files that function reads."""
+    code: str | None = None
+    """Filled in: a hash of that function's code."""
+
+
 @dataclass
 class TaskConfig:
     """A task is one file of conf/task/. Most users set only `task.name`, `task.labels` and `task.metric`."""
@@ -105,8 +134,10 @@ class TaskConfig:
     hypotheses of one premise."""
     tests: list[TestSet] = field(default_factory=list)
     """The official test files, with their submission names and fingerprints."""
-    reader: str = MISSING
-    """The file layout: `texts`, `keywords`, `coreference`, `squad`, `choices`, `blanks`, `one_blank` or `tagged`."""
+    reader: Any = MISSING
+    """The file layout: `texts`, `keywords`, `coreference`, `squad`, `choices`, `blanks`, `one_blank` or `tagged`. For
+    any other format, name your own function in `task.reader._target_`, with its arguments beside it."""
+    reader_plugin: ReaderPlugin = field(default_factory=ReaderPlugin)
     fields: dict[str, list[str]] = field(default_factory=dict)
     """For each role, such as `text` or `label`, the names that it may have in a file."""
     slices: dict[str, str] = field(default_factory=dict)
@@ -153,6 +184,14 @@ class TaskConfig:
             if version in test.versions:
                 return test
         raise unknown(f"{self.name} test version", version, [v for test in self.tests for v in test.versions])
+
+    def without_plugin(self) -> "TaskConfig":
+        """The task as its built-in layout reads it."""
+        return replace(self, reader_plugin=ReaderPlugin())
+
+    def with_columns(self, columns: "Columns") -> "TaskConfig":
+        given = {role: own if isinstance(own, list) else [own] for role, own in asdict(columns).items() if own}
+        return replace(self, fields=self.fields | given)
 
     def split_name(self, asked: str | None) -> str | None:
         """Which of its several training sets is meant, by default the first."""

@@ -9,14 +9,21 @@ from typing import Any
 from clue_ft.config.schema import TaskConfig
 from clue_ft.data.examples import Example
 from clue_ft.data.io.records import SURROGATE, Document
+from clue_ft.data.readers.checks import Found, checked, well_formed
 from clue_ft.data.splits import read_split
 from clue_ft.utils.errors import UserError, some, unexpected
 from clue_ft.utils.files import digest, write_text
 
 
 def read_values(task: TaskConfig, values: Any) -> list[Example]:
-    text = _as_json("inputs", values, lambda value, number: _record(task, value, number))
-    return read_split(task, [Document("inputs", text)], labelled=False).examples if text != "[]" else []
+    """Plain values need no reader of the user's, which reads files."""
+    rows = list(_rows(values))
+    if rows and isinstance(rows[0], Example):
+        return checked(task, [well_formed(Found(row, "inputs", at)) for at, row in enumerate(rows, 1)], labelled=False)
+    text = _as_json("inputs", rows, lambda value, number: _record(task, value, number))
+    return (
+        read_split(task.without_plugin(), [Document("inputs", text)], labelled=False).examples if text != "[]" else []
+    )
 
 
 def save_values(name: str, values: Any, folder: Path) -> Path:

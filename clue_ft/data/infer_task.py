@@ -3,24 +3,25 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from statistics import fmean, pstdev
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from clue_ft.config.schema import AUTO, Columns, TaskConfig
-from clue_ft.data.account import Account, are_few
+from clue_ft.config.schema import AUTO, TaskConfig
+from clue_ft.data.account import Account
 from clue_ft.data.examples import NO_ANSWER, WORD, Example, Mention
-from clue_ft.data.guess.answers import guess_kind, listed
+from clue_ft.data.guess.answers import guess_kind
 from clue_ft.data.guess.columns import Fields
 from clue_ft.data.guess.labels import find_classes, find_label_sets, merge_spellings
 from clue_ft.data.guess.layout import token_layout
 from clue_ft.data.guess.places import has_inclusive_ends
 from clue_ft.data.guess.strays import refuse_joined_labels, refuse_texts_as_labels, refuse_totals
 from clue_ft.data.guess.unused import unused_columns
+from clue_ft.data.io.labels import listed
 from clue_ft.data.io.layouts import LINE_LAYOUTS
 from clue_ft.data.io.records import Node, as_number
 from clue_ft.data.io.text import GUESSED, Dialect
+from clue_ft.data.kinds import KINDS, of_kind, settle_regression, settle_spans, settle_tagging
 from clue_ft.data.readers.clue import is_nested, option_style
 from clue_ft.data.readers.context import ReaderContext
 from clue_ft.data.readers.tagged import conllu_column, control_joiner, places_in
@@ -31,22 +32,6 @@ from clue_ft.utils.values import group_by
 
 log = logging.getLogger(__name__)
 
-# The head for each kind of file, with its reader, answer and metric.
-KINDS = {
-    "classification": ("texts", "label", "accuracy"),
-    "multilabel": ("texts", "labels", "micro_f1"),
-    "regression": ("texts", "number", "pearson"),
-    "span": ("squad", "text", "em"),
-    "choice": ("choices", "option", "accuracy"),
-    "tagging": ("tagged", "mentions", "f1"),
-}
-
-
-def kind_for(answers: Sequence[str]) -> str | None:
-    """The kind of file that a head with these answer types asks for: AUTO if it names none, None if several fit."""
-    kinds = [kind for kind, (_, answer, _) in KINDS.items() if answer in answers]
-    return kinds[0] if len(kinds) == 1 else None if kinds else AUTO
-
 
 class _Reading(NamedTuple):
     file: Path
@@ -54,11 +39,6 @@ class _Reading(NamedTuple):
     records: list[Node]
     fields: Fields | None  # where the records are flat
     layout: str | None
-
-
-def with_columns(task: TaskConfig, columns: Columns) -> TaskConfig:
-    given = {role: names if isinstance(names, list) else [names] for role, names in asdict(columns).items() if names}
-    return replace(task, fields=task.fields | given)
 
 
 @pausing_gc()
@@ -74,10 +54,10 @@ def infer_task(
     if len(kinds) > 1 and kinds != {"classification", "multilabel"}:
         found = ", ".join(f"{reading.file.name} holds {reading.kind}" for reading in readings)
         raise UserError(f"The training files are not of one kind: {found}. If they are, set `head` to that kind.")
-    kind, first, source = max(kinds), readings[0], " and ".join(map(str, files))
-    reader, answer, metric = KINDS[kind]
-    metric = metric if task.metric == AUTO else task.metric
-    task = replace(task, reader=reader, answer=answer, metric=metric, layout=first.layout)
+    kind = max(kinds)
+    first = readings[0]
+    source = " and ".join(map(str, files))
+    task = replace(of_kind(task, kind), layout=first.layout)
     if flat := {reading.file: reading.fields for reading in readings if reading.fields}:
         task.fields = _shared_columns(kind, flat)
         task.unused_columns = {
@@ -99,20 +79,20 @@ def infer_task(
     elif kind == "regression":
         refuse_totals(task, records)
         numbers = (as_number(value) for node in answers for value in listed(node.value))
-        task.heads = task.heads | {kind: _scaling([number for number in numbers if number is not None] or [0])}
+        settle_regression(task, [number for number in numbers if number is not None] or [0])
     elif kind == "choice":
         task.typed_as = option_style(first.records, first.fields, None) if first.fields else "text"
     elif kind == "span":
-        task.heads = task.heads | {"likelihood": {"name": "generate"}}  # there are no options to score
         examples = read_split(task, files, labelled=True, dialect=dialect).examples
         _find_unanswerable(task, examples, first)
-        if wanted == AUTO:
-            _check_answers_are_spans(examples, source)
+        settle_spans(task, examples, source, wanted)
     else:
         if first.fields and not first.layout:
             task.separator = task.separator or next(filter(None, map(control_joiner, answers)), None)
             _find_ends(task, records)
-        _find_tags(task, read_split(task, files, labelled=True, dialect=dialect).examples, source)
+        examples = read_split(task, files, labelled=True, dialect=dialect).examples
+        task.labels = task.labels or _tag_types([mention for example in examples for mention in example.gold], source)
+        settle_tagging(task, examples, source)
     columns = "".join(f", {role} {some(map(repr, names), 10)}" for role, names in task.fields.items())
     labels = f"; labels {some(task.labels, 10)}" if task.labels else ""
     unused = f"; not used: {some(map(repr, task.unused_columns), 10)}" if task.unused_columns else ""
@@ -176,12 +156,6 @@ def _check_labels_are_given(records: list[Node], names: list[str]) -> None:
     account.close()
 
 
-def _scaling(values: list[float]) -> dict[str, Any]:
-    """A new head's outputs start near 0 and move slowly, so prices or years are learnt in standard units."""
-    center, sd = fmean(values), pstdev(values)
-    return {} if abs(center) <= 5 and 0.1 <= sd <= 3 else {"center": center, "scale": sd or 1.0}
-
-
 def _find_unanswerable(task: TaskConfig, examples: Sequence[Example], reading: _Reading) -> None:
     """A mark or an empty list says that there is no answer. An empty cell may only have none so far."""
     if task.unanswerable is not None or all(example.gold != (NO_ANSWER,) for example in examples):
@@ -194,16 +168,6 @@ def _find_unanswerable(task: TaskConfig, examples: Sequence[Example], reading: _
                 "if their contexts give none, or task.unanswerable=false if they are not labelled yet."
             )
     task.unanswerable = True
-
-
-def _check_answers_are_spans(examples: Sequence[Example], source: str) -> None:
-    lost = [example for example in examples if not example.trainable]
-    if not are_few(len(lost), len(examples)):
-        raise UserError(
-            f"{source}: {len(lost):,} of {len(examples):,} answers are not in their context, such as "
-            f"{lost[0].reference[:40]!r}. Set head=span to train on the others alone, or head=generate for a decoder "
-            "that writes its answers."
-        )
 
 
 def _find_ends(task: TaskConfig, records: Sequence[Node]) -> None:
@@ -220,14 +184,3 @@ def _tag_types(mentions: Sequence[Mention], source: str) -> list[str]:
     by_case = group_by(counts, lambda label: "".join(filter(str.isupper, label)))
     merged = (merge_spellings(Counter({label: counts[label] for label in own}), source) for own in by_case.values())
     return sorted(label for own in merged for label in own)
-
-
-def _find_tags(task: TaskConfig, examples: Sequence[Example], source: str) -> None:
-    mentions: list[Mention] = [mention for example in examples for mention in example.gold]
-    task.labels = task.labels or _tag_types(mentions, source)
-    if not task.labels:
-        raise UserError(f"{source} marks nothing in its texts, so there is nothing to learn.")
-    covered = sum(len("".join(mention.text.split())) for mention in mentions)
-    if covered == sum(len("".join(example.texts[0].split())) for example in examples):
-        task.heads = task.heads | {"tagging": {"outside": False}}
-    task.baselines = ["dictionary", *["jieba"] * (task.labels == [WORD])]

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from clue_ft.config.schema import TaskConfig
-from clue_ft.data.examples import ChoiceExample, Example, SpanExample, TaggedExample
-from clue_ft.data.infer_task import KINDS
+from clue_ft.config.schema import READER, TaskConfig
+from clue_ft.data.examples import BlankExample, ChoiceExample, Example, SpanExample, TaggedExample
 from clue_ft.data.io.text import Dialect
+from clue_ft.data.kinds import KINDS
 from clue_ft.data.splits import Split
 from clue_ft.utils.errors import some
 
@@ -32,12 +32,14 @@ def as_facts(task: TaskConfig, split: Split, warnings: list[str]) -> dict[str, A
 
 def as_page(task: TaskConfig, split: Split, warnings: list[str]) -> list[tuple[str, str]]:
     """Lines, each with a heading or with none."""
-    facts, examples = as_facts(task, split, warnings), split.examples
+    facts = as_facts(task, split, warnings)
+    examples = split.examples
+    has_columns = not (task.layout or task.reader_plugin.section)
     lengths = np.percentile([sum(map(len, example.texts)) for example in examples], [50, 95, 100])
     sections = {
-        "kind": [facts["kind"] + ", with unanswerable questions" * bool(task.unanswerable)],
+        "kind": [f"{facts['kind']}, with unanswerable questions" if task.unanswerable else facts["kind"]],
         "examples": [f"{len(examples):,}" + "".join(f"; {what}: {count:,}" for what, count in split.repairs.items())],
-        "columns": [f"{role}: {some(names, _LABELS_SHOWN)}" for role, names in task.fields.items() if not task.layout],
+        "columns": [f"{role}: {some(names, _LABELS_SHOWN)}" for role, names in task.fields.items() if has_columns],
         "layout": [task.layout] if task.layout else [],
         "not used": [f"{name}: {why}" for name, why in task.unused_columns.items()],
         "labels": [some((f"{label} ({n:,})" for label, n in facts["label_counts"].items()), _LABELS_SHOWN)],
@@ -46,12 +48,14 @@ def as_page(task: TaskConfig, split: Split, warnings: list[str]) -> list[tuple[s
         "warning": facts["warnings"],
         "to change": [", ".join(_keys(task))],
     }
-    return [(title * (not row), line) for title, lines in sections.items() for row, line in enumerate(lines) if line]
+    return [("" if row else title, line) for title, lines in sections.items() for row, line in enumerate(lines) if line]
 
 
 def _plain(example: Example) -> dict[str, Any]:
     if isinstance(example, SpanExample):
         return {"question": example.question, "context": example.context, "answers": [*filter(None, example.answers)]}
+    if isinstance(example, BlankExample):
+        return {key: getattr(example, key) for key in ("pieces", "blank", "options", "label")}
     if isinstance(example, ChoiceExample):
         return {key: getattr(example, key) for key in ("passage", "question", "options", "label")}
     label = [mention[:3] for mention in example.gold] if isinstance(example, TaggedExample) else example.gold
@@ -61,7 +65,7 @@ def _plain(example: Example) -> dict[str, Any]:
 def _shown(example: Example) -> list[str]:
     if isinstance(example, TaggedExample):
         return [example.text, " ".join(f"{mention.text}/{mention.label}" for mention in example.gold)]
-    gold = example.options[example.gold] if isinstance(example, ChoiceExample) else example.gold
+    gold = example.options[example.gold] if isinstance(example, ChoiceExample | BlankExample) else example.gold
     return [*filter(None, example.texts), (", ".join(gold) or "(none)") if isinstance(gold, tuple) else str(gold)]
 
 
@@ -70,6 +74,8 @@ def _short(text: str) -> str:
 
 
 def _keys(task: TaskConfig) -> list[str]:
+    if section := task.reader_plugin.section:
+        return ["head", "task.labels", *(f"{READER}.{name}" for name in section)]
     roles = {"squad": ("context", "question"), "choices": ("context", "question", "options"), "tagged": ("text",)}
     columns = [f"data.columns.{role}" for role in (*roles.get(task.reader, ("text", "pair")), "label")]
     own = {

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import cast
 
 from clue_ft.config.schema import FIRST_RULES, DataConfig, TaskConfig, TestSet
 from clue_ft.data.examples import NO_AGREEMENT, Example, sampling_units
@@ -19,6 +20,7 @@ from clue_ft.data.io.records import Node
 from clue_ft.data.io.text import GUESSED, Dialect, File
 from clue_ft.data.readers.clue import READERS
 from clue_ft.data.readers.context import Readable, ReaderContext
+from clue_ft.data.readers.plugin import read_examples
 from clue_ft.data.sources.locate import data_folder, find_file
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum
@@ -59,14 +61,14 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
         limit = data.limit_test
     if limit == 0:
         return None
-    holds_out = not (task.dev or data.dev_file) and data.limit_dev != 0
-    is_part = name in ("train", "dev") and bool(holds_out or data.folds)
-    read_as = "train" if is_part else name
-    files = _find_files(task, data, read_as, download)
+    whole = read_as(task, data, name)
+    if whole not in task.reader_plugin.splits:
+        task = task.without_plugin()
+    files = find_files(task, data, whole, download)
     if not files:
         return None
-    split = read_split(task, files, labelled=name != "test", dialect=dialect_of(data, read_as))
-    if is_part:
+    split = read_split(task, files, labelled=name != "test", dialect=dialect_of(data, whole))
+    if whole == "train" and read_as(task, data, "dev") == "train":
         split = _fold(split, name, task, data) if data.folds else _part(split, name, task, data)
     elif name == "test" and task.source.archive:
         split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
@@ -80,14 +82,26 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     return replace(split, examples=sample(split.examples, limit), left_out=frozenset(), unofficial=reason)
 
 
+def read_as(task: TaskConfig, data: DataConfig, name: str) -> str:
+    """The split whose files hold this one. A dev set that is held out, or is a fold, lies in train's."""
+    holds_out = not (task.dev or data.dev_file) and data.limit_dev != 0
+    return "train" if name == "dev" and (holds_out or data.folds) else name
+
+
 @pausing_gc()
 def read_split(
     task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False, dialect: Dialect = GUESSED
 ) -> Split:
     if task.reader not in READERS:
         raise unknown("task.reader", task.reader, READERS)
-    reader, source = ReaderContext(task, labelled, dialect), " and ".join(map(str, files))
-    rows = [example for file in files for example in READERS[task.reader](file, reader)]
+    reader = ReaderContext(task, labelled, dialect)
+    source = " and ".join(map(str, files))
+    if task.reader_plugin.section:
+        rows = read_examples(task, cast(Sequence[File], files), labelled)
+        if labelled and (lost := sum(not example.trainable for example in rows)):
+            reader.repairs["questions whose answer is not in the context"] = lost
+    else:
+        rows = [example for file in files for example in READERS[task.reader](file, reader)]
     reader.account.close()
     undecided = [example.gold == NO_AGREEMENT and NO_AGREEMENT not in task.labels for example in rows]
     examples = [example for example, skipped in zip(rows, undecided, strict=True) if not skipped]
@@ -124,7 +138,7 @@ def content_fingerprint(examples: Sequence[Example]) -> str:
     return hashlib.sha256("\x1e".join(rows).encode()).hexdigest()[:16]
 
 
-def _find_files(task: TaskConfig, data: DataConfig, name: str, download: bool) -> list[File]:
+def find_files(task: TaskConfig, data: DataConfig, name: str, download: bool = True) -> list[File]:
     if own_files := data.own_files(name):
         return [Path(file).expanduser() for file in own_files]
     if name == "test":

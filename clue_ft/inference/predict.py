@@ -13,26 +13,27 @@ from clue_ft.answers.submission import format_predictions
 from clue_ft.config.catalog import load_diagnostics
 from clue_ft.config.schema import DataConfig, TaskConfig
 from clue_ft.data.examples import Example
-from clue_ft.data.guess.layout import container_of
 from clue_ft.data.io.export import TABLE_ENDINGS, write_table
-from clue_ft.data.io.text import Dialect
-from clue_ft.data.splits import dialect_of, load_split, read_split
+from clue_ft.data.io.tables import Sheet
+from clue_ft.data.io.text import GUESSED, Dialect
+from clue_ft.data.splits import Split, dialect_of, load_split, read_as, read_split
 from clue_ft.inference.presentation import as_dicts, as_table
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugins
+from clue_ft.results.dev import scored_examples
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_test_predictions
 from clue_ft.results.result import read_result
 from clue_ft.results.stored_answers import check_edited_head
-from clue_ft.results.trust import Trust, open_for_inference
+from clue_ft.results.trust import Trust, open_for_inference, trust_reader
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.precision import precision_or_fp32
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import keeping_random_state
-from clue_ft.utils.errors import UserError
+from clue_ft.utils.errors import MissingData, UserError
 from clue_ft.utils.files import write_text
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,30 @@ class RunPredictor:
         self._precision = precision or precision_or_fp32(result.precision)
         self.decoding: Decoding = result.decoding
         self._loaded: Predictor | None = None
+        self._trust = trust
+        self._objects = objects
+
+    def read(self, file: Path, dialect: Dialect = GUESSED) -> Split:
+        """A file to predict, as the run's training file was read."""
+        if self.config.task.reader_plugin.section and dialect != GUESSED:
+            flag = next(name for name, value in dialect._asdict().items() if value is not None)
+            raise UserError(f"--{flag} has no effect, since this run reads files with a function of its own.")
+        self.load_reader()
+        return read_split(self.config.task, [file], labelled=False, keep_records=True, dialect=dialect)
+
+    def load_reader(self) -> None:
+        """An edited reader must still yield what the run was given, or the model would see texts of another form."""
+        task = self.config.task
+        if task.reader_plugin.loaded or not trust_reader(task, self._trust, self._objects):
+            return
+        run = FinishedRun(self.folder)
+        read = [name for name in run.splits if read_as(task, self.config.data, name) in task.reader_plugin.splits]
+        try:
+            if read:
+                scored_examples(run, "dev" if "dev" in read else read[0], None, self._trust, self._objects)
+        except MissingData:
+            task.reader_plugin.loaded = None
+            raise
 
     def __call__(self, examples: Sequence[Example]) -> Scores:
         # Made anew each time, since a run in between may have left Accelerate in another precision.
@@ -75,7 +100,7 @@ def predict_file(
 ) -> str:
     """Writes `output`, if there is one. Returns the text, which is empty for a table."""
     task, answer_type = predictor.config.task, predictor.answer_type
-    split = read_split(task, [file], labelled=False, keep_records=True, dialect=dialect)
+    split = predictor.read(file, dialect)
     for what, count in split.repairs.items():
         log.warning("%s: %s: %d", file, what, count)
     examples, scores = split.examples, predictor(split.examples)
@@ -83,7 +108,8 @@ def predict_file(
         write_table(output, *as_table(answer_type, examples, scores, split.records, top_k))
         return ""
     # A known task's own kind of file gets the leaderboard's format, which has no room for more.
-    if task.source.archive and container_of(file, dialect.encoding) == "json" and not (probabilities or top_k):
+    is_json = split.records and not isinstance(split.records[0].document, Sheet)
+    if task.source.archive and is_json and not (probabilities or top_k):
         text = format_predictions(task, examples, scores)
     else:
         rows = as_dicts(answer_type, examples, scores, top_k)
@@ -104,6 +130,10 @@ def predict_test(predictor: RunPredictor, data_dir: str | None, version: str | N
     )
     if data.test_file:
         data = replace(data, **dialect_of(config.data, "test")._asdict())
+    if config.data.test_file and not data.test_file:  # the official file takes the place of the user's
+        task = task.without_plugin()
+    if "test" in task.reader_plugin.splits and (data.test_file or task.source.archive):
+        predictor.load_reader()
     split = load_split(task, data, "test")
     if split is None:
         raise UserError(f"{folder.path} has no test set. Name a file with --input.")

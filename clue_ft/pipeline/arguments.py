@@ -19,14 +19,17 @@ from clue_ft.plugins.loading import as_plain, describe_object, is_plain
 from clue_ft.plugins.plugin import Plugins, from_object, import_plugin
 from clue_ft.utils.errors import UserError, unexpected
 
-_PLUGIN = re.compile(rf"{'|'.join(SINGLE_PLUGINS)}|head|head\.module|({'|'.join(NAMED_PLUGINS)})\.[^.]+")
+_PLUGIN = re.compile(rf"{'|'.join(SINGLE_PLUGINS)}|head|head\.module|task\.reader|({'|'.join(NAMED_PLUGINS)})\.[^.]+")
 
 
 def configure_from(
-    task: str, model: Any, overrides: Mapping[str, Any], data: Mapping[str, Any]
+    task: str | Mapping[str, Any], model: Any, overrides: Mapping[str, Any], data: Mapping[str, Any]
 ) -> tuple[Config, Plugins]:
     """`data` has each split's examples, or None."""
     settings: dict[str, Any] = {"task": task}
+    if isinstance(task, Mapping):  # its keys, for a built-in task that `name` picks or else for one's own
+        settings = {"task": task["name"] if task.get("name") in catalog.options("task") else "custom"}
+        settings |= {f"task.{key}": value for key, value in task.items()}
     if isinstance(model, Mapping) or _is_a_name(model):
         settings["model"] = model
     elif model is not None:
@@ -104,6 +107,7 @@ def _as_word(key: str, value: Any) -> str:
         if not is_known(key):
             raise unknown_key(key)
         raise UserError(
-            f"{key} takes no function or class. Those go in loss, optimizer, schedule, metrics, methods or head."
+            f"{key} takes no function or class. Those go in loss, optimizer, schedule, metrics, methods, head or "
+            "task.reader."
         )
     return "null" if value is None else str(value)

@@ -22,6 +22,7 @@ from clue_ft.config.serialization import as_literal
 from clue_ft.config.validation import validate
 from clue_ft.data.sources.locate import BUNDLED
 from clue_ft.pipeline.head_choice import fit_head_to_model, settle_task_and_head
+from clue_ft.pipeline.reader_choice import settle_reader
 from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.plugins.sections import drop_switched_off
@@ -70,6 +71,7 @@ def _settled_config(composed: DictConfig, objects: Plugins) -> Config:
     config = cast(Config, OmegaConf.to_object(settings))
     _settle_paths(config)
     drop_switched_off(config)
+    settle_reader(config, objects)
     settle_task_and_head(config, objects)
     validate(config)
     _check_against_answer_type(config)

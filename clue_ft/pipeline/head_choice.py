@@ -9,8 +9,9 @@ from typing import Any
 from clue_ft.config import catalog
 from clue_ft.config.keys import check_head_keys, heads_by_key
 from clue_ft.config.schema import AUTO, TARGET, Config, TaskConfig
-from clue_ft.data.infer_task import infer_task, kind_for, with_columns
-from clue_ft.data.splits import dialect_of
+from clue_ft.data.infer_task import infer_task
+from clue_ft.data.kinds import kind_for, task_from_reader
+from clue_ft.data.splits import dialect_of, find_files
 from clue_ft.plugins.loading import load_plugins
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.plugins.traits import HeadTraits, traits_of
@@ -45,7 +46,7 @@ def heads_like(traits: HeadTraits) -> dict[str, HeadTraits]:
 
 def settle_task_and_head(config: Config, objects: Plugins) -> None:
     """Spell both out, so that a saved config needs neither conf/ nor the training file."""
-    task = with_columns(config.task, config.data.columns)
+    task = config.task.with_columns(config.data.columns)
     name = config.head.get("name", AUTO)
     given = {key: value for key, value in config.head.items() if key != "name"}
     if given.get(TARGET) and name not in catalog.options("head"):
@@ -60,13 +61,15 @@ def settle_task_and_head(config: Config, objects: Plugins) -> None:
 
 def _infer_task(config: Config, task: TaskConfig, name: str, objects: Plugins) -> tuple[TaskConfig, str]:
     """A head that was asked for says what kind of answer the file holds."""
-    if not config.data.train_file:
+    if not (config.data.train_file or (task.reader_plugin.section and task.train)):
         raise UserError(f"task={task.name} needs your labelled examples: set data.train_file.")
     answers: tuple[str, ...] = ()
     if name != AUTO:
         answers = built_in_traits(name).answers
     elif plugins := load_plugins(config, objects, keys=["head"]):
         answers = head_traits(config, plugins).answers
+    if task.reader_plugin.section:
+        return task_from_reader(task, find_files(task, config.data, "train"), kind_for(answers))
     files = list(map(Path, config.data.own_files("train")))
     return infer_task(task, files, kind_for(answers), dialect_of(config.data, "train"))
 

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.backbones import checkpoint as checkpoints
 from clue_ft.backbones.generation import generation_fingerprint
-from clue_ft.config.schema import Config, DataConfig, TaskConfig
+from clue_ft.config.schema import READER, Config, DataConfig, TaskConfig
 from clue_ft.data.examples import Example
+from clue_ft.data.readers.plugin import attach, whole_fingerprint
 from clue_ft.data.splits import SPLITS, Split, load_split
 from clue_ft.pipeline.head_choice import head_traits
 from clue_ft.pipeline.teachers import find_teachers
@@ -33,7 +34,7 @@ log = logging.getLogger(__name__)
 class Inputs(NamedTuple):
     splits: dict[str, Split]
     checkpoint: Path
-    fingerprints: dict[str, str]  # of each split, the "model", and any "teacher" and "plugins"
+    fingerprints: dict[str, str]  # of each split, the "model", and any "reader", "teacher" and "plugins"
     teachers: list[RunFolder]
     plugins: Plugins
     model_code: str | None  # a hash of the checkpoint's own code, if that will run
@@ -48,6 +49,9 @@ class Inputs(NamedTuple):
 def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader = load_split) -> Inputs:
     """Plug-ins and data come first, so that a fault in them does not wait for a model's download."""
     plugins = load_plugins(config, objects) | _evaluate_metric(config)
+    reader = plugins.pop(READER, None)  # it counts by the examples that it yields, and not by its code
+    if reader and not config.task.reader_plugin.loaded:  # in a worker, which has read its config from a file
+        attach(config.task, reader)
     traits = head_traits(config, plugins)
     names = SPLITS if traits.predicts else ["train"]  # pretraining sees no other text
     splits = {name: split for name in names if (split := _load(config, name, load))}
@@ -56,6 +60,8 @@ def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader
     teachers = find_teachers(config, traits, splits.get("train")) if config.train.teacher else []
     checkpoint = locate_model(config.model)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
+    if reader:
+        fingerprints["reader"] = whole_fingerprint(example for split in splits.values() for example in split.examples)
     tokenizer = checkpoints.locate_tokenizer(config.model, checkpoint)
     fingerprints["model"] = checkpoints.fingerprint(checkpoint, tokenizer)
     generation = generation_fingerprint(config.head, traits, checkpoint, tokenizer)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from clue_ft.config.schema import NAMED_PLUGINS, SINGLE_PLUGINS, TARGET, Config
+from clue_ft.config.schema import NAMED_PLUGINS, READER, SINGLE_PLUGINS, TARGET, Config
 from clue_ft.utils.errors import UserError
 
 
@@ -11,6 +11,7 @@ def plugin_settings(config: Config) -> dict[str, dict[str, Any]]:
     sections = {key: getattr(config, key) for key in SINGLE_PLUGINS}
     for group in NAMED_PLUGINS:
         sections |= {f"{group}.{name}": section for name, section in getattr(config, group).items()}
+    sections[READER] = config.task.reader_plugin.section
     sections["head.module"] = config.head.get("module")
     if config.head.get(TARGET):
         sections["head"] = {key: value for key, value in config.head.items() if key != "name"}

@@ -5,37 +5,57 @@ from dataclasses import replace
 
 from clue_ft.answers.scores import Scores
 from clue_ft.config import catalog
+from clue_ft.config.schema import TARGET
 from clue_ft.data.examples import Answer, Example
-from clue_ft.data.splits import load_split
+from clue_ft.data.splits import load_split, read_as
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.finished import DEV, PUBLIC, FinishedRun
+from clue_ft.results.trust import Trust, trust_reader
 from clue_ft.utils.errors import MissingData, UserError
 
 _NAME_FIELDS = ("label_desc", "label_des")  # TNEWS's and IFLYTEK's
 
 
-def dev_examples(run: FinishedRun, data_dir: str | None = None) -> list[Example]:
+def dev_examples(
+    run: FinishedRun, data_dir: str | None = None, trust: Trust | None = None, objects: Plugins = NO_OBJECTS
+) -> list[Example]:
+    """A reader of the user's is imported only with `trust`."""
     if run.score is None:
         raise MissingData(f"{run.folder.path} skipped dev.")
-    return scored_examples(run, DEV, data_dir)
+    return scored_examples(run, DEV, data_dir, trust, objects)
 
 
-def scored_examples(run: FinishedRun, split: str, data_dir: str | None) -> list[Example]:
+def scored_examples(
+    run: FinishedRun, split: str, data_dir: str | None, trust: Trust | None = None, objects: Plugins = NO_OBJECTS
+) -> list[Example]:
     """From the first place that has the very examples that the run was scored on. Nothing is downloaded."""
-    return [example for part in run.parts for example in _find(part, split, data_dir)]
+    return [example for part in run.parts for example in _find(part, split, data_dir, trust, objects)]
 
 
-def _find(run: FinishedRun, name: str, data_dir: str | None) -> list[Example]:
+def _find(run: FinishedRun, name: str, data_dir: str | None, trust: Trust | None, objects: Plugins) -> list[Example]:
     try:
         config = run.folder.config()
+        has_reader = read_as(config.task, config.data, name) in config.task.reader_plugin.splits
+        is_edited = has_reader and trust is not None and trust_reader(config.task, trust, objects)
     except UserError as error:
         raise MissingData(str(error)) from error
+    if has_reader and trust is None:
+        raise MissingData(
+            f"The {name} set of {run.folder.path.name} is read by its own code, "
+            f"{config.task.reader_plugin.section[TARGET]}, which this command does not import. "
+            "In Python, load(RUN, trust_code=True).dev() does."
+        )
     task = replace(config.task, slices=slices_of(run))
     for folder in dict.fromkeys([data_dir or config.data.dir, config.data.dir, None]):
         with suppress(UserError):
             split = load_split(task, replace(config.data, dir=folder), name, download=False)
             if split and split.fingerprint == run.fingerprint(name):
                 return split.examples
-    cure = "Put it back" if config.data.own_files(name) else "Name the folder that holds it with --data-dir"
+    is_own = config.data.own_files(read_as(config.task, config.data, name))
+    cure = "Put it back" if is_own else "Name the folder that holds it with --data-dir"
+    if is_edited:
+        cure = f"Its reader has been edited since. Restore {config.task.reader_plugin.section[TARGET]}, or train again"
     raise MissingData(
         f"The {name} set of {run.folder.path.name}, {run.splits[name].source}, is gone or changed. {cure}."
     )
@@ -44,7 +64,7 @@ def _find(run: FinishedRun, name: str, data_dir: str | None) -> list[Example]:
 def label_names(run: FinishedRun, data_dir: str | None = None) -> dict[str, str]:
     """What the data calls each label, such as `news_world` for TNEWS's 113. Empty if it does not say."""
     config = run.folder.config()
-    if not config.task.labels or config.task.reader != "texts":
+    if not config.task.labels or config.task.reader != "texts" or config.task.reader_plugin.section:
         return {}
     task = replace(config.task, slices={field: field for field in _NAME_FIELDS})
     for folder in dict.fromkeys([data_dir or config.data.dir, config.data.dir, None]):

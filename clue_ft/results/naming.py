@@ -20,7 +20,9 @@ _NOT_IN_NAME = re.compile(
     r"|train\.(teacher|transfer|tapt|tapt_lr)"
 )
 # These change no weight, but a run keeps them for its prediction files and for reading new inputs.
-_PRESENTATION = re.compile(r"task\.(reader|fields\..*|answer|answer_key|text_ids|typed_as|baselines)")
+_PRESENTATION = re.compile(
+    r"task\.(reader|reader_plugin\.section\..*|fields\..*|answer|answer_key|text_ids|typed_as|baselines)"
+)
 
 
 @cache

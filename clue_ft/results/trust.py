@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from clue_ft.backbones.checkpoint import code_fingerprint, locate
-from clue_ft.config.schema import TARGET, Config, ModelConfig
+from clue_ft.config.schema import READER, TARGET, Config, ModelConfig, TaskConfig
+from clue_ft.data.readers.plugin import Untrusted, attach
 from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.loading import NO_OBJECTS, load_plugins
 from clue_ft.plugins.plugin import Plugin, Plugins
@@ -42,18 +43,37 @@ def open_for_inference(folder: RunFolder, trust: Trust, objects: Plugins = NO_OB
         raise UserError(f"{folder.path} only pretrained its encoder, and predicts nothing. Use it as a model.path.")
     require_trust(folder, trust)
     for key, section in _model_plugins(config).items():
-        top, *rest = str(section[TARGET]).split(".")
-        in_reach = all(map(str.isidentifier, rest)) and (top != "__main__" or hasattr(sys.modules[top], rest[0]))
-        if key not in objects and not in_reach:
-            raise UserError(
-                f"{folder.path} needs {section[TARGET]}, which it got from a script or a notebook. Make the same "
-                "`finetune` call again: it returns this run at once, ready to predict."
-            )
+        _require_in_reach(folder.path, key, section, objects)
     config = with_weights(config, folder.weights())
     config.model.trust_remote_code &= trust.granted
     config.train.shard = False
     plugins = load_plugins(config, objects, MODEL_KEYS)
     return SavedRun(config, plugins, _is_edited(folder, plugins))
+
+
+def trust_reader(task: TaskConfig, trust: Trust, objects: Plugins = NO_OBJECTS) -> bool:
+    """Imports a saved task's reader, if it has one. Returns whether its code has changed since the run."""
+    section = task.reader_plugin.section
+    if not section:
+        return False
+    if not trust.granted:
+        raise Untrusted(
+            f"The run reads files with its own code: {section[TARGET]}. If you trust it, add {trust.switch}."
+        )
+    _require_in_reach("The run", READER, section, objects)
+    plugin = load_plugins(Config(task=task), objects)[READER]
+    attach(task, plugin)
+    return plugin.fingerprint != task.reader_plugin.code
+
+
+def _require_in_reach(run: object, key: str, section: dict[str, Any], objects: Plugins) -> None:
+    top, *rest = str(section[TARGET]).split(".")
+    in_reach = all(map(str.isidentifier, rest)) and (top != "__main__" or hasattr(sys.modules[top], rest[0]))
+    if key not in objects and not in_reach:
+        raise UserError(
+            f"{run} needs {section[TARGET]}, which it got from a script or a notebook. Make the same "
+            "`finetune` call again: it returns this run at once, ready to predict."
+        )
 
 
 def with_weights(config: Config, weights: Path) -> Config:

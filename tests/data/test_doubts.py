@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from clue_ft.config.schema import Columns, TaskConfig
-from clue_ft.data.infer_task import infer_task, with_columns
+from clue_ft.data.infer_task import infer_task
 from clue_ft.data.io import tables
 from clue_ft.data.splits import read_split
 from clue_ft.utils.errors import UserError
@@ -27,7 +27,7 @@ TEXTS = [HANZI[row : row + 9] for row in range(24)]
 def read(content, name="a.csv", head="auto", columns=None, **keys):
     """The task that a file is found to be, and its split."""
     file = content if isinstance(content, Path) else save(Path(name), content)
-    blank = with_columns(TaskConfig(name="custom", reader="auto", metric="auto", **keys), Columns(**columns or {}))
+    blank = TaskConfig(name="custom", reader="auto", metric="auto", **keys).with_columns(Columns(**columns or {}))
     task = infer_task(blank, [file], head)[0]
     return task, read_split(task, [file], labelled=True)
 

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from clue_ft.config.schema import Columns, DataConfig, TaskConfig
 from clue_ft.data.examples import Mention, SpanExample, TextExample
 from clue_ft.data.holdout import hold_out
-from clue_ft.data.infer_task import infer_task, with_columns
+from clue_ft.data.infer_task import infer_task
 from clue_ft.data.io.export import write_table
 from clue_ft.data.io.text import Dialect
 from clue_ft.data.splits import load_split, read_split
@@ -27,7 +27,7 @@ ROWS = [('他说"好"，很好; 真的', "好评"), ("第一行\n第二行\t完"
 
 def own(file, head="auto", **columns):
     """The task that a file is found to be, its head, and its examples."""
-    blank = with_columns(TaskConfig(name="custom", reader="auto", metric="auto"), Columns(**columns))
+    blank = TaskConfig(name="custom", reader="auto", metric="auto").with_columns(Columns(**columns))
     task, head = infer_task(blank, [file], head)
     return task, head, read_split(task, [file], labelled=True).examples
 

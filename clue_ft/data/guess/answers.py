@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from clue_ft.config.schema import WRITE_A_READER
 from clue_ft.data.guess.columns import Fields, plain
 from clue_ft.data.guess.content import Nature, spread
 from clue_ft.data.guess.layout import is_tag, joined_tags
+from clue_ft.data.io.labels import listed, split_labels
 from clue_ft.data.io.records import FORMULA_ERRORS, Node, as_number
-from clue_ft.data.io.tables import as_literal
 from clue_ft.utils.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -64,22 +65,6 @@ def guess_kind(records: Sequence[Node], fields: Fields) -> str:
     return _kind_of_cells(column, cells, str(records[0].document), fields.has_pair())
 
 
-def listed(value: Any) -> list[Any]:
-    """A list of labels, however it is wrapped."""
-    if isinstance(value, str) and value.startswith('{"choices"'):
-        value = as_literal(value) or value
-    value = value.get("choices", value) if isinstance(value, dict) else value  # Label Studio's short exports
-    return value if isinstance(value, list) else [value]
-
-
-def label_items(value: Any, separator: str | None) -> list[Any]:
-    return (
-        split_labels(value, separator)
-        if separator and isinstance(value, str) and listed(value) == [value]
-        else listed(value)
-    )
-
-
 def guess_separator(cells: Sequence[Any], is_certain: bool = False) -> str | None:
     """What joins several labels in a cell. Nothing does in `very good`, whose parts each have their own place."""
     counts = Counter(cell.strip() for cell in cells if isinstance(cell, str))
@@ -114,12 +99,6 @@ def _long_separator(counts: Counter[str]) -> str | None:
     return None
 
 
-def split_labels(cell: str, separator: str) -> list[str]:
-    """A comma or a semicolon may be typed in either width."""
-    pattern = next((f"[{alike}]" for alike in (",，、", ";；") if separator in alike), re.escape(separator))
-    return [part.strip() for part in re.split(pattern, cell) if part.strip()]
-
-
 def are_multi_hot(rows: Sequence[Sequence[Any]]) -> bool:
     """Whether each row has a 0 or a 1 for every label, as opposed to the numbers of its labels."""
     is_even = len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
@@ -133,7 +112,7 @@ def _refuse_chats(records: Sequence[Node], fields: Fields) -> None:
         if is_turn and not fields.find("label"):
             raise UserError(
                 f"{records[0].document} holds chat turns under {name!r}, which no head learns from. "
-                "Save each example as a text and its label."
+                f"Save each example as a text and its label, or {WRITE_A_READER}."
             )
 
 
@@ -142,9 +121,9 @@ def _refuse_structures(file: str, column: str, values: Sequence[Any]) -> None:
     strange = [value for value in values if _is_structure(value)]
     if 2 * len(strange) > len(values):
         raise UserError(
-            f"{file}: the answers under {column!r}, such as {str(strange[0])[:40]!r}, are neither labels nor places "
+            f"{file}: the answers under {column!r}, such as {str(strange[0])[:40]!r}, are neither labels nor offsets "
             "in the text, which is what an encoder learns. If each is one class after all, set head=classification; "
-            "if the answers are elsewhere, set data.columns.label."
+            f"if the answers are elsewhere, set data.columns.label; or {WRITE_A_READER}."
         )
 
 

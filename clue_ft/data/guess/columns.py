@@ -278,7 +278,8 @@ class Fields:
     def _error(self, problem: str, role: str) -> UserError:
         usual = next((name for name in self._wanted.get(role, []) if not name.isdecimal()), role)
         cure = (
-            f"Set data.columns.{role} to one of them. In a table without a header, number the columns from 1."
+            f"Set data.columns.{role} to one of them. In a table without a header, number the columns from 1. "
+            f"If no column fits, {WRITE_A_READER}."
             if self._can_be_set
             else f"Name the right one {'sentence2' if usual == 'pair' else usual!r}."
         )

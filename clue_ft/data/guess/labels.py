@@ -10,9 +10,10 @@ from typing import Any
 
 from clue_ft.config.schema import TaskConfig
 from clue_ft.data.examples import NO_AGREEMENT, normalized
-from clue_ft.data.guess.answers import MANY_VALUES, are_multi_hot, guess_separator, label_items, listed
+from clue_ft.data.guess.answers import MANY_VALUES, are_multi_hot, guess_separator
 from clue_ft.data.guess.content import spread
-from clue_ft.data.io.records import FORMULA_ERRORS, INVISIBLE, Node, as_number
+from clue_ft.data.io.labels import label_items, listed, numbers_first, require_two_labels
+from clue_ft.data.io.records import FORMULA_ERRORS, INVISIBLE, Node
 from clue_ft.data.io.tables import Sheet
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.values import group_by
@@ -65,11 +66,9 @@ def _count_labels(task: TaskConfig, values: Sequence[Any], source: str) -> None:
         counts[label[:-2]] += counts.pop(label)
     if not task.labels:
         counts = merge_spellings(counts, source)
-        task.labels = sorted(counts, key=_numbers_first)
+        task.labels = sorted(counts, key=numbers_first)
     task.typed_as = None if any(kind is str for kind, _ in typed) else "json"
-    if len(task.labels) < 2:
-        only = f"only the label {task.labels[0]!r}" if task.labels else "no label"
-        raise UserError(f"{source} has {only}, so there is nothing to tell apart.")
+    require_two_labels(task, source)
     if hidden := sum(count for (kind, value), count in typed.items() if kind is str and INVISIBLE.search(value)):
         log.warning("%s: %d labels hold invisible characters, which are ignored.", source, hidden)
     are_sentences = len(counts) > 5 and median(map(len, counts)) > _LONG_NAME
@@ -96,8 +95,3 @@ def merge_spellings(counts: Counter[str], source: str) -> Counter[str]:
         if len(spellings) > 1:
             log.warning("%s: the labels %s are read as one, %r.", source, some(map(repr, spellings), 10), usual)
     return merged
-
-
-def _numbers_first(label: str) -> tuple[bool, float, str]:
-    number = as_number(label)
-    return number is None, number or 0, label

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
+from clue_ft.config.schema import WRITE_A_READER
 from clue_ft.data.guess.columns import is_obvious, plain
 from clue_ft.data.guess.content import spread
 from clue_ft.data.io.layouts import FASTTEXT_LABEL, WORD_AND_TAG
@@ -17,6 +18,7 @@ TOKEN_AND_TAG = re.compile(r"(\S+|\s)(?:[ \t]+\S+)*?[ \t]+(\S+)\s*")
 CONLLU_WIDTH = 10
 _LINE_ENDINGS = (".bio", ".bmes", ".bioes", ".iob", ".conll", ".char")
 _LINES_SEEN = 200
+_CURE = f"Save its examples as a plain CSV or JSON file, or {WRITE_A_READER}."
 # Files that hold no examples as they are, by how they start.
 _OTHER_BYTES = {
     "compressed": rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd",
@@ -38,12 +40,12 @@ def container_of(file: File, encoding: str | None) -> str:
     if start.startswith(b"\xd0\xcf\x11\xe0") or (is_zip and ending in (".ods", ".numbers")):
         raise UserError(f"Cannot read {file}: this kind of spreadsheet is not supported. Save it as .xlsx or .csv.")
     if what := next((what for what, mark in _OTHER_BYTES.items() if re.match(mark, start)), None):
-        raise UserError(f"Cannot read {file}: it is {what}. Save its examples as a plain CSV or JSON file.")
+        raise UserError(f"Cannot read {file}: it is {what}. {_CURE}")
     if is_zip or start.startswith(b"PAR1"):
         return "workbook" if is_zip else "parquet"
     text = read_text(file, encoding)[:50_000]
     if what := next((what for what, mark in _OTHER_TEXTS.items() if re.match(mark, text, re.IGNORECASE)), None):
-        raise UserError(f"Cannot read {file}: it is {what}. Save its examples as a plain CSV or JSON file.")
+        raise UserError(f"Cannot read {file}: it is {what}. {_CURE}")
     if ending in (".json", ".jsonl"):  # broken JSON should be reported as such
         lines = [line for line in lines_of(text) if line.strip()]
         is_table = len(lines) > 1 and all(re.match(r"[^\[{<]*[,\t]", line) for line in lines[:2])

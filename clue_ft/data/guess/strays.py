@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from clue_ft.config.schema import TaskConfig
 from clue_ft.data.examples import normalized
-from clue_ft.data.guess.answers import label_items
 from clue_ft.data.guess.content import width
+from clue_ft.data.io.labels import label_items
 from clue_ft.data.io.records import Node, as_number
 
 _RARE = 2  # rows

@@ -8,10 +8,10 @@ from itertools import count
 from clue_ft.config.schema import AUTO, TaskConfig
 from clue_ft.data.account import Account, Unskippable
 from clue_ft.data.examples import NO_AGREEMENT, Id, normalized
-from clue_ft.data.guess.answers import label_items, listed
 from clue_ft.data.guess.columns import Fields
 from clue_ft.data.guess.layout import as_sentences, container_of, is_fasttext, line_layout
 from clue_ft.data.guess.table import TableReader
+from clue_ft.data.io.labels import label_items, listed
 from clue_ft.data.io.layouts import LINE_LAYOUTS, named_cells, read_lines, unwrapped
 from clue_ft.data.io.parquet import read_parquet
 from clue_ft.data.io.records import FORMULA_ERRORS, INVISIBLE, Document, Node, as_number
