@@ -125,13 +125,13 @@ class TaskConfig:
     rows: dict[str, int] = field(default_factory=dict)
     """Official numbers of labelled examples, under `train`, `dev` or `dev_SPLIT`."""
     fingerprints: dict[str, str] = field(default_factory=dict)
-    """Hashes of the official sets' texts and answers, under `train`, `dev` or `dev_SPLIT`. `hub_train` and the like
-    are those of the hub's copy, where it has stripped white space."""
+    """Hashes of the official sets' texts and answers, under `train`, `dev` or `dev_SPLIT`. Keys such as `hub_train`
+    are for the Hugging Face Hub's copy, which differs in white space."""
     dev_in_train: int = 0
     """How many official dev examples also occur in the official training set."""
     grouped_by: str | None = None
-    """`text` or `pair`: examples that share it stay on one side of the holdout and in one fold, such as the
-    hypotheses of one premise."""
+    """Grouped splitting, by `text` or `pair`. Examples that have the same one, such as the hypotheses of a premise,
+    are never split between train and dev."""
     tests: list[TestSet] = field(default_factory=list)
     """The official test files, with their submission names and fingerprints."""
     reader: Any = MISSING
@@ -139,14 +139,14 @@ class TaskConfig:
     any other format, name your own function in `task.reader._target_`, with its arguments beside it."""
     reader_plugin: ReaderPlugin = field(default_factory=ReaderPlugin)
     fields: dict[str, list[str]] = field(default_factory=dict)
-    """For each role, such as `text` or `label`, the names that it may have in a file."""
+    """The column names to look for, for `text`, `label` and the other keys of `data.columns`."""
     slices: dict[str, str] = field(default_factory=dict)
     """Fields that the HTML report splits dev by, such as OCNLI's genre."""
     layout: str | None = None
     """For a file with an example a line and no delimiter: `fasttext`, `text_label`, `label_text`, `words` or
     `word_tag`. By default it is guessed."""
     unused_columns: dict[str, str] = field(default_factory=dict)
-    """The training file's columns that have no role, with what each holds."""
+    """Filled in: the training file's columns that are not used, with what each holds."""
     labels: list[str] = field(default_factory=list)
     """The classes, in the order of the logits."""
     answer: str = "label"
@@ -156,11 +156,11 @@ class TaskConfig:
     text_ids: bool = False
     """Whether a submission writes its ids in quotes."""
     typed_as: str | None = None
-    """How your file writes its answers: labels as `json` or `multi_hot`; options by `letter`, `number` or `text`;
-    mentions with an `inclusive` or `exclusive` end."""
+    """How your file writes its answers. For labels: `json` (numbers or booleans) or `multi_hot`. For options: `letter`,
+    `number` (from 1) or `text`. For the end offset of an entity: `inclusive` or `exclusive`. By default it is guessed."""
     offsets: str | None = None
-    """What the places of mentions count: `characters`; `utf16` units, of which an emoji has two; or `characters_lf`
-    and `utf16_lf`, in which CR LF is one. By default each file must show it, where it matters."""
+    """The unit of entity offsets: `characters`, or `utf16`, in which an emoji counts as two. `characters_lf` and
+    `utf16_lf` also count CR LF as one. By default it is inferred, and an ambiguous file is refused."""
     separator: str | None = None
     """What joins several labels in one cell. By default it is guessed."""
     unanswerable: bool | None = None
@@ -234,7 +234,7 @@ class ModelConfig:
     trust_remote_code: bool = False
     """Let the checkpoint, or a teacher's run, import its own Python code."""
     as_is: bool = False
-    """Use a checkpoint although its vocabulary, config and weights seem not to belong together."""
+    """Load a checkpoint even if its vocabulary, config and weights do not seem to match."""
 
 
 @dataclass
@@ -276,19 +276,19 @@ class DataConfig:
     test_public_file: str | None = None
     """A labelled test set, scored once after training."""
     encoding: str | None = None
-    """The text encoding of the `data.*_file` files, such as `gbk` or `big5hkscs`; without any, of the files in
-    `data.dir`. By default it is detected."""
+    """The text encoding, such as `gbk` or `big5hkscs`. By default it is detected. This key and the next four apply to
+    the `data.*_file` files, or if there are none, to the files in `data.dir`."""
     header: bool | None = None
-    """Whether those files' tables have a header row. By default it is guessed."""
+    """Whether tables have a header row. By default it is guessed."""
     delimiter: str | None = None
-    """What parts their cells, such as `tab` or `_!_`. By default it is guessed."""
+    """The delimiter between cells, such as `tab` or `_!_`. By default it is guessed."""
     quotes: bool | None = None
-    """Whether a quotation mark at a cell's start quotes the cell, as in a CSV, or is text. By default it is guessed."""
+    """`true` for CSV quoting, and `false` if quotation marks are plain text. By default it is guessed."""
     sheet: str | None = None
     """The sheet to read in a workbook that has several tables, or `all` to read them as one."""
     rules: int = FIRST_RULES
-    """The version of the rules by which files are read and split. A run saves it, to find its dev set again. New runs
-    use 2. Under 1, only exact copies stay together, and a workbook's later sheets and empty lines are passed over."""
+    """The version of the rules for reading and splitting files. Leave it alone: new runs use 2, and runs of version
+    0.1.0 need 1 to find their dev sets again."""
     columns: Columns = field(default_factory=Columns)
     split: str | None = None
     """Which of FewCLUE's training sets: `0` (the default) to `4`, or `all`."""
@@ -299,8 +299,8 @@ class DataConfig:
     fold: int | None = None
     """The part that is dev, counting from 0. Without it the command line runs every fold."""
     train_on_dev: bool = False
-    """Train on train and dev together, for a final submission. The run has no dev score, and stops where the
-    same recipe with dev held out, which is trained first, scored best."""
+    """Train on train and dev together, for a final submission. The recipe is first trained without dev, to find the
+    best step, and this run stops at the same share of its schedule. It has no dev score."""
     test_version: str = "1.1"
     """CLUE's test sets: `1.1` or `1.0`."""
     max_length: int = 128
@@ -314,7 +314,7 @@ class DataConfig:
     limit_test: int | None = None
     """The same for test."""
     limit_test_public: int | None = None
-    """The same for a labelled test set. By default it follows `data.limit_test`."""
+    """The same for `test_public`. By default it follows `data.limit_test`."""
 
     def own_files(self, split: str) -> list[str]:
         named = getattr(self, f"{split}_file") or []
@@ -330,19 +330,19 @@ class TrainConfig:
     max_steps: int | None = None
     """Train for this many updates, in place of `train.epochs`."""
     stop_at: float | None = None
-    """End at this share of the updates, under the schedule of the whole. With `data.train_on_dev` it is by default
-    where the same recipe scored best on dev."""
+    """Stop after this share of the updates, without shortening the learning-rate schedule. With `data.train_on_dev`,
+    the default is the share at which the same recipe scored best on dev."""
     lr: float = 3e-5
     """The peak learning rate."""
     head_lr: float | None = None
-    """The peak learning rate of the weights that the checkpoint did not bring, such as a new classifier or CRF. By
+    """The peak learning rate of newly initialized weights, such as a new classifier or CRF. By
     default `train.lr`."""
     schedule: str = "linear"
     """The learning-rate schedule: `linear`, `cosine`, `cosine_with_restarts`, `polynomial`, `inverse_sqrt`,
     `constant_with_warmup`, or `constant`, which has no warm-up."""
     batch_size: int = 32
-    """Examples in an update, over all processes. For spans and tagging it counts windows, as the published recipes
-    do."""
+    """The effective batch size, over all processes. For spans and tagging, each window of a long text counts as one
+    example."""
     warmup: float = 0.1
     """The share of the updates over which the learning rate rises to its peak."""
     weight_decay: float = 0.01
@@ -368,16 +368,16 @@ class TrainConfig:
     eval_every: int | None = None
     """Evaluate on dev every N updates, and after the last. By default, after each epoch."""
     min_evaluations: int = 1
-    """Without `train.eval_every`, evaluate more often than each epoch if that is needed to reach about this many
-    evaluations."""
+    """Evaluate at least about this many times in a run, also if it has fewer epochs. `train.eval_every` overrides
+    it."""
     patience: int | None = None
     """Early stopping: stop after this many evaluations without a better score."""
     max_tokens: int | None = None
     """Gradient accumulation: split a batch into micro-batches of at most this many tokens. The effective batch size is
     unchanged. By default 16384 on an NVIDIA GPU, and else 2048."""
     micro_batch_size: int | None = None
-    """Examples in a pass, in place of `train.max_tokens`. It is for a loss that couples examples, which otherwise sees
-    the whole batch."""
+    """Examples in a forward pass, in place of `train.max_tokens`. A loss that compares examples, such as a contrastive
+    one, otherwise gets the whole batch in one pass."""
     processes: int | None = None
     """Processes for data-parallel training. Each takes a free GPU. By default one, or under Slurm one for each GPU of
     the job."""
@@ -459,7 +459,7 @@ class TuneConfig:
     """Hyperparameter search with `clue-ft tune`."""
 
     trials: int = 20
-    """Finished and pruned trials, over all workers. Raise it to go on with a study."""
+    """The number of trials, pruned ones included, over all workers. Raise it to continue a study."""
     space: dict[str, Any] = field(default_factory=dict)
     """The search space: keys, with values in Hydra's sweep syntax."""
     prune: bool = True
@@ -495,8 +495,8 @@ class Config:
     variant: str | None = None
     """A name for this arm of an experiment. It is part of the run's name, and has its own row in reports."""
     per_task: dict[str, Any] = field(default_factory=dict)
-    """Settings for one task of a sweep, or for a first stage, which override all others:
-    `per_task.csl.train.lr=1e-5`."""
+    """Settings for one task of a sweep, or for a first stage, as in `per_task.csl.train.lr=1e-5`. They override all
+    others."""
     seed: int = 42
     """Seeds the new head's weights, the order of the examples, and dropout."""
     output_dir: str = "outputs"

@@ -12,19 +12,21 @@ from clue_ft.data.account import Account
 from clue_ft.data.examples import NO_ANSWER, WORD, Example, Mention
 from clue_ft.data.guess.answers import guess_kind
 from clue_ft.data.guess.columns import Fields
+from clue_ft.data.guess.context import GuessingContext
 from clue_ft.data.guess.labels import find_classes, find_label_sets, merge_spellings
 from clue_ft.data.guess.layout import token_layout
-from clue_ft.data.guess.places import has_inclusive_ends
+from clue_ft.data.guess.offsets import has_inclusive_ends
+from clue_ft.data.guess.readers import option_style
 from clue_ft.data.guess.strays import refuse_joined_labels, refuse_texts_as_labels, refuse_totals
+from clue_ft.data.guess.tagged import control_joiner, raw_mentions
 from clue_ft.data.guess.unused import unused_columns
 from clue_ft.data.io.labels import listed
 from clue_ft.data.io.layouts import LINE_LAYOUTS
 from clue_ft.data.io.records import Node, as_number
 from clue_ft.data.io.text import GUESSED, Dialect
 from clue_ft.data.kinds import KINDS, of_kind, settle_regression, settle_spans, settle_tagging
-from clue_ft.data.readers.clue import is_nested, option_style
-from clue_ft.data.readers.context import ReaderContext
-from clue_ft.data.readers.tagged import conllu_column, control_joiner, places_in
+from clue_ft.data.readers.squad import is_nested
+from clue_ft.data.readers.tagged import conllu_column
 from clue_ft.data.splits import read_split
 from clue_ft.utils.errors import UserError, some, unknown
 from clue_ft.utils.garbage import pausing_gc
@@ -73,9 +75,9 @@ def infer_task(
         find_labels(task, answers, source)
         if not are_listed and "label" in task.fields and task.typed_as != "multi_hot":
             refuse_totals(task, records)
-            refuse_texts_as_labels(task, records)
             if asked != "classification":
                 refuse_joined_labels(task, records)
+            refuse_texts_as_labels(task, records)
     elif kind == "regression":
         refuse_totals(task, records)
         numbers = (as_number(value) for node in answers for value in listed(node.value))
@@ -106,7 +108,7 @@ def _read(task: TaskConfig, file: Path, asked: str | None, dialect: Dialect) -> 
         raise UserError(f"For {file}, data.columns.label is one of upos, xpos and {WORD}.")
     if tokens:
         return _Reading(file, "tagging", [], None, None)
-    reader = ReaderContext(task, labelled=True, dialect=dialect)
+    reader = GuessingContext(task, labelled=True, dialect=dialect)
     records = reader.records(file)
     reader.account.check_skipped()
     if not records:
@@ -173,8 +175,8 @@ def _find_unanswerable(task: TaskConfig, examples: Sequence[Example], reading: _
 def _find_ends(task: TaskConfig, records: Sequence[Node]) -> None:
     if task.typed_as not in (None, "inclusive", "exclusive"):
         raise unknown("task.typed_as", str(task.typed_as), ("inclusive", "exclusive"))
-    places = places_in(records, task.fields.get("text", []), task.fields["label"])
-    if task.typed_as is None and has_inclusive_ends(places):
+    spans = raw_mentions(records, task.fields.get("text", []), task.fields["label"])
+    if task.typed_as is None and has_inclusive_ends(spans):
         task.typed_as = "inclusive"
 
 

@@ -12,15 +12,18 @@ from itertools import groupby
 from pathlib import Path
 from typing import cast
 
+from clue_ft.config import catalog
 from clue_ft.config.schema import FIRST_RULES, DataConfig, TaskConfig, TestSet
 from clue_ft.data.examples import NO_AGREEMENT, Example, sampling_units
 from clue_ft.data.folds import assign_folds
+from clue_ft.data.guess.context import GuessingContext
+from clue_ft.data.guess.readers import GUESSING_READERS
 from clue_ft.data.holdout import hold_out
 from clue_ft.data.io.records import Node
 from clue_ft.data.io.text import GUESSED, Dialect, File
-from clue_ft.data.readers.clue import READERS
 from clue_ft.data.readers.context import Readable, ReaderContext
 from clue_ft.data.readers.plugin import read_examples
+from clue_ft.data.readers.registry import READERS
 from clue_ft.data.sources.locate import data_folder, find_file
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum
@@ -67,7 +70,9 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     files = find_files(task, data, whole, download)
     if not files:
         return None
-    split = read_split(task, files, labelled=name != "test", dialect=dialect_of(data, whole))
+    dialect = dialect_of(data, whole)
+    is_official = task.name in catalog.options("task") and not data.own_files(whole) and not dialect.describes_a_table
+    split = read_split(task, files, labelled=name != "test", dialect=dialect, is_official=is_official)
     if whole == "train" and read_as(task, data, "dev") == "train":
         split = _fold(split, name, task, data) if data.folds else _part(split, name, task, data)
     elif name == "test" and task.source.archive:
@@ -90,18 +95,25 @@ def read_as(task: TaskConfig, data: DataConfig, name: str) -> str:
 
 @pausing_gc()
 def read_split(
-    task: TaskConfig, files: Sequence[Readable], labelled: bool, keep_records: bool = False, dialect: Dialect = GUESSED
+    task: TaskConfig,
+    files: Sequence[Readable],
+    labelled: bool,
+    keep_records: bool = False,
+    dialect: Dialect = GUESSED,
+    is_official: bool = False,
 ) -> Split:
+    """With the user's reader if the task has one. Otherwise the layout is guessed, unless the files are official."""
     if task.reader not in READERS:
         raise unknown("task.reader", task.reader, READERS)
-    reader = ReaderContext(task, labelled, dialect)
+    reader = (ReaderContext if is_official else GuessingContext)(task, labelled, dialect)
     source = " and ".join(map(str, files))
     if task.reader_plugin.section:
         rows = read_examples(task, cast(Sequence[File], files), labelled)
         if labelled and (lost := sum(not example.trainable for example in rows)):
             reader.repairs["questions whose answer is not in the context"] = lost
     else:
-        rows = [example for file in files for example in READERS[task.reader](file, reader)]
+        read = (READERS if is_official else GUESSING_READERS)[task.reader]
+        rows = [example for file in files for example in read(file, reader)]
     reader.account.close()
     undecided = [example.gold == NO_AGREEMENT and NO_AGREEMENT not in task.labels for example in rows]
     examples = [example for example, skipped in zip(rows, undecided, strict=True) if not skipped]
@@ -223,7 +235,7 @@ def _find_test_file(task: TaskConfig, data: DataConfig, download: bool) -> File:
             old = find_file(task, folder, "test.json", download=False)
         except MissingData:
             raise missing from None
-        if not _is(test, read_split(task, [old], labelled=False)):
+        if not _is(test, read_split(task, [old], labelled=False, is_official=True)):
             raise
         return old
 

@@ -9,7 +9,7 @@ from clue_ft.answers.base import AnswerType
 from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Example
 from clue_ft.data.io.records import Node
-from clue_ft.data.readers.clue import is_nested
+from clue_ft.data.readers.squad import is_nested
 
 
 def as_dicts(

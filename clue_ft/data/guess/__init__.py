@@ -1,1 +1,1 @@
-"""All guessing about a user's file: its layout, header, columns and kind of answer. Parsing is in `data.io`."""
+"""All guessing about a user's own file: its layout, header, columns and kind of answer. Official files get none."""

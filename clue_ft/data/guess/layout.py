@@ -11,11 +11,11 @@ from clue_ft.data.guess.content import spread
 from clue_ft.data.io.layouts import FASTTEXT_LABEL, WORD_AND_TAG
 from clue_ft.data.io.records import Node
 from clue_ft.data.io.text import File, lines_of, read_bytes, read_text
+from clue_ft.data.readers.tagged import CONLLU_WIDTH
 from clue_ft.utils.errors import UserError
 
 TAG = re.compile(r"O|([BIMESLU])[-_](\S+)|([BIMES])")
 TOKEN_AND_TAG = re.compile(r"(\S+|\s)(?:[ \t]+\S+)*?[ \t]+(\S+)\s*")
-CONLLU_WIDTH = 10
 _LINE_ENDINGS = (".bio", ".bmes", ".bioes", ".iob", ".conll", ".char")
 _LINES_SEEN = 200
 _CURE = f"Save its examples as a plain CSV or JSON file, or {WRITE_A_READER}."

@@ -26,7 +26,7 @@ def join_tokens(tokens: Sequence[str]) -> str:
     return "".join(pieces)
 
 
-def places_of(tokens: Sequence[str], text: str) -> Iterator[tuple[int, int]]:
+def offsets_of(tokens: Sequence[str], text: str) -> Iterator[tuple[int, int]]:
     end = 0
     for token in tokens:
         start = text.index(token, end)
@@ -57,11 +57,11 @@ def _settle_tags(records: list[dict[str, Any]]) -> None:
     are_bio = any(tag[0] == "B" for tag in tags) and all(re.fullmatch(r"O|[BIMESLU](-.+)?", tag) for tag in tags)
     outside = next((tag for tag, _ in tags.most_common(1) if tag in ("o", "O")), None)
     for record in records:
-        places, text = record["label"], record["text"]
+        spans, text = record["label"], record["text"]
         if are_bio:
-            record |= {"text": [text[start:end] for start, end, _ in places], "label": [tag for *_, tag in places]}
+            record |= {"text": [text[start:end] for start, end, _ in spans], "label": [tag for *_, tag in spans]}
         else:
-            record["label"] = [place for place in places if place[2] != outside]
+            record["label"] = [span for span in spans if span[2] != outside]
 
 
 def _fasttext(line: str) -> dict[str, Any]:
@@ -95,7 +95,7 @@ def _words_and_tags(line: str) -> dict[str, Any]:
 
 def _tagged(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     text = join_tokens(words := [word for word, _ in pairs])
-    return {"text": text, "label": [[*at, tag] for at, (_, tag) in zip(places_of(words, text), pairs, strict=True)]}
+    return {"text": text, "label": [[*at, tag] for at, (_, tag) in zip(offsets_of(words, text), pairs, strict=True)]}
 
 
 LINE_LAYOUTS: dict[str, Callable[[str], dict[str, Any]]] = {

@@ -29,6 +29,10 @@ class Dialect(NamedTuple):
     rules: int = LATEST_RULES
 
     @property
+    def describes_a_table(self) -> bool:
+        return any(value is not None for value in (self.header, self.delimiter, self.quotes, self.sheet))
+
+    @property
     def is_lenient(self) -> bool:
         """Whether the first rules apply, by which a stored run may have read its files."""
         return self.rules == FIRST_RULES

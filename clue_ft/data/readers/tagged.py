@@ -1,68 +1,53 @@
-"""Reading texts with labelled pieces: CoNLL-U, a token and its tag a line, and records such as CLUENER's."""
+"""Texts with labelled mentions, as they are published: CoNLL-U, and CLUENER's records."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import groupby
+from typing import cast
 
 from clue_ft.config.schema import TaskConfig
-from clue_ft.data.examples import WORD, Example, Mention, Mentions, Span, TaggedExample
-from clue_ft.data.guess.layout import (
-    CONLLU_WIDTH,
-    TAG,
-    TOKEN_AND_TAG,
-    as_bio,
-    has_positions,
-    is_remark,
-    joined_tags,
-    prefixed,
-    token_layout,
+from clue_ft.data.examples import (
+    WORD,
+    Example,
+    Mention,
+    Mentions,
+    TaggedExample,
 )
-from clue_ft.data.guess.places import Counting, Place, counting_of
-from clue_ft.data.io.layouts import join_tokens, places_of
-from clue_ft.data.io.records import Document, Node, as_number
+from clue_ft.data.io.layouts import offsets_of
+from clue_ft.data.io.records import Node
 from clue_ft.data.io.tables import Sheet
-from clue_ft.data.io.text import lines_of, read_text
+from clue_ft.data.io.text import File, lines_of, read_text
 from clue_ft.data.readers.context import Readable, ReaderContext
-from clue_ft.utils.errors import UserError
 
+CONLLU_WIDTH = 10
 _CONLLU_COLUMNS = {"upos": 3, "xpos": 4}
-_BETWEEN_TOKENS = "\x02"  # in the tables of ERNIE and PaddleNLP
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
-_MENTION_FIELDS = (
-    ("start", "start_offset", "start_idx", "start_pos", "start_index", "begin"),
-    ("end", "end_offset", "end_idx", "end_pos", "end_index"),
-    ("label", "type", "labels", "entity_type", "label_type", "tag"),
-)
 
-Line = tuple[int, str]
+Line = tuple[int, str]  # with its number
 
 
 def read_tagged(file: Readable, reader: ReaderContext) -> Iterator[Example]:
-    if isinstance(file, Document) or not (layout := token_layout(file, reader.dialect.encoding)):
-        return _read_records(reader.records(file), reader)
-    sheet, lines = Sheet(str(file), ""), lines_of(read_text(file, reader.dialect.encoding))
-    if layout != "conllu" and has_positions(lines):
-        lines = [re.sub(r"^(\S+?)\d+(?=\s)", r"\1", line) for line in lines]
-        reader.repairs["tokens without the number of their position"] += sum(bool(line.strip()) for line in lines)
-    lines = as_bio(lines) if layout == "bio" else lines
+    if str(file).endswith(".conllu"):
+        return read_conllu(cast(File, file), reader)
+
+    def read(record: Node) -> Example:
+        text = reader.text(record, ["text"])
+        mentions = checked_mentions(text, nested_mentions(record.field("label")), reader) if reader.labelled else None
+        return TaggedExample(reader.next_id(record), text, mentions)
+
+    return reader.account.each(reader.records(file), read)
+
+
+def read_conllu(file: File, reader: ReaderContext) -> Iterator[Example]:
+    sheet = Sheet(str(file), "")
+    sentences = sentences_in(lines_of(read_text(file, reader.dialect.encoding)))
+    with_words = [lines for lines in sentences if not all(line.startswith("#") for _, line in lines)]
+    return reader.account.each(reader.account.enter(with_words), lambda lines: _conllu_sentence(lines, sheet, reader))
+
+
+def sentences_in(lines: Sequence[str]) -> list[list[Line]]:
+    """The runs of lines between empty ones."""
     groups = groupby(enumerate(lines, 1), lambda line: bool(line[1].strip()))
-    sentences = (list(group) for is_filled, group in groups if is_filled)
-    account = reader.account
-    if layout == "conllu":
-        with_words = [own for own in sentences if not all(line.startswith("#") for _, line in own)]
-        return account.each(account.enter(with_words), lambda sentence: _read_conllu(sentence, sheet, reader))
-    tokens = (_without_numbers([line for line in own if not is_remark(*line)]) for own in sentences)
-    return account.each(account.enter(list(filter(None, tokens))), lambda sentence: _read_bio(sentence, sheet, reader))
-
-
-def _without_numbers(lines: list[Line]) -> list[Line]:
-    """Drops a first column that counts the sentence's tokens."""
-    cells = [line.split() for _, line in lines]
-    counted = [[str(first + at) for at in range(len(cells))] for first in (0, 1)]
-    if all(len(own) > 2 for own in cells) and [own[0] for own in cells] in counted:
-        return [(number, line.split(maxsplit=1)[1]) for number, line in lines]
-    return lines
+    return [list(group) for is_filled, group in groups if is_filled]
 
 
 def conllu_column(task: TaskConfig) -> str | None:
@@ -71,13 +56,14 @@ def conllu_column(task: TaskConfig) -> str | None:
     return next((name for name in asked if name in (*_CONLLU_COLUMNS, WORD)), None)
 
 
-def _read_conllu(lines: list[Line], sheet: Sheet, reader: ReaderContext) -> Example:
+def _conllu_sentence(lines: list[Line], sheet: Sheet, reader: ReaderContext) -> Example:
     """The words' own spaces are kept where `# text` shows them. Without it the words are run together."""
     comments = {m[1]: m[2].strip() for _, line in lines if (m := re.fullmatch(r"#\s*(\w+)\s*= ?(.*)", line))}
     kind = conllu_column(reader.task) or "upos"
     words, labels = [], []
     for number, line in lines:
-        cells, node = line.split("\t"), Node(line, sheet, number)
+        cells = line.split("\t")
+        node = Node(line, sheet, number)
         if line.startswith("#") or re.fullmatch(r"\d+[-.]\d+", cells[0]):  # ranges and empty nodes hold no own text
             continue
         if len(cells) != CONLLU_WIDTH or not cells[1].strip():
@@ -90,120 +76,25 @@ def _read_conllu(lines: list[Line], sheet: Sheet, reader: ReaderContext) -> Exam
     text = comments.get("text", "")
     if "".join(text.split()) != "".join("".join(words).split()) or any(word not in text for word in words):
         text = "".join(words)
-    mentions = tuple(Mention(*at, label, w) for at, label, w in zip(places_of(words, text), labels, words, strict=True))
+    mentions = tuple(
+        Mention(*at, label, w) for at, label, w in zip(offsets_of(words, text), labels, words, strict=True)
+    )
     key = reader.next_id(Node({"id": comments.get("sent_id")}, sheet, lines[0][0]))
     return TaggedExample(key, text, mentions if reader.labelled else None)
-
-
-def _read_bio(lines: list[Line], sheet: Sheet, reader: ReaderContext) -> Example:
-    tokens, tags = [], []
-    for number, line in lines:
-        match = TOKEN_AND_TAG.fullmatch(line)
-        if match is None and line[0].isspace():  # the token is a space, and has run into the separator
-            match = re.fullmatch(r"(\s)\s*(\S+)\s*", line)
-        if match is None and reader.labelled:
-            raise sheet.error(number, "the line should hold a token, then a space or a tab, then its tag.")
-        tokens.append(match[1] if match else line.strip())
-        tags.append(Node(match[2] if match else "O", sheet, number))
-    text = join_tokens(tokens)
-    mentions = _from_tags(text, places_of(tokens, text), tags, reader) if reader.labelled else None
-    return TaggedExample(reader.next_id(Node({}, sheet, lines[0][0])), text, mentions)
-
-
-def _read_records(records: list[Node], reader: ReaderContext) -> Iterator[Example]:
-    fields = reader.fields(records)
-    token_names = fields.find("tokens")
-    names = token_names or fields.texts(is_pair=False)[0]
-    labels = fields.need("label") if reader.labelled else []
-    task = reader.task
-    counting = counting_of(places_in(records, names, labels), task, reader.dialect.is_lenient)
-
-    def read(record: Node) -> Example:
-        given = record.get(*names)
-        if given and isinstance(given.value, str) and (joiner := _joiner(given.value, record.get(*labels), task)):
-            given = given.with_value(given.text().split(joiner))
-        tokens = given.texts() if given and isinstance(given.value, list) else None
-        text = reader.text(record, names) if tokens is None else join_tokens(tokens)
-        mentions = _mentions(text, tokens, record.field(*labels), counting, reader) if labels else None
-        return TaggedExample(reader.next_id(record), text, mentions)
-
-    return reader.account.each(records, read)
-
-
-def control_joiner(tags: Node | None) -> str | None:
-    """The control character between a cell's tags, if there is one."""
-    match = _CONTROL.search(tags.value) if tags and isinstance(tags.value, str) else None
-    return match[0] if match else None
-
-
-def _joiner(text: str, tags: Node | None, task: TaskConfig) -> str | None:
-    """The control character between a text's tokens: the one between its tags, or between the training file's."""
-    candidates = (control_joiner(tags), task.separator, _BETWEEN_TOKENS)
-    return next((joiner for joiner in candidates if joiner and joiner in text), None)
-
-
-def places_in(records: Iterable[Node], names: Sequence[str], labels: Sequence[str]) -> list[Place]:
-    """The mentions that are given by their places, as they are typed. Faults are reported when a row is read."""
-    places = []
-    for record in records if names and labels else ():
-        with suppress(UserError):
-            text = record.field(*names).text()
-            for item in record.field(*labels).items():
-                start, end, _, said = mention_parts(item)
-                places.append(Place(text, start, end, said, item))
-    return places
-
-
-def _mentions(
-    text: str, tokens: Sequence[str] | None, node: Node, counting: Counting, reader: ReaderContext
-) -> Mentions:
-    if isinstance(node.value, dict):
-        return _checked(text, nested_mentions(node), reader)
-    items = node.items() if isinstance(node.value, list) else []
-    if isinstance(node.value, list) and all(isinstance(item.value, list | dict) for item in items):
-        return _checked(text, (_listed_mention(item, text, counting) for item in items), reader)
-    tags = items or [node.with_value(tag) for tag in joined_tags(node.text())]
-    # Tags go with the given tokens, or else with the characters, or with the words between spaces.
-    candidates = [tokens] if tokens is not None else [text, "".join(text.split()), text.split()]
-    fitting = next((own for own in candidates if len(own) == len(tags)), None)
-    if fitting is None:
-        unit = "characters" if tokens is None else "tokens"
-        raise node.error(f"there are {len(tags)} tags for {len(candidates[0])} {unit}. Give each one tag.")
-    return _from_tags(text, places_of(fitting, text), tags, reader)
 
 
 def nested_mentions(node: Node) -> Iterator[tuple[Mention, Node]]:
     """CLUENER's layout, {label: {text: [[start, end]]}}, in which the end is inclusive."""
     for label, own in node.fields().items():
-        for text, places in own.fields().items():
-            for place in places.items():
-                bounds = [bound.integer() for bound in place.items()]
+        for text, spans in own.fields().items():
+            for span in spans.items():
+                bounds = [bound.integer() for bound in span.items()]
                 if len(bounds) != 2:
-                    raise place.error(f"a place should be [start, end], not {place.shown()}.")
-                yield Mention(bounds[0], bounds[1] + 1, label, text), place
+                    raise span.error(f"offsets should be [start, end], not {span.shown()}.")
+                yield Mention(bounds[0], bounds[1] + 1, label, text), span
 
 
-def mention_parts(item: Node) -> tuple[int, int, str, str | None]:
-    """Start, end, label and any text, from [start, end, label], [label, start, end] or an object."""
-    said = None
-    if isinstance(item.value, dict):
-        parts = [item.field(*names) for names in _MENTION_FIELDS]
-        said = item.get("text", "entity", "word", "mention", "entity_name")
-    elif len(parts := item.items()) != 3:
-        raise item.error(f"a mention should be [start, end, label], not {item.shown()}.")
-    elif as_number(parts[0].value) is None:
-        parts = [*parts[1:], parts[0]]
-    label = parts[2].items()[0] if isinstance(parts[2].value, list) and len(parts[2].value) == 1 else parts[2]
-    return parts[0].integer(), parts[1].integer(), label.label(), said.text() if said else None
-
-
-def _listed_mention(item: Node, text: str, counting: Counting) -> tuple[Mention, Node]:
-    start, end, label, said = mention_parts(item)
-    start, end = counting.span(Place(text, start, end, said, item))
-    return Mention(start, end, label, text[start:end] if said is None else said), item
-
-
-def _checked(text: str, found: Iterable[tuple[Mention, Node]], reader: ReaderContext) -> Mentions:
+def checked_mentions(text: str, found: Iterable[tuple[Mention, Node]], reader: ReaderContext) -> Mentions:
     mentions = set()
     for mention, node in found:
         start, end = mention.start, mention.end
@@ -213,24 +104,3 @@ def _checked(text: str, found: Iterable[tuple[Mention, Node]], reader: ReaderCon
             raise node.error(f"the text has {text[start:end]!r} at {node.shown()}, and not {mention.text!r}.")
         mentions.add(mention._replace(label=reader.known_label(mention.label, node)))
     return tuple(sorted(mentions))
-
-
-def _from_tags(text: str, places: Iterable[Span], tags: Sequence[Node], reader: ReaderContext) -> Mentions:
-    """BIO, BIOES, BMES or BILOU. Tags without a label mark words."""
-    found: list[tuple[int, int, str]] = []
-    is_open = False
-    for (start, end), node in zip(places, tags, strict=True):
-        match = TAG.fullmatch(prefixed(node.label()))
-        if match is None:
-            cure = " Save the tags' names in place of their numbers." if isinstance(node.value, int) else ""
-            raise node.error(f"{node.shown()} is not a tag such as O, B-name or I-name.{cure}")
-        role = match[1] or match[3]
-        if role:
-            label = reader.known_label(match[2] or WORD, node)
-            if role in "IMEL" and is_open and found[-1][2] == label:
-                start = found.pop()[0]
-            elif role in "IMEL":
-                reader.repairs["mentions that lacked their B tag"] += 1
-            found.append((start, end, label))
-        is_open = role in ("B", "I", "M")
-    return tuple(Mention(start, end, label, text[start:end]) for start, end, label in found if text[start:end].strip())

@@ -1,4 +1,4 @@
-"""How a file counts the places of its mentions: in which units, and whether an end is inclusive."""
+"""How a file counts the offsets of its mentions: in which units, and whether an end is inclusive."""
 
 import re
 from collections.abc import Sequence
@@ -17,11 +17,11 @@ from clue_ft.utils.errors import unknown
 UNITS = ("characters", "utf16", "characters_lf", "utf16_lf")
 _COUNTED_OTHERWISE = re.compile("[\U00010000-\U0010ffff]|\r\n")
 _STOPS = "，。！？；：、,!?;: \t\r\n"
-_SLIPS = 0.02  # the share of places that may be wrong in any file
+_SLIPS = 0.02  # the share of mentions that may be wrong in any file
 _CONVINCING = 0.1  # the share of mentions that must favour a reading, where the other is possible too
 
 
-class Place(NamedTuple):
+class RawMention(NamedTuple):
     """A mention as its file gives it."""
 
     text: str
@@ -35,34 +35,34 @@ class Counting(NamedTuple):
     unit: str
     is_inclusive: bool
 
-    def span(self, place: Place) -> Span:
-        """In characters, with an exclusive end. A mention that gives its text shows by that what its end is."""
-        if place.said is None:
-            end = place.end + self.is_inclusive
+    def span(self, raw: RawMention) -> Span:
+        """In characters, with an exclusive end. A mention's own text tells whether its end was inclusive."""
+        if raw.said is None:
+            end = raw.end + self.is_inclusive
         else:
-            length = len(_characters_at(place.said, self.unit)) - 1
-            end = place.end + (place.end - place.start == length - 1)
+            length = len(_characters_at(raw.said, self.unit)) - 1
+            end = raw.end + (raw.end - raw.start == length - 1)
         if self.unit == UNITS[0]:
-            return place.start, end
-        characters = _characters_at(place.text, self.unit)
-        return characters.get(place.start, -1), characters.get(end, -1)
+            return raw.start, end
+        characters = _characters_at(raw.text, self.unit)
+        return characters.get(raw.start, -1), characters.get(end, -1)
 
-    def mention(self, place: Place) -> str | None:
-        """None if the place does not fit its text."""
-        start, end = self.span(place)
-        fits = 0 <= start < end <= len(place.text) and place.said in (None, place.text[start:end])
-        return place.text[start:end] if fits else None
+    def mention(self, raw: RawMention) -> str | None:
+        """None if the offsets do not fit the text."""
+        start, end = self.span(raw)
+        fits = 0 <= start < end <= len(raw.text) and raw.said in (None, raw.text[start:end])
+        return raw.text[start:end] if fits else None
 
 
-def counting_of(places: Sequence[Place], task: TaskConfig, is_lenient: bool) -> Counting:
+def counting_of(given: Sequence[RawMention], task: TaskConfig, is_lenient: bool) -> Counting:
     """The units that the task names, or else those that the mentions bear out. Only a few texts depend on them."""
     if task.offsets not in (None, *UNITS):
         raise unknown("task.offsets", str(task.offsets), UNITS)
     usual = Counting(task.offsets or UNITS[0], task.typed_as == "inclusive")
     if task.offsets or is_lenient:
         return usual
-    affected = spread([place for place in places if _depends_on_units(place)])
-    known = {usual.mention(place) for place in places if not _depends_on_units(place)} if affected else set()
+    affected = spread([raw for raw in given if _depends_on_units(raw)])
+    known = {usual.mention(raw) for raw in given if not _depends_on_units(raw)} if affected else set()
     readings: dict[tuple[Span, ...], Counting] = {}
     for counting in (usual._replace(unit=unit) for unit in UNITS):
         readings.setdefault(tuple(map(counting.span, affected)), counting)
@@ -74,55 +74,55 @@ def counting_of(places: Sequence[Place], task: TaskConfig, is_lenient: bool) -> 
         return len(mentions) + sum(mention in known for mention in mentions)
 
     def whole_words(counting: Counting) -> int:
-        return sum(_are_boundaries(place.text, *counting.span(place)) for place in affected)
+        return sum(_are_boundaries(raw.text, *counting.span(raw)) for raw in affected)
 
     best, second = sorted(readings.values(), key=evidence, reverse=True)[:2]
     is_clear = evidence(best) - evidence(second) >= _CONVINCING * len(affected)
-    if is_clear or all(place.said is not None for place in affected):
+    if is_clear or all(raw.said is not None for raw in affected):
         return best
     others = [counting for counting in readings.values() if counting != usual]
     if best == usual and whole_words(usual) > max(map(whole_words, others)):
         return usual
     other = max(others, key=evidence)
-    place = next(place for place in affected if usual.span(place) != other.span(place))
-    raise place.node.error(
-        f"{place.node.shown()} lies after an emoji, a rare character or CR LF, which tools count differently. "
-        f"Set task.offsets=characters if it means {usual.mention(place)!r}, "
-        f"or task.offsets={other.unit} if it means {other.mention(place)!r}."
+    raw = next(raw for raw in affected if usual.span(raw) != other.span(raw))
+    raise raw.node.error(
+        f"{raw.node.shown()} lies after an emoji, a rare character or CR LF, which tools count differently. "
+        f"Set task.offsets=characters if it means {usual.mention(raw)!r}, "
+        f"or task.offsets={other.unit} if it means {other.mention(raw)!r}."
     )
 
 
-def has_inclusive_ends(places: Sequence[Place]) -> bool:
-    """For places without their own text. A file that does not show it is refused, or each mention might be cut."""
-    bare = [place for place in places if place.said is None]
-    empty = sum(place.start == place.end for place in bare)
-    starts = {(place.text, place.start) for place in bare if place.start != place.end}
+def has_inclusive_ends(given: Sequence[RawMention]) -> bool:
+    """For mentions without their own text. A file that does not show it is refused, or each mention might be cut."""
+    bare = [raw for raw in given if raw.said is None]
+    empty = sum(raw.start == raw.end for raw in bare)
+    starts = {(raw.text, raw.start) for raw in bare if raw.start != raw.end}
     # Were the end inclusive, these would run past the text, end in a stop, or overlap the next mention.
     impossible = sum(
-        place.text[place.end : place.end + 1] in _STOPS or (place.text, place.end) in starts
-        for place in bare
-        if place.start != place.end
+        raw.text[raw.end : raw.end + 1] in _STOPS or (raw.text, raw.end) in starts
+        for raw in bare
+        if raw.start != raw.end
     )
     if not bare or (impossible > 2 * empty and impossible >= _SLIPS * len(bare)):
         return False
     if empty > 2 * impossible and empty >= _CONVINCING * len(bare):
         return True
-    sample = spread([place for place in bare if not _depends_on_units(place)] or bare)
-    exclusive = sum(_are_boundaries(place.text, place.end) for place in sample)
-    inclusive = sum(_are_boundaries(place.text, place.end + 1) for place in sample)
+    sample = spread([raw for raw in bare if not _depends_on_units(raw)] or bare)
+    exclusive = sum(_are_boundaries(raw.text, raw.end) for raw in sample)
+    inclusive = sum(_are_boundaries(raw.text, raw.end + 1) for raw in sample)
     if exclusive - inclusive >= _CONVINCING * len(sample) and empty < _CONVINCING * len(bare):
         return False
     if inclusive > exclusive and empty > impossible:
         return True
-    text, start, end, _, node = next((place for place in sample if place.start < place.end), sample[0])
+    text, start, end, _, node = next((raw for raw in sample if raw.start < raw.end), sample[0])
     raise node.error(
         f"the file does not show whether a mention's end is inclusive. Set task.typed_as=exclusive if {node.shown()} "
         f"means {text[start:end]!r}, or task.typed_as=inclusive if it means {text[start : end + 1]!r}."
     )
 
 
-def _depends_on_units(place: Place) -> bool:
-    return bool(_COUNTED_OTHERWISE.search(place.text, 0, place.end + 2))
+def _depends_on_units(raw: RawMention) -> bool:
+    return bool(_COUNTED_OTHERWISE.search(raw.text, 0, raw.end + 2))
 
 
 @lru_cache(maxsize=64)
