@@ -157,7 +157,7 @@ class TaskConfig:
     """Whether a submission writes its ids in quotes."""
     typed_as: str | None = None
     """How your file writes its answers. For labels: `json` (numbers or booleans) or `multi_hot`. For options: `letter`,
-    `number` (from 1) or `text`. For the end offset of an entity: `inclusive` or `exclusive`. By default it is guessed."""
+    `number` (from 1) or `text`. For the end offset of an entity: `inclusive` or `exclusive`. Guessed by default."""
     offsets: str | None = None
     """The unit of entity offsets: `characters`, or `utf16`, in which an emoji counts as two. `characters_lf` and
     `utf16_lf` also count CR LF as one. By default it is inferred, and an ambiguous file is refused."""

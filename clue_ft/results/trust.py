@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from clue_ft.backbones.checkpoint import code_fingerprint, locate
 from clue_ft.config.schema import READER, TARGET, Config, ModelConfig, TaskConfig
-from clue_ft.data.readers.plugin import Untrusted, attach
+from clue_ft.data.readers.plugin import attach
 from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.loading import NO_OBJECTS, load_plugins
 from clue_ft.plugins.plugin import Plugin, Plugins
@@ -57,7 +57,7 @@ def trust_reader(task: TaskConfig, trust: Trust, objects: Plugins = NO_OBJECTS) 
     if not section:
         return False
     if not trust.granted:
-        raise Untrusted(
+        raise UserError(
             f"The run reads files with its own code: {section[TARGET]}. If you trust it, add {trust.switch}."
         )
     _require_in_reach("The run", READER, section, objects)

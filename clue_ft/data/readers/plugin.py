@@ -20,10 +20,6 @@ from clue_ft.plugins.plugin import Plugin
 from clue_ft.utils.errors import MissingData, UserError, unexpected
 
 
-class Untrusted(MissingData):
-    """The examples are read by code that the user has not allowed to run."""
-
-
 @dataclass
 class _Loaded:
     function: Callable[[Path], Any]
@@ -43,7 +39,7 @@ def yielded(task: TaskConfig, files: Sequence[File], labelled: bool) -> list[Fou
     """The files' examples, with fields of the right types, and not yet compared with the task."""
     loaded = task.reader_plugin.loaded
     if loaded is None:
-        raise Untrusted(
+        raise MissingData(
             f"{files[0]} is read by the run's own code, {task.reader_plugin.section[TARGET]}, which is imported only "
             "if you trust it: with --trust-code in predict, score and export, or load(RUN, trust_code=True) in Python."
         )
