@@ -13,8 +13,8 @@ from clue_ft.config import catalog
 from clue_ft.data.in_memory import read_values
 from clue_ft.data.splits import read_split
 from clue_ft.inference.presentation import as_dicts
-from clue_ft.launch.processes import launch
-from clue_ft.launch.stages import after_stages
+from clue_ft.launch.job import Job
+from clue_ft.launch.packing import submit_if_asked
 from clue_ft.leaderboard import submit as packing
 from clue_ft.pipeline.arguments import configure_from
 from clue_ft.plugins.plugin import Plugins, remember_use
@@ -26,7 +26,6 @@ from clue_ft.results.finished import FinishedRun, read_runs
 from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.results.naming import affects_result
 from clue_ft.results.trust import Trust
-from clue_ft.sweeps.jobs import submit_if_asked
 from clue_ft.utils.console import show_messages
 from clue_ft.utils.environment import adopt_launcher, is_main_process
 from clue_ft.utils.errors import Interrupted, UserError
@@ -44,7 +43,8 @@ class Run:
     """A finished run, as `finetune` and `load` return it. It can be passed wherever a path is wanted."""
 
     def __init__(self, path: PathLike, trust_code: bool = False) -> None:
-        self._run, self._trust_code = FinishedRun(RunFolder.open(_path(path))), trust_code
+        self._run = FinishedRun(RunFolder.open(_path(path)))
+        self._trust = Trust(trust_code, "trust_code=True")
         self._objects: Plugins = {}
         self.path: Path = self._run.folder.path
         """The run's folder."""
@@ -78,7 +78,8 @@ class Run:
             examples = read_values(task, inputs)
         if not examples:
             return []
-        answer_type, scores = self._predictor.answer_type, self._predictor(examples)
+        answer_type = self._predictor.answer_type
+        scores = self._predictor(examples)
         if probabilities or top_k:
             return list(as_dicts(answer_type, examples, scores, top_k))
         return list(map(answer_type.to_user, examples, answer_type.decode(scores)))
@@ -105,7 +106,7 @@ class Run:
         folder = None if data_dir is None else os.fspath(data_dir)
         options = Options(format, int8, data_dir=folder, demonstrations=demonstrations)
         with _as_a_program():
-            print(export(self._run, _path(output), options, Trust(self._trust_code, "trust_code=True"), self._objects))
+            print(export(self._run, _path(output), options, self._trust, self._objects))
         return _path(output)
 
     def dev(self, data_dir: PathLike | None = None) -> "pd.DataFrame":
@@ -127,7 +128,7 @@ class Run:
     def _predictor(self) -> "RunPredictor":
         from clue_ft.inference.predict import RunPredictor  # which imports torch
 
-        return RunPredictor(self._run.folder, Trust(self._trust_code, "trust_code=True"), self._objects)
+        return RunPredictor(self._run.folder, self._trust, self._objects)
 
 
 def finetune(
@@ -161,13 +162,13 @@ def finetune(
     config, objects = configure_from(task, model, overrides, data)
     try:
         with _as_a_program():
-            folder = launch(after_stages(config, objects=objects), objects=objects)
+            folder = Job(config, objects).run()
     finally:
         for plugin in objects.values():
             remember_use(plugin)
     if is_main_process():
-        submit_if_asked(config, [RunFolder(folder)])
-    run = Run(folder, trust_code=True)  # its name says that its code is what the caller has just named
+        submit_if_asked(config, [folder])
+    run = Run(folder.path, trust_code=True)  # its name says that its code is what the caller has just named
     run._objects = objects
     return run
 
@@ -209,8 +210,8 @@ def report(
     """
     folder = None if data_dir is None else os.fspath(data_dir)
     file = None if output is None else _path(output)
-    places = [_path(root) for root in roots or ["outputs"]]
-    made = make_report(places, catalog.load_board("clue1.1"), folder, baseline=baseline, output=file)
+    folders = [_path(root) for root in roots or ["outputs"]]
+    made = make_report(folders, catalog.load_board("clue1.1"), folder, baseline=baseline, output=file)
     if file:
         made.write(file)
     frame = _frame(as_records(made.table))
@@ -234,7 +235,8 @@ def submit(
         select: Each task's best run, an ensemble with equal or fitted weights, or the runs with `data.train_on_dev`.
         unofficial: Accept predictions made on limited or other test files.
     """
-    folders, file = find_runs(map(_path, roots or ["outputs"])), _path(output)
+    folders = find_runs(map(_path, roots or ["outputs"]))
+    file = _path(output)
     options: dict[str, Any] = {"select": select, "unofficial": unofficial, "unofficial_switch": "unofficial=True"}
     print(packing.submit(folders, catalog.load_board(board), file, **options))
     return file

@@ -1,4 +1,4 @@
-"""List a training command's jobs, which are finished, and their tokens, disk and time. It trains nothing.
+"""List a training command's jobs, which are finished, and their tokens, disk and time. It writes no run.
 
 clue-ft plan task=afqmc,tnews seed=1,2,3
 clue-ft plan experiment=clue11-seeds
@@ -18,12 +18,12 @@ from clue_ft.utils.garbage import pausing_gc
 from clue_ft.utils.values import show_bytes, show_duration
 
 with pausing_gc():  # torch and transformers
-    from clue_ft.sweeps.plan import Job, measured_slowness, plan
+    from clue_ft.sweeps.plan import PlannedRun, plan
     from clue_ft.training.precision import device_type
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("overrides", nargs="*", metavar="key=value", help="the words of the command")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="the command's overrides")
     parser.add_argument("-m", "--multirun", action="store_true", help="changes nothing, as in the command itself")
     parser.add_argument("--plot", "--output", help=argparse.SUPPRESS)  # of `checkpoints`
     parser.add_argument("--same-pretraining", action="store_true", help=argparse.SUPPRESS)
@@ -32,13 +32,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @pausing_gc()
 def main(arguments: argparse.Namespace) -> int:
-    jobs = plan(_overrides(arguments))
-    invalid = dict.fromkeys(job.cause for job in jobs if job.state == "invalid")
-    if not all(job.state == "invalid" for job in jobs):
-        slowness, witnesses = measured_slowness(jobs)
-        headers, sides = ("job", "state", "tokens", "disk", "time left", "run"), ("left", "left", *["right"] * 3)
-        print(tabulate([_row(job, slowness) for job in jobs], headers, disable_numparse=True, colalign=sides))
-        print(f"\n{_totals(jobs, slowness, witnesses)}")
+    runs = plan(_overrides(arguments))
+    invalid = dict.fromkeys(run.cause for run in runs if run.state == "invalid")
+    if not all(run.state == "invalid" for run in runs):
+        headers = ("job", "state", "tokens", "disk", "time left", "run")
+        sides = ("left", "left", "right", "right", "right")
+        print(tabulate(map(_row, runs), headers, disable_numparse=True, colalign=sides))
+        print(f"\n{_totals(runs)}")
     if invalid:
         raise UserError("\n".join(invalid))
     return 0
@@ -48,34 +48,32 @@ def _overrides(arguments: argparse.Namespace) -> list[str]:
     match arguments.overrides:
         case ["tune", *_]:
             raise UserError("tune draws its trials as it goes. Plan one trial, and multiply by tune.trials.")
-        case ["checkpoints", folder, *words]:
+        case ["checkpoints", folder, *overrides]:
             from clue_ft.sweeps.over_checkpoints import find_checkpoints, over_checkpoints
 
-            return over_checkpoints(find_checkpoints(path(folder)), as_overrides(words, arguments.config_dir))
+            return over_checkpoints(find_checkpoints(path(folder)), as_overrides(overrides, arguments.config_dir))
     return as_overrides(arguments.overrides, arguments.config_dir)
 
 
-def _row(job: Job, slowness: float) -> list[str]:
+def _row(run: PlannedRun) -> list[str]:
     figures = ["", "", ""]
-    if job.cost:
-        figures = [
-            f"{job.cost.tokens:,}",
-            show_bytes(job.cost.disk),
-            show_duration(job.seconds(slowness)) * bool(job.left),
-        ]
-    return [visible(job.name), job.state, *figures, job.folder.path.name if job.folder else ""]
+    if run.cost:
+        figures = [f"{run.cost.tokens:,}", show_bytes(run.cost.disk), show_duration(run.seconds_left)]
+    return [visible(run.name), run.state, *figures, run.folder.path.name if run.folder else ""]
 
 
-def _totals(jobs: list[Job], slowness: float, witnesses: int) -> str:
-    states = ", ".join(f"{count:,} {state}" for state, count in Counter(job.state for job in jobs).items())
-    text = f"{len(jobs):,} job{'s' * (len(jobs) > 1)}: {states}."
-    if not (to_do := [(job.cost, job.left) for job in jobs if job.cost and job.left]):
-        return text
-    basis = f"{witnesses:,} finished job{'s' * (witnesses > 1)}" if witnesses else "a brief timing"
-    return (
-        f"{text}\nTo do: {sum(cost.tokens * left for cost, left in to_do):,.0f} tokens to train on, "
-        f"{show_bytes(sum(cost.disk for cost, _ in to_do))} of weights, "
-        f"and {show_bytes(max(cost.scratch for cost, _ in to_do))} of checkpoints while a job runs.\n"
-        f"About {show_duration(sum(job.seconds(slowness) for job in jobs))}, one job after another on this "
-        f"machine's {'CPU' if device_type() == 'cpu' else 'GPU'}, judging by {basis}."
-    )
+def _totals(runs: list[PlannedRun]) -> str:
+    states = ", ".join(f"{count:,} {state}" for state, count in Counter(run.state for run in runs).items())
+    lines = [f"{len(runs):,} {'job' if len(runs) == 1 else 'jobs'}: {states}."]
+    if costs := [run.cost for run in runs if run.cost]:
+        tokens = sum(run.cost.tokens * run.left for run in runs if run.cost)
+        device = "CPU" if device_type() == "cpu" else "GPU"
+        lines.append(
+            f"To do: {tokens:,.0f} tokens to train on, {show_bytes(sum(cost.disk for cost in costs))} of weights, "
+            f"and {show_bytes(max(cost.scratch for cost in costs))} of checkpoints while a job runs.\n"
+            f"About {show_duration(sum(run.seconds_left for run in runs))}, one job after another on this "
+            f"machine's {device}, judging by a few timed updates."
+        )
+    if any(run.left and not run.cost for run in runs):
+        lines.append("Jobs with train.shard have no estimate, since one process may not hold their model.")
+    return "\n".join(lines)

@@ -11,6 +11,7 @@ import textwrap
 from clue_ft.cli import COMMANDS
 from clue_ft.cli.options import add_config_dir
 from clue_ft.config import catalog
+from clue_ft.utils.environment import adopt_launcher
 from clue_ft.utils.version import __version__
 
 
@@ -31,12 +32,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from clue_ft.config.overrides import as_overrides
-    from clue_ft.sweeps import jobs
+    from clue_ft.config.overrides import as_overrides, hydra_session
+    from clue_ft.launch.command import run_single, show_config, single_config
 
     overrides = as_overrides(arguments.overrides, arguments.config_dir)
     if arguments.cfg:
-        print(jobs.show_config(overrides), end="")
-    else:
-        jobs.run_all(overrides, arguments.multirun)
+        print(show_config(overrides), end="")
+        return 0
+    adopt_launcher()
+    with hydra_session():
+        config = None if arguments.multirun else single_config(overrides)
+        if config:
+            run_single(config, overrides)
+        else:
+            from clue_ft.sweeps.sweep import run_sweep
+
+            run_sweep(overrides)
     return 0

@@ -1,15 +1,18 @@
-"""Which of a machine's GPUs are free, and sharing those among jobs."""
+"""Where a run trains: in how many processes, and on which of the machine's GPUs."""
 
 import logging
+import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
 from clue_ft.data.sources.locate import cache_folder
 from clue_ft.results.naming import safe_name
 from clue_ft.training.devices import list_cards, visible_cards
+from clue_ft.utils.environment import world_size
 from clue_ft.utils.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -17,12 +20,53 @@ log = logging.getLogger(__name__)
 _BUSY_SHARE = 0.1  # of its memory; a desktop takes less
 
 
+class Workers(NamedTuple):
+    """The processes to start for a run."""
+
+    processes: int
+    gpus: Sequence[str] = ()  # as CUDA_VISIBLE_DEVICES takes them; none leaves that variable as it is
+
+
+@contextmanager
+def allocate(asked: int | None, isolated: bool = False, pool: Sequence[str] | None = None) -> Iterator[Workers | None]:
+    """Yield the workers for a run with `train.processes=asked`, and hold their GPUs. None says to train right here.
+
+    A parallel sweep passes the `pool` that was free when it began, since its own jobs make those GPUs look busy.
+    """
+    if pool is None and ("LOCAL_RANK" in os.environ or world_size() > 1):  # as under torchrun
+        if asked not in (None, world_size(), int(os.environ.get("LOCAL_WORLD_SIZE", 0))):
+            raise UserError(f"train.processes={asked}, but the launcher started {world_size()}. Leave the key out.")
+        yield None
+        return
+    count = asked or 1
+    if pool is None:
+        present = _count_gpus()
+        if 0 < present < count:
+            raise UserError(f"train.processes={asked}, but this machine has {present} GPUs.")
+        if "SLURM_JOB_ID" in os.environ:  # all the GPUs that such a job sees were asked for
+            count = asked or present or 1
+        elif present > 1:
+            pool = free_gpus(needed=count)
+    if pool is None:
+        yield Workers(count) if isolated or count > 1 else None
+    else:  # a process cannot change its GPU, so even one GPU takes a new process
+        with claim(pool, count) as gpus:
+            yield Workers(count, gpus)
+
+
+def _count_gpus() -> int:
+    import torch
+
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0  # `device_count` also counts cards of no use
+
+
 def free_gpus(needed: int = 0) -> list[str]:
     """The visible GPUs that nobody is using, as CUDA_VISIBLE_DEVICES takes them. Empty on a machine without any.
 
     A job for which some are `needed` gets busy ones too, if too few are free.
     """
-    visible = visible_cards(cards := list_cards())
+    cards = list_cards()
+    visible = visible_cards(cards)
     busy = [
         name
         for name in visible
@@ -55,7 +99,8 @@ def claim(gpus: Sequence[str], count: int) -> Iterator[list[str]]:
                     for gpu in gpus:
                         if gpu not in held and len(held) < count:
                             with suppress(Timeout):
-                                (lock := _lock(gpu)).acquire(timeout=0.1)
+                                lock = _lock(gpu)
+                                lock.acquire(timeout=0.1)
                                 held[gpu] = lock
         yield list(held)
     finally:

@@ -1,57 +1,38 @@
-"""The runs that come before a run: pretraining on its text, then another task. Each is a run of its own."""
+"""The configs of a run's first stages: pretraining on its text, then another task. Each is a run of its own."""
 
-import logging
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
-
-from filelock import FileLock
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
 from clue_ft.config.catalog import load_head_settings, load_task
 from clue_ft.config.schema import AUTO, Config, TaskConfig, TrainConfig
-from clue_ft.launch.processes import launch
 from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.head_choice import head_name, head_traits, heads_like
-from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.plugins.loading import NO_OBJECTS, load_plugins
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.folder import RunFolder
-from clue_ft.utils.environment import is_main_process
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.files import cannot_write, digest, remove
-
-Start = Callable[[Config], Path]
 
 # How a machine trains, as opposed to what it learns. A first stage takes these from the run that it serves.
 _OF_THE_MACHINE = ("precision", "unpad", "compile", "activation_checkpointing", "max_tokens", "processes", "shard")
 STAGE_KEYS = tuple(f"train.{key}" for key in ("tapt", "tapt_lr", "transfer", *_OF_THE_MACHINE))
 
-log = logging.getLogger(__name__)
-
-
-def after_stages(config: Config, start: Start = launch, objects: Plugins = NO_OBJECTS) -> Config:
-    """Finishes the first stages, or finds them finished, and returns the config that goes on from their weights."""
-    if config.train.transfer:
-        _head_for(config, config.train.transfer, objects)
-    if config.train.tapt or config.train.transfer:
-        _check_last_stage(config, objects)
-    return through_stages(config, lambda stage, name: _finish(stage, name, start), objects)
-
 
 def through_stages(
-    config: Config, finish: Callable[[Config, str], Path | None], objects: Plugins = NO_OBJECTS
+    config: Config, finish: Callable[[Config, str], RunFolder | None], objects: Plugins = NO_OBJECTS
 ) -> Config:
-    """`finish` is given each stage and its name, and returns its folder, or None to go on without its weights."""
+    """Call `finish` with each stage's config and name, and return the config that starts from the last one's weights.
+
+    `finish` returns the stage's folder, or None to go on without its weights.
+    """
 
     def after(stage: Config, name: str) -> Config:
         stage.model.name = config.model.name
         model = replace(config.model, name=f"{config.model.name}+{name}")
         if folder := finish(stage, name):
-            model = replace(model, path=str(folder.absolute()), revision=None, tokenizer=None)
+            model = replace(model, path=str(folder.path.absolute()), revision=None, tokenizer=None)
         return replace(config, model=model)
 
     if config.train.tapt:
@@ -61,16 +42,10 @@ def through_stages(
     return config
 
 
-def _check_last_stage(config: Config, objects: Plugins) -> None:
-    """A fault in its data, teacher, head or plug-ins should not wait until the stages before it have trained."""
-    from clue_ft.pipeline.build import load_head  # which imports torch
-    from clue_ft.pipeline.parts import prepare
-    from clue_ft.training.seeds import keeping_random_state
-
-    inputs = load_inputs(config, objects)
-    with keeping_random_state():
-        prepare(config, inputs)
-    load_head(config, inputs.checkpoint, inputs.example, inputs.plugins)
+def check_stages(config: Config, objects: Plugins) -> None:
+    """Refuse a first stage that would discard what the run needs."""
+    if config.train.transfer:
+        _head_for(config, config.train.transfer, objects)
 
 
 def _head_for(config: Config, name: str, objects: Plugins = NO_OBJECTS) -> list[str]:
@@ -127,23 +102,3 @@ def _other_task(config: Config, task: str, objects: Plugins) -> Config:
 
 def _machine(config: Config) -> dict[str, Any]:
     return {key: getattr(config.train, key) for key in _OF_THE_MACHINE}
-
-
-def _finish(stage: Config, name: str, start: Start) -> Path:
-    log.info("First stage: %s.", name)
-    # Jobs that run side by side need the same stage. One trains it, and the others wait here and then find it finished.
-    key = digest([stage.task.name, stage.head["name"], stage.data.split, stage.model.name])
-    lock = Path(stage.output_dir) / ".sweep" / f"stage-{key}.lock"
-    try:
-        lock.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise cannot_write(lock, error) from error
-    with FileLock(lock) if is_main_process() else nullcontext():
-        folder = RunFolder(start(stage))
-        if folder.model.is_dir():
-            return folder.path
-        log.warning("Training %s again, since its weights were removed and are needed now.", folder.path)
-        if is_main_process():
-            with folder.locked():
-                remove(folder.result_file)
-        return start(stage)

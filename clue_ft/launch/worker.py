@@ -1,76 +1,78 @@
-"""One of the processes that `launch` starts. It reads its job from a folder, and reports how it ended there."""
+"""One of the processes that `processes.supervise` starts. Its run comes through a pipe, and its outcome goes back."""
 
-import json
 import os
 import pickle
 import signal
 import sys
 import threading
-import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import Any
+from queue import SimpleQueue
 
-import psutil
-
-from clue_ft.config.schema import Config
-from clue_ft.config.serialization import from_yaml
+from clue_ft.plugins.plugin import Plugin
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import is_main_process
 from clue_ft.utils.errors import Busy, Interrupted, LostProcess, Pruned, UserError
-from clue_ft.utils.files import remove, write_json
+from clue_ft.utils.files import reporting_disk_faults
+
+if sys.platform == "win32":
+    from multiprocessing.connection import PipeConnection as Connection
+else:
+    from multiprocessing.connection import Connection
 
 
-def main(mailbox: Path, parent: int) -> int:
-    threading.Thread(target=_follow, args=(parent, mailbox / "signals"), daemon=True).start()
+def main(handle: int) -> int:
+    parent = Connection(handle)
+    if sys.platform != "win32":  # the parent learns of our end when the pipe closes, so no child may hold it open
+        os.set_inheritable(handle, False)
+        os.register_at_fork(after_in_child=parent.close)
+    path, config, pickled, has_pruner = parent.recv()
+    verdicts: SimpleQueue[bool] = SimpleQueue()
+    threading.Thread(target=_listen, args=(parent, verdicts), daemon=True).start()
     set_up_console(quiet=not is_main_process())
-    report: dict[str, Any]
+
+    def pruner(fraction: float, score: float) -> bool:
+        parent.send(("score", (fraction, score)))  # the study that decides lives in the parent
+        return verdicts.get()
+
+    outcome: Path | BaseException
     try:
         from clue_ft.pipeline.run import run
 
-        pruner = partial(_ask, mailbox / "pruning") if (mailbox / "pruning").is_dir() else None
-        sys.path += [entry for entry in json.loads((mailbox / "path").read_bytes()) if entry not in sys.path]
-        objects = [pickle.loads(file.read_bytes()) for file in mailbox.glob("*.pickle")]
-        config = from_yaml(Config, mailbox / "config.yaml")
-        report = {"folder": str(run(config, pruner, {plugin.key: plugin for plugin in objects}))}
-    except Pruned:
-        report = {"pruned": True}
+        sys.path += [entry for entry in path if entry not in sys.path]
+        objects = {key: _unpickled(plugin) for key, plugin in pickled.items()}
+        with reporting_disk_faults():
+            outcome = run(config, pruner if has_pruner else None, objects)
     except LostProcess:
         return 2  # above the 1 of a crash, so that the parent names the process that was lost
-    except Busy as busy:
-        report = {"busy": str(busy)}
+    except (Interrupted, Busy, Pruned) as ending:
+        outcome = ending
     except UserError as error:
-        report = {"error": str(error)}
-    except Interrupted as stop:
-        report = {"signal": stop.signal_number}
+        outcome = UserError(str(error))  # a subclass may be a plug-in's, which the parent could not unpickle
     except KeyboardInterrupt:
-        report = {"signal": signal.SIGINT}
-    write_json(mailbox / f"{os.environ['RANK']}.json", report)
-    return 0 if "folder" in report else 1
+        outcome = Interrupted(signal.SIGINT)
+    parent.send(("outcome", outcome))
+    return 0 if isinstance(outcome, Path) else 1
 
 
-def _ask(folder: Path, fraction: float, score: float) -> bool:
-    """Whether to give up. The study that decides lives in the parent."""
-    write_json(folder / "question", [fraction, score])
-    while not (answer := folder / "answer").is_file():
-        time.sleep(0.05)
-    verdict = json.loads(answer.read_text(encoding="utf-8"))
-    remove(answer)
-    return verdict
+def _unpickled(data: bytes) -> Plugin:
+    plugin, owner, name = pickle.loads(data)
+    if owner.__qualname__ != name:
+        owner.__qualname__ = name
+    return plugin
 
 
-def _follow(parent: int, signals: Path) -> None:
-    """Raise the signals that the parent has had, and end with it. Blocking on a pipe would hang imports on Windows."""
-    with suppress(psutil.NoSuchProcess, FileNotFoundError):
-        process, raised = psutil.Process(parent), 0
-        while process.status() != psutil.STATUS_ZOMBIE:
-            for number in signals.read_bytes()[raised:]:
-                raised += 1
-                signal.raise_signal(number)
-            time.sleep(0.05)
+def _listen(parent: Connection, verdicts: SimpleQueue[bool]) -> None:
+    """Raise the signals that the parent has had, pass on its verdicts, and end when it ends."""
+    with suppress(EOFError, OSError):
+        while True:
+            kind, value = parent.recv()
+            if kind == "signal":
+                signal.raise_signal(value)
+            else:
+                verdicts.put(value)
     os._exit(1)
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), int(sys.argv[2])))
+    sys.exit(main(int(sys.argv[1])))

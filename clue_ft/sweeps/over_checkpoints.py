@@ -66,12 +66,13 @@ class Curve:
     def runs_by_step(self, done: list[Done]) -> dict[FinishedRun, int]:
         """`done` are this command's jobs. A deleted checkpoint has the earlier runs of the same recipes."""
         steps = {path: step for step, path in self.checkpoints.items()}
-        scored = {FinishedRun(RunFolder(job.folder)): steps[Path(job.config.model.path)] for job in done}
+        scored = {FinishedRun(job.folder): steps[Path(job.config.model.path)] for job in done}
         for run, step in scored.items():
             self._lineage.add_run(step, self._weights[step], run.folder.path.name)
         self._lineage.save()
 
-        curve, recipes = self._lineage.curve(), set(map(_recipe, scored))
+        curve = self._lineage.curve()
+        recipes = set(map(_recipe, scored))
         deleted = {name: step for step, seen in curve.items() if step not in self.checkpoints for name in seen.runs}
         folders = [run.folder for run in scored] + [RunFolder(self._output_dir / name) for name in deleted]
         for run in sound_runs(folder for folder in folders if folder.finished):

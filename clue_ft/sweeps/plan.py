@@ -1,83 +1,90 @@
-"""A dry run of a training command: its jobs, what has become of each, and what the rest will cost."""
+"""A dry run of a training command: its runs, what has become of each, and what the rest will cost."""
 
+import gc
 import logging
 from dataclasses import dataclass
-from statistics import median
 
 from clue_ft.config.overrides import hydra_session
+from clue_ft.launch.job import Draft
 from clue_ft.results.folder import RunFolder
-from clue_ft.results.result import read_result
 from clue_ft.results.status import saved_step, status_of
-from clue_ft.sweeps.cost import Cost, Workload
-from clue_ft.sweeps.survey import Draft, Invalid, Survey, quietly
-from clue_ft.training.precision import device_type, resolve_precision
+from clue_ft.sweeps.cost import Cost, Measurement, measure, trains
+from clue_ft.sweeps.survey import Invalid, Survey, quietly, settings_without
+from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import UserError
 
-_LONG_ENOUGH = 5  # seconds of training, for a finished run to tell the speed
+# Runs that differ in these keys alone share one measurement. A model counts by its config.json, and not by its weights.
+_SAME_SHAPE = {
+    *("seed", "variant", "data.fold", "model.name", "model.path", "model.revision"),
+    *("train.lr", "train.head_lr", "train.warmup", "train.weight_decay", "train.adam_epsilon", "train.label_smoothing"),
+    *("train.epochs", "train.max_steps", "train.stop_at", "train.patience", "train.tapt", "train.transfer"),
+    *("train.eval_every", "train.min_evaluations", "train.save_every", "train.log_every"),
+}
 
 
 @dataclass
-class Job:
+class PlannedRun:
     name: str
     state: str  # as `status` has it; or new, waiting (for a first stage) or invalid
     folder: RunFolder | None = None
-    cost: Cost | None = None
-    left: float = 1  # the share that is still to do
-    slowness: float | None = None  # of a finished run on this kind of device: its time over the estimate
-    cause: str = ""
+    left: float = 1  # the share of its updates that is still to do
+    cost: Cost | None = None  # of the whole run, if some of it is left and one process can hold its model
+    cause: str = ""  # why it is invalid
 
-    def seconds(self, slowness: float) -> float:
-        if self.cost is None or not self.left:
-            return 0
-        return (self.cost.train_seconds * self.left + self.cost.other_seconds) * slowness
+    @property
+    def seconds_left(self) -> float:
+        return self.cost.train_seconds * self.left + self.cost.other_seconds if self.cost else 0
 
 
-def plan(overrides: list[str]) -> list[Job]:
-    jobs: dict[object, Job] = {}  # by folder where that is known, since several may lead to one
-    inputs = workload = None  # of the last family of jobs
-    with quietly(logging.WARNING), hydra_session():
-        for draft in Survey().jobs(overrides):
+def plan(overrides: list[str]) -> list[PlannedRun]:
+    runs: dict[object, PlannedRun] = {}
+    measured: dict[object, Measurement | str] = {}  # for each shape, or else why it failed
+    with quietly(logging.WARNING), keeping_random_state(), hydra_session():
+        for draft in Survey().runs(overrides):
             if isinstance(draft, Invalid):
-                jobs[len(jobs)] = Job(draft.name, "invalid", cause=draft.cause)
+                runs[draft] = PlannedRun(draft.name, "invalid", left=0, cause=draft.cause)
                 continue
-            try:
-                if workload is None or draft.inputs is not inputs:
-                    workload = Workload(draft.config, draft.inputs)
-                    inputs = draft.inputs
-                job = _job(draft, workload)
-            except UserError as error:
-                job = Job(draft.name, "invalid", cause=str(error))
-            waiting = repr(draft.config) if draft.is_stage else len(jobs)
-            jobs.setdefault(job.folder.path if job.folder else waiting, job)
-    return list(jobs.values())
+            identity = draft.folder.path if draft.folder else repr(draft.config)  # several jobs may lead to one run
+            if identity not in runs:
+                runs[identity] = _with_cost(_planned(draft), draft, measured)
+    return list(runs.values())
 
 
-def measured_slowness(jobs: list[Job]) -> tuple[float, int]:
-    """The factor by which finished jobs correct the estimates, and their number."""
-    factors = [job.slowness for job in jobs if job.slowness]
-    return median(factors or [1.0]), len(factors)
-
-
-def _job(draft: Draft, workload: Workload) -> Job:
-    name, config, folder = draft.name, draft.config, draft.folder
-    cost = workload.cost(config.train)
+def _planned(draft: Draft) -> PlannedRun:
+    folder = draft.folder
     if folder is None:
-        return Job(name, "waiting", cost=cost)
-    if draft.is_stage and folder.finished and not folder.model.is_dir():
-        return Job(name, "new", folder, cost, cause="its weights were removed")
-    if not folder.config_file.is_file():
-        return Job(name, "new", folder, cost)
+        return PlannedRun(draft.name, "waiting")
+    has_lost_weights = folder.finished and not draft.is_done
+    if has_lost_weights or not folder.config_file.is_file():
+        return PlannedRun(draft.name, "new", folder)
     status = status_of(folder)
-    job = Job(name, status.state, folder, cost, cause=status.cause)
+    run = PlannedRun(draft.name, status.state, folder)
     if status.state == "finished":
-        result = read_result(folder)
-        job.left = 0
-        same_kind = (result.device == "cpu", result.precision) == (
-            device_type() == "cpu",
-            resolve_precision(config.train.precision),
-        )
-        if same_kind and result.tokens_per_second and result.train_seconds >= _LONG_ENOUGH:
-            job.slowness = cost.tokens / result.tokens_per_second / cost.train_seconds
+        run.left = 0
     elif status.total:
-        job.left = max(1e-9, 1 - (status.step or 0 if status.state == "running" else saved_step(folder)) / status.total)
-    return job
+        step = status.step if status.state == "running" else saved_step(folder)
+        run.left = max(1e-9, 1 - (step or 0) / status.total)  # after its last update, it has yet to predict
+    return run
+
+
+def _with_cost(run: PlannedRun, draft: Draft, measured: dict[object, Measurement | str]) -> PlannedRun:
+    if not run.left or draft.config.train.shard:
+        return run
+    shape = _shape(draft)
+    if shape not in measured:
+        try:
+            measured[shape] = measure(draft.config, draft.inputs)
+        except UserError as error:
+            measured[shape] = str(error)
+        gc.collect()  # so that one model is in memory at a time
+    found = measured[shape]
+    if isinstance(found, str):
+        return PlannedRun(run.name, "invalid", left=0, cause=found)
+    run.cost = found.cost(draft.config.train, draft.inputs)
+    return run
+
+
+def _shape(draft: Draft) -> object:
+    file = draft.inputs.checkpoint / "config.json"
+    model = file.read_bytes() if file.is_file() else file
+    return settings_without(draft.config, _SAME_SHAPE), model, trains(draft.config.train)

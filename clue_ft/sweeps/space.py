@@ -52,7 +52,7 @@ def suggest(trial: Trial, space: Space) -> dict[str, Any]:
     return values
 
 
-def as_words(values: dict[str, Any]) -> list[str]:
+def point_overrides(values: dict[str, Any]) -> list[str]:
     """Three digits of a rate are plenty, and make a command that can be read."""
     return [f"{key}={value:.3g}" if isinstance(value, float) else f"{key}={value}" for key, value in values.items()]
 

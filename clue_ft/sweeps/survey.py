@@ -1,45 +1,26 @@
-"""A command's jobs as they would be run, each with its config, inputs and folder. Nothing is trained or written.
+"""A command's runs as they would be trained, and those that cannot be."""
 
-Composing a config takes Hydra a tenth of a second, so jobs that differ in plain values, such as the seed, share one.
-"""
-
-import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
-from functools import cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
-from hydra import compose
-from omegaconf import DictConfig, OmegaConf, ValidationError
-
-from clue_ft.config.overrides import parse
-from clue_ft.config.schema import Config, DataConfig, TaskConfig, TrainConfig
-from clue_ft.config.validation import validate
+from clue_ft.config.schema import Config, DataConfig, TaskConfig
 from clue_ft.data.splits import Split, load_split
-from clue_ft.launch.stages import STAGE_KEYS, through_stages
+from clue_ft.launch.job import Draft, Job, check_run
+from clue_ft.launch.stages import STAGE_KEYS
 from clue_ft.pipeline.configure import to_config
-from clue_ft.pipeline.inputs import Inputs, load_inputs
 from clue_ft.pipeline.run_folder import choose_folder
-from clue_ft.results.folder import RunFolder
-from clue_ft.sweeps.grid import compose_sweep, dimensions, products
-from clue_ft.utils.errors import UserError, first_line
+from clue_ft.sweeps.grid import PLAIN_KEYS, composed_jobs
+from clue_ft.utils.errors import UserError
 from clue_ft.utils.values import flatten
 
-_NOT_PLAIN = {*STAGE_KEYS, "train.teacher", "train.class_weights", "train.label_smoothing"}
-_PLAIN = {"seed", "variant", *(f"train.{field.name}" for field in fields(TrainConfig))} - _NOT_PLAIN
-
-
-class Draft(NamedTuple):
-    """A job, or a first stage. Those that differ in plain values alone have the very same `inputs`."""
-
-    name: str
-    config: Config
-    inputs: Inputs
-    folder: RunFolder | None  # a run is named by its weights, so it has none until its first stages have finished
-    is_stage: bool = False
+# A family is the jobs that differ in these keys alone. They have the same inputs and first stages, and pass one check.
+_WITHIN_FAMILY = PLAIN_KEYS - {
+    *STAGE_KEYS,
+    *("train.teacher", "train.class_weights", "train.label_smoothing", "train.stop_at"),
+}
 
 
 class Invalid(NamedTuple):
@@ -48,74 +29,54 @@ class Invalid(NamedTuple):
 
 
 class Survey:
-    """Reads each set once."""
+    """Reads each split once, and each family's inputs once."""
 
     def __init__(self) -> None:
         self._splits: dict[str, Split | None] = {}
+        self._families: dict[str, list[Draft]] = {}
+        self._faults: dict[int, str | None] = {}  # by the id of a draft's inputs, which its family shares
+        self._masked_models: set[str] = set()
 
-    def jobs(self, overrides: list[str]) -> Iterator[Draft | Invalid]:
-        """Needs a Hydra session."""
-        whole = compose_sweep(overrides)
-        for product in products(whole, overrides):
-            yield from self._product(dimensions(whole, product))
+    def runs(self, overrides: list[str]) -> Iterator[Draft | Invalid]:
+        """Yield each job's runs. A first stage comes once for each job that needs it. Needs a Hydra session."""
+        for swept, composed in composed_jobs(overrides):
+            try:
+                config = to_config(composed)
+                drafts = self.drafts(config)
+            except UserError as error:
+                yield Invalid(swept, str(error))
+                continue
+            for draft in drafts:
+                name = draft.name if draft.is_stage else f"{swept or f'task={config.task.name}'} {draft.name}".strip()
+                cause = None if draft.is_done else self._fault(draft)
+                yield Invalid(name, cause) if cause else draft._replace(name=name)
 
     def drafts(self, config: Config) -> list[Draft]:
-        """The config's first stages, and then its own run."""
-        drafts: list[Draft] = []
-
-        def draft(name: str, config: Config, is_stage: bool) -> None:
-            inputs = load_inputs(config, load=self._load)
-            folder = choose_folder(config, inputs) if all(map(_has_weights, drafts)) else None
-            drafts.append(Draft(name, config, inputs, folder, is_stage))
-
-        def stage_folder(stage: Config, title: str) -> Path | None:
-            draft(f"first stage {title}", stage, is_stage=True)
-            return drafts[-1].folder.path if drafts[-1].folder and _has_weights(drafts[-1]) else None
-
-        draft(f"task={config.task.name}", through_stages(config, stage_folder), is_stage=False)
+        """Return `Job(config).drafts()`, less the run with dev held out that a finished final fit no longer needs."""
+        family = settings_without(config, _WITHIN_FAMILY)
+        if family not in self._families:
+            self._families[family] = Job(config).drafts(self._load)
+        drafts = [draft if draft.is_stage else _varied(draft, config) for draft in self._families[family]]
+        if drafts[-1].is_done:
+            return [draft for draft in drafts if draft.is_stage or draft is drafts[-1]]
         return drafts
 
-    def _product(self, choices: dict[str, list[str]]) -> Iterator[Draft | Invalid]:
-        swept = {key for key, words in choices.items() if len(words) > 1 or key == "task"}
-        shared = {key: words for key, words in choices.items() if key not in _PLAIN or len(words) == 1}
-        plain = {key: choices[key] for key in choices if key not in shared}
-        for words in itertools.product(*shared.values()):
-            name = [word.lstrip("+") for key, word in zip(shared, words, strict=True) if key in swept]
-            composed = compose("config", [*words, *(own[0] for own in plain.values())])
-            if plain and not _are_independent(composed, set(plain)):
-                for more in itertools.product(*plain.values()):
-                    yield from self._family([*name, *more], compose("config", [*words, *more]), {})
-            else:
-                yield from self._family(name, composed, plain)
+    def _fault(self, draft: Draft) -> str | None:
+        if id(draft.inputs) not in self._faults:
+            self._faults[id(draft.inputs)] = self._check(draft)
+        return self._faults[id(draft.inputs)]
 
-    def _family(self, name: list[str], composed: DictConfig, plain: dict[str, list[str]]) -> Iterator[Draft | Invalid]:
-        """The jobs that differ from `composed` in the plain values alone."""
+    def _check(self, draft: Draft) -> str | None:
+        """Loads weights only to see that they hold a masked-LM head, if the run needs one."""
+        model = repr(draft.config.model)
         try:
-            *stages, first = self.drafts(to_config(composed))
+            head = check_run(draft.config, draft.inputs)
+            if draft.inputs.head_traits.needs == "masked_lm" and model not in self._masked_models:
+                head.build(head.backbone)
+                self._masked_models.add(model)
         except UserError as error:
-            yield Invalid(" ".join([*name, *(words[0] for words in plain.values())]), str(error))
-            # The fault may lie in those very values, so the others get a try of their own.
-            for words in itertools.islice(itertools.product(*plain.values()), 1, None):
-                yield from self._family([*name, *words], _with_words(composed, words), {})
-            return
-        yield from stages
-        jobs = [_varied(first, " ".join([*name, *words]), words) for words in itertools.product(*plain.values())]
-        yield from self._twins([job for job in jobs if isinstance(job, Draft)])
-        yield from jobs
-
-    def _twins(self, family: list[Draft]) -> Iterator[Draft | Invalid]:
-        """A final fit first runs its recipe with dev held out, to see where to stop."""
-        inputs = None
-        for job in family:
-            data, title = job.config.data, f"{job.name} with dev held out"
-            is_open = job.config.train.stop_at is None and not (job.folder and job.folder.finished)
-            if data.train_on_dev and data.limit_dev != 0 and is_open:
-                twin = replace(job.config, data=replace(data, train_on_dev=False))
-                try:
-                    inputs = inputs or load_inputs(twin, load=self._load)
-                    yield Draft(title, twin, inputs, job.folder and choose_folder(twin, inputs))
-                except UserError as error:
-                    yield Invalid(title, str(error))
+            return str(error)
+        return None
 
     def _load(self, task: TaskConfig, data: DataConfig, name: str) -> Split | None:
         if (key := repr((task, data, name))) not in self._splits:
@@ -123,10 +84,16 @@ class Survey:
         return self._splits[key]
 
 
+def settings_without(config: Config, keys: Collection[str]) -> str:
+    """A text that is the same for configs that differ in these keys alone."""
+    return repr({key: value for key, value in flatten(vars(config)).items() if key not in keys})
+
+
 @contextmanager
 def quietly(level: int) -> Iterator[None]:
-    """Holds back the messages below `level`, which would come once for each config. Downloads are still announced."""
-    logger, downloads = logging.getLogger("clue_ft"), logging.getLogger("clue_ft.data.sources")
+    """Hold back the messages below `level`, which would come once for each config. Downloads are still announced."""
+    logger = logging.getLogger("clue_ft")
+    downloads = logging.getLogger("clue_ft.data.sources")
     levels = {each: each.level for each in (logger, downloads)}
     downloads.setLevel(downloads.getEffectiveLevel())
     logger.setLevel(max(level, logger.level))
@@ -137,50 +104,7 @@ def quietly(level: int) -> Iterator[None]:
             each.setLevel(former)
 
 
-def _varied(first: Draft, name: str, words: tuple[str, ...]) -> Draft | Invalid:
-    """The job that differs from `first` in these plain values."""
-    config = _with_values(first.config, words)
-    try:
-        validate(config)
-        return Draft(name or first.name, config, first.inputs, first.folder and choose_folder(config, first.inputs))
-    except UserError as error:
-        return Invalid(name or first.name, str(error))
-
-
-def _has_weights(stage: Draft) -> bool:
-    return stage.folder is not None and stage.folder.finished and stage.folder.model.is_dir()
-
-
-def _with_words(composed: DictConfig, words: tuple[str, ...]) -> DictConfig:
-    changed = composed.copy()
-    for key, value in map(_typed, words):
-        OmegaConf.update(changed, key, value)
-    return changed
-
-
-def _are_independent(composed: DictConfig, keys: set[str]) -> bool:
-    """Whether nothing in the config refers to these keys or overrides them."""
-    raw: Any = OmegaConf.to_container(composed)
-    return "${" not in str(raw) and not any(key.partition(".")[2] in keys for key in flatten(raw["per_task"]))
-
-
-def _with_values(base: Config, words: tuple[str, ...]) -> Config:
-    values = dict(map(_typed, words))
-    train = {key.removeprefix("train."): values.pop(key) for key in list(values) if key.startswith("train.")}
-    return replace(base, train=replace(base.train, **train), **values)
-
-
-@cache
-def _typed(word: str) -> tuple[str, Any]:
-    """The value as the schema converts it."""
-    (override,) = parse([word])
-    try:
-        OmegaConf.update(_schema(), override.key_or_group, override.value())
-    except ValidationError as error:
-        raise UserError(f"{word}: {first_line(error)}.") from error
-    return override.key_or_group, OmegaConf.select(_schema(), override.key_or_group)
-
-
-@cache
-def _schema() -> DictConfig:
-    return OmegaConf.structured(Config)
+def _varied(draft: Draft, config: Config) -> Draft:
+    """The same run for another config of its family."""
+    config = replace(config, model=draft.config.model, data=draft.config.data)
+    return draft._replace(config=config, folder=draft.folder and choose_folder(config, draft.inputs))

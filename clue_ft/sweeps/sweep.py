@@ -16,32 +16,29 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 
 from clue_ft.config.schema import Config
-from clue_ft.launch.gpus import claim, free_gpus
-from clue_ft.launch.processes import launch, supervise
-from clue_ft.launch.stages import after_stages
+from clue_ft.launch.gpus import free_gpus
+from clue_ft.launch.job import Job
+from clue_ft.launch.packing import noting_earlier_zip, submit_if_asked
 from clue_ft.pipeline.configure import to_config
-from clue_ft.pipeline.inputs import load_inputs
-from clue_ft.pipeline.run_folder import choose_folder
-from clue_ft.reports.summary import summarize
+from clue_ft.reports.summary import compare, summarize
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import record_job
 from clue_ft.sweeps.grid import compose_sweep, count_jobs, products
+from clue_ft.sweeps.preflight import check_jobs
 from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import adopt_launcher, is_main_process, world_size
-from clue_ft.utils.errors import Busy, UserError, cause_of, first_line
+from clue_ft.utils.errors import UserError, cause_of, first_line
 from clue_ft.utils.files import cannot_write, digest
 
 log = logging.getLogger(__name__)
 
 _JOBS_ON_A_CPU = 2  # joblib's own default is one for each core, and BERT-base takes gigabytes
-_SECONDS_BETWEEN_LOOKS = 0.5
-_LONGEST_PAUSE = 60
 
 
 class Done(NamedTuple):
     config: Config
-    folder: Path
+    folder: RunFolder
 
 
 class Failed(NamedTuple):
@@ -49,32 +46,46 @@ class Failed(NamedTuple):
     cause: str
 
 
+def run_sweep(overrides: list[str]) -> None:
+    """Train every job, print a table of the runs, and pack them if that was asked for. Needs a Hydra session."""
+    outcomes = sweep(overrides)
+    done = [outcome for outcome in outcomes if isinstance(outcome, Done)]
+    if not done:
+        raise_failures(outcomes)
+        return
+    folders = list(dict.fromkeys(job.folder for job in done))
+    if is_main_process() and len(folders) > 1:
+        print(compare(folders))
+    with noting_earlier_zip(done[0].config):
+        raise_failures(outcomes)
+        if is_main_process():
+            submit_if_asked(done[0].config, folders)
+
+
 def sweep(overrides: list[str]) -> list[Done | Failed]:
     """Needs a Hydra session. `hydra.main` would take over the command line and the reporting of errors."""
     hydra: Any = GlobalHydra.instance().hydra
     whole = compose_sweep(overrides)
     choices = whole.hydra.runtime.choices
-    launcher, gpus, extra = choices["hydra/launcher"], [], ["hydra.mode=MULTIRUN"]
+    launcher = choices["hydra/launcher"]
+    extra = ["hydra.mode=MULTIRUN"]
     if launcher != "basic" and world_size() > 1:
         raise UserError(f"hydra/launcher={launcher} starts its own processes. Start one copy of the command.")
-    if launcher == "joblib":
-        gpus = free_gpus()
-        if whole.hydra.launcher.n_jobs == -1:
-            extra.append(f"hydra.launcher.n_jobs={len(gpus) or _JOBS_ON_A_CPU}")
+    gpu_pool = tuple(free_gpus()) if launcher == "joblib" else None
+    if launcher == "joblib" and whole.hydra.launcher.n_jobs == -1:
+        extra.append(f"hydra.launcher.n_jobs={len(gpu_pool or ()) or _JOBS_ON_A_CPU}")
 
     # The same command gives the same name, so the jobs of a resumed sweep join their group.
     group = os.environ.get("WANDB_RUN_GROUP") or f"{choices['experiment'] or 'sweep'}-{digest(sorted(overrides))[:6]}"
     outcomes: list[Done | Failed] = []
     parts = products(whole, overrides)
     if count_jobs(whole, parts) > 1:
-        from clue_ft.sweeps.preflight import check_jobs  # which imports torch
-
         check_jobs(overrides)
     with WeightKeeper(Path(whole.hydra.sweep.dir)) as keeper:
-        job = _Job(launcher, os.getpid(), group, gpus, keeper)
+        task = _Task(launcher, os.getpid(), group, gpu_pool, keeper)
         for part in parts:
             try:
-                batches = hydra.multirun("config", job, [*part, *extra], False)
+                batches = hydra.multirun("config", task, [*part, *extra], False)
             except HydraException:  # a missing config is an OSError too
                 raise
             except OSError as error:  # in Hydra's record of the sweep, since a job catches its own
@@ -105,63 +116,42 @@ def raise_failures(outcomes: list[Done | Failed]) -> None:
 
 
 @dataclass
-class _Job:
+class _Task:
     """What Hydra calls for each config. Launchers pickle it, and call it in other processes."""
 
     launcher: str
     sweep_pid: int
     group: str
-    gpus: list[str]  # those to share out, under joblib
+    gpu_pool: tuple[str, ...] | None  # under joblib
     keeper: WeightKeeper
 
     def __call__(self, composed: DictConfig) -> Done | Failed:
-        words = list(HydraConfig.get().overrides.task)
-        record = partial(record_job, Path(HydraConfig.get().sweep.dir).parent, words)
+        overrides = list(HydraConfig.get().overrides.task)
+        record = partial(record_job, Path(HydraConfig.get().sweep.dir).parent, overrides)
         try:
             if self.launcher != "basic":
                 adopt_launcher()
                 set_up_console(quiet=not is_main_process())
+            if self.launcher == "joblib":
+                _die_with(self.sweep_pid)
             record(None)
             config = to_config(composed)
             config.tracker.group = config.tracker.group or self.group
-            folder = self._launch(after_stages(config, self._launch))
+            folder = Job(config, isolated=self.launcher != "basic", gpu_pool=self.gpu_pool, waits=True).run()
             if is_main_process():
-                print(summarize(RunFolder(folder)), flush=True)
-                if (composed.train.transfer, Config.seed) != (config.task.name, config.seed):  # a likely first stage
-                    self.keeper.add(RunFolder(folder), config.sweep.keep_weights)
+                print(summarize(folder), flush=True)
+                may_be_first_stage = composed.train.transfer == config.task.name and config.seed == Config.seed
+                if not may_be_first_stage:
+                    self.keeper.add(folder, config.sweep.keep_weights)
             return Done(config, folder)
         except Exception as error:
             expected = isinstance(error, UserError)
             if world_size() > 1:  # the other processes may be in the middle of this job, and cannot skip with us
                 raise SystemExit(f"error: {error}") if expected else error from None
-            record(cause := cause_of(error))
+            cause = cause_of(error)
+            record(cause)
             log.warning("%s", cause if expected else f"{cause}\n{traceback.format_exc()}")
-            return Failed(words, cause)
-
-    def _launch(self, config: Config) -> Path:
-        """Another command may be training the same run. Its result is ours too, and if it dies we take over."""
-        pause = _SECONDS_BETWEEN_LOOKS
-        while True:
-            try:
-                return self._launch_once(config)
-            except Busy:
-                if world_size() > 1:
-                    raise
-            log.info("Waiting for another command, which is training the same run.")
-            folder = choose_folder(config, load_inputs(config))
-            time.sleep(pause)
-            while folder.is_locked():
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
-            pause = min(2 * pause, _LONGEST_PAUSE)  # the lock may be that of a run which this one needs
-
-    def _launch_once(self, config: Config) -> Path:
-        if self.launcher != "joblib":
-            return launch(config, apart=self.launcher != "basic")
-        # joblib reuses its workers, and a process cannot change its GPU. One worker's crash would also end them all.
-        _die_with(self.sweep_pid)
-        count = config.train.processes or 1
-        with claim(self.gpus, count) as gpus:
-            return supervise(config, count, gpus=gpus)
+            return Failed(overrides, cause)
 
 
 @cache

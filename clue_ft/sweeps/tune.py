@@ -20,8 +20,7 @@ from clue_ft.config.schema import Config, TuneConfig
 from clue_ft.config.validation import check_ranges
 from clue_ft.data.leaks import copy_hashes, measure_leak
 from clue_ft.data.splits import load_split
-from clue_ft.launch.processes import launch
-from clue_ft.launch.stages import after_stages
+from clue_ft.launch.job import Job
 from clue_ft.pipeline.configure import to_config
 from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.plugins.loading import load_plugins
@@ -31,7 +30,7 @@ from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import chosen_settings, safe_name
 from clue_ft.results.ranking import passed_over, ranked
 from clue_ft.results.tuned import mark_as_trial
-from clue_ft.sweeps.space import as_words, build_space, corners, describe, suggest
+from clue_ft.sweeps.space import build_space, corners, describe, point_overrides, suggest
 from clue_ft.sweeps.storage import open_study, running
 from clue_ft.sweeps.survey import Survey, quietly
 from clue_ft.sweeps.weights import WeightKeeper
@@ -50,45 +49,44 @@ _FRESH_SEEDS = 3
 _LEAK_PENALTY = 1e6  # so that the sampler ranks a trial below any with less of a leak
 
 
-def tune(words: list[str], config_dir: Path | None) -> str:
+def tune(overrides: list[str], config_dir: Path | None) -> str:
     """Returns the account to show."""
     adopt_launcher()
     if world_size() > 1:
         raise UserError("Start one copy of tune, with train.processes for a trial on several GPUs.")
     with hydra_session():
-        return _Search(words, config_dir).run()
+        return _Search(overrides, config_dir).run()
 
 
 class _Search:
-    def __init__(self, words: list[str], config_dir: Path | None) -> None:
+    def __init__(self, overrides: list[str], config_dir: Path | None) -> None:
         self._config_dir = config_dir
-        overrides = parse(as_overrides(words))
-        pinned = {word: o.key_or_group for word, o in zip(words, overrides, strict=True) if not o.is_sweep_override()}
+        parsed = parse(as_overrides(overrides))
+        pinned = {text: o.key_or_group for text, o in zip(overrides, parsed, strict=True) if not o.is_sweep_override()}
         composed = compose("config", as_overrides(list(pinned), config_dir))
         self._settings = cast(TuneConfig, OmegaConf.to_object(composed.tune))
-        self._space = build_space(self._settings.space, overrides)
+        self._space = build_space(self._settings.space, parsed)
 
-        self._words = [word for word, key in pinned.items() if not key.startswith(("tune.", "sweep."))]
+        self._pinned = [text for text, key in pinned.items() if not key.startswith(("tune.", "sweep."))]
         scheduled = "train.min_evaluations" in (*pinned.values(), *self._space) or composed.train.eval_every
         if self._settings.prune and not scheduled and composed.train.min_evaluations < _EVALUATIONS:
-            self._words.append(f"train.min_evaluations={_EVALUATIONS}")
+            self._pinned.append(f"train.min_evaluations={_EVALUATIONS}")
         self._keep = composed.sweep.keep_weights
         check_ranges({"tune.trials": self._settings.trials, "sweep.keep_weights": self._keep})
         # A value that cannot work is reported now, and not when some trial draws it.
-        configs = [self._configure(as_words(point)) for point in corners(self._space)]
+        configs = [self._configure(point_overrides(point)) for point in corners(self._space)]
         _check_comparable(configs)
-        self._base, self._sources = (
-            configs[0],
-            {name: code for each in configs for name, code in _sources(each).items()},
-        )
+        self._base = configs[0]
+        self._sources = {name: code for config in configs for name, code in _sources(config).items()}
         self._output_dir = Path(self._base.output_dir)
         self._keeper = WeightKeeper(self._output_dir / ".tune")
         self._failures: list[str] = []  # since the last trial that worked
 
     def run(self) -> str:
         """Goes on with the study that asked the same question, or else begins one."""
-        config, settings, identity = self._base, self._settings, self._identity()
-        usual = safe_name(f"{config.task.name}-{config.model.name[:50]}-{identity[:10]}")
+        settings = self._settings
+        identity = self._identity()
+        usual = safe_name(f"{self._base.task.name}-{self._base.model.name[:50]}-{identity[:10]}")
         names = [settings.name] if settings.name else chain([usual], (f"{usual}-{number}" for number in count(2)))
         for name in names:
             with open_study(name, settings.storage, self._output_dir, settings.prune) as study, self._keeper:
@@ -115,7 +113,7 @@ class _Search:
         survey = Survey()
         with quietly(logging.ERROR):
             for folder, trial in _finished_here(study).items():
-                now = survey.drafts(self._configure(as_words(trial.params)))[-1].folder
+                now = survey.drafts(self._configure(point_overrides(trial.params)))[-1].folder
                 if now is None or now.path.name != folder.path.name:
                     return False
         return True
@@ -127,14 +125,15 @@ class _Search:
 
     def _identity(self) -> str:
         """Hashes the data, the checkpoint and the plug-ins, so that scores from different ones never meet."""
-        config, fingerprints = self._base, load_inputs(self._base).fingerprints
+        config = self._base
+        fingerprints = load_inputs(config).fingerprints
         if "dev" not in fingerprints:
             raise UserError("tune chooses by the dev score, so data.limit_dev cannot be 0, nor data.train_on_dev true.")
         fingerprints.pop("test", None)
         return digest([chosen_settings(flatten(asdict(config))), fingerprints | self._sources, describe(self._space)])
 
     def _configure(self, chosen: list[str]) -> Config:
-        return to_config(compose("config", as_overrides([*self._words, *chosen], self._config_dir)))
+        return to_config(compose("config", as_overrides([*self._pinned, *chosen], self._config_dir)))
 
     def _trial(self, trial: optuna.Trial) -> float:
         # One seed for all would make each worker, and each resumed search, draw the same first trials.
@@ -151,14 +150,15 @@ class _Search:
             return trial.should_prune() and not any(other.user_attrs.get("leak") for other in trial.study.trials)
 
         with running(trial, self._output_dir):
-            chosen, started = as_words(suggest(trial, self._space)), time.perf_counter()
+            chosen = point_overrides(suggest(trial, self._space))
+            started = time.perf_counter()
             log.info("\nTrial %d: %s", trial.number, " ".join(chosen))
             try:
                 config = self._configure(chosen)
-                for name, _ in _sources(config).items() - self._sources.items():
-                    raise UserError(f"{name} was edited during the search. Run the command again for a new study.")
+                if edited := [name for name, code in _sources(config).items() if code != self._sources.get(name)]:
+                    raise UserError(f"{edited[0]} was edited during the search. Run the command again for a new study.")
                 config.tracker.group = config.tracker.group or trial.study.study_name
-                folder = RunFolder(launch(after_stages(config), pruner))
+                folder = Job(config, pruner=pruner).run()
             except Pruned:
                 self._failures.clear()
                 raise optuna.TrialPruned from None
@@ -184,7 +184,8 @@ class _Search:
         # A failed trial without an error was killed, and has been run again under another number.
         trials = [t for t in study.get_trials() if t.state != TrialState.FAIL or "error" in t.user_attrs]
         rows = [
-            (t.number, _fate(t), _score(t), t.user_attrs.get("seconds"), " ".join(as_words(t.params))) for t in trials
+            (t.number, _fate(t), _score(t), t.user_attrs.get("seconds"), " ".join(point_overrides(t.params)))
+            for t in trials
         ]
         table = tabulate(rows, ("trial", "state", "dev", "seconds", "settings"), floatfmt=("", "", ".2f", ".0f"))
         if not any(trial.state == TrialState.COMPLETE for trial in trials):
@@ -197,7 +198,7 @@ class _Search:
             f"\n{table}\n\n{notes}Study {study.study_name}: the best is trial {best.number}, "
             f"with dev {_score(best):.2f}{leaked}, in {best.user_attrs['folder']}\n"
             f"The best of many flatters itself. Add seed={','.join(fresh)} to its command for a fair score:\n"
-            + shlex.join(["clue-ft", *search_path, *self._words, *as_words(best.params)])
+            + shlex.join(["clue-ft", *search_path, *self._pinned, *point_overrides(best.params)])
         )
 
 

@@ -6,9 +6,7 @@ import pytest
 import torch
 
 from clue_ft.launch import gpus
-from clue_ft.launch import processes as launch
-from clue_ft.pipeline.configure import configure
-from clue_ft.training import distributed
+from clue_ft.training import devices, distributed
 from clue_ft.utils.errors import UserError
 
 
@@ -31,24 +29,24 @@ def test_a_gpu_without_kernels_is_named_before_training(monkeypatch):
 
     monkeypatch.setattr(torch, "ones", ones)
     with pytest.raises(UserError, match=r"cannot run on this GPU .CUDA error: no kernel image"):
-        gpus.check_device(torch.device("cuda"))
+        devices.check_device(torch.device("cuda"))
 
 
 @pytest.mark.parametrize(
     ("processes", "slurm", "expected"),
     [
-        ("null", False, (1, ["GPU-aaa"])),
+        (None, False, (1, ["GPU-aaa"])),
         (2, False, (2, ["GPU-aaa", "GPU-ccc"])),
         (3, False, (3, ["GPU-aaa", "GPU-ccc", "GPU-bbb"])),
-        ("null", True, (3, ())),
+        (None, True, (3, ())),
     ],
 )
 def test_a_run_takes_one_free_gpu_unless_it_asks_for_more(cards, monkeypatch, processes, slurm, expected):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    monkeypatch.setattr(launch, "supervise", lambda _, count, pruner, gpus=(), objects=None: (count, gpus))
     monkeypatch.setenv("SLURM_JOB_ID", "7") if slurm else monkeypatch.delenv("SLURM_JOB_ID", raising=False)
-    assert launch.launch(configure("task=tnews", f"train.processes={processes}")) == expected
+    with gpus.allocate(processes) as workers:
+        assert workers == expected
 
 
 def test_ddp_gets_the_cards_real_index_and_never_a_lone_process(monkeypatch):

@@ -1,13 +1,18 @@
 import re
+import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+import clue_ft
 from clue_ft.config.overrides import as_overrides
 from clue_ft.results.folder import find_runs
+from clue_ft.results.status import status_of
 from clue_ft.sweeps.plan import plan
 from clue_ft.training.trainer import Trainer
 from tests.corpus import write
+from tests.training.test_recovery import RECIPE, stop_at
 
 
 @pytest.mark.parametrize(
@@ -30,9 +35,67 @@ def test_the_plan_has_the_runs_that_the_command_then_makes(cli, tiny, command, m
     assert cli(*words).status == 0
     assert sorted(job.folder.path for job in jobs) == [run.path for run in find_runs([Path("outputs")])]
     for job in jobs:
-        assert job.cost.tokens == pytest.approx(tokens[job.folder.path].tokens, rel=0.4)
-        assert job.cost.disk == pytest.approx((job.folder.model / "model.safetensors").stat().st_size, rel=0.5)
+        assert job.cost.tokens == pytest.approx(tokens[job.folder.path].tokens, rel=0.1)
+        assert job.cost.disk == pytest.approx((job.folder.model / "model.safetensors").stat().st_size, rel=0.1)
     assert f"{len(jobs)} jobs: {len(jobs)} finished." in cli("plan", *words).out
+
+
+def test_each_shape_is_timed_once_and_nothing_when_all_is_finished(cli, tiny, checkpoint, monkeypatch):
+    shutil.copytree(checkpoint("bert"), "later")
+    update, timed = Trainer.update, set()
+    monkeypatch.setattr(Trainer, "update", lambda self: timed.add(self) or update(self))
+    words = ["task=tnews", *tiny, "train.batch_size=8,16"]
+    files = set(Path().rglob("*"))
+    jobs = plan(
+        [*words, "seed=1,2", "train.lr=1e-3,1e-4", "train.epochs=1,2", f"model.path={checkpoint('bert')},later"]
+    )
+    assert (len(jobs), sorted(trainer.settings.batch_size for trainer in timed)) == (32, [8, 16])
+    assert set(Path().rglob("*")) == files
+    assert cli(*words).status == 0
+    monkeypatch.setattr("clue_ft.sweeps.plan.measure", None)
+    assert "2 jobs: 2 finished." in cli("plan", *words).out
+
+
+def test_the_time_left_follows_the_timed_updates_and_the_saved_state(cli, tiny, monkeypatch):
+    """On a clock that only updates move, by a millisecond for each token."""
+    stop_at(cli, tiny, monkeypatch, 7)
+    update, clock = Trainer.update, SimpleNamespace(now=0)
+
+    def timed_update(self):
+        before = self.progress.tokens
+        outcome = update(self)
+        clock.now += (self.progress.tokens - before) / 1000
+        return outcome
+
+    monkeypatch.setattr(Trainer, "update", timed_update)
+    monkeypatch.setattr("clue_ft.sweeps.cost.time", SimpleNamespace(perf_counter=lambda: clock.now))
+    stopped, new = plan(["task=ocnli", *tiny, *RECIPE, "seed=42,1"])
+    assert new.seconds_left == pytest.approx(new.cost.tokens / 1000)
+    assert stopped.seconds_left == pytest.approx(new.seconds_left * (1 - 7 / status_of(stopped.folder).total))
+
+
+class LongestFive(clue_ft.Method):
+    def sample(self, examples, epoch, random):
+        return sorted(range(len(examples)), key=lambda index: -sum(map(len, examples[index].texts)))[:5]
+
+
+@pytest.mark.parametrize("task", ["tnews", "cmrc"])
+def test_tokens_are_those_of_a_methods_sample(train, tiny, monkeypatch, task):
+    words = [f"methods.few._target_={__name__}.LongestFive", "train.epochs=3"]
+    (job,) = plan(as_overrides([f"task={task}", *tiny, *words]))
+    fit, trained = Trainer.fit, []
+    monkeypatch.setattr(Trainer, "fit", lambda self: trained.append(fit(self)) or trained[0])
+    train(task, *words)
+    assert job.cost.tokens == trained[0].tokens
+
+
+def test_students_pretraining_and_sharded_jobs_are_planned(cli, train, tiny, pretrained):
+    teacher = train("tnews")
+    assert "1 job: 1 new.\nTo do" in cli("plan", "task=tnews", *tiny, f"train.teacher={teacher.path}").out
+    assert (
+        "1 new, 1 waiting.\nTo do" in cli("plan", "task=tnews", *tiny, f"model.path={pretrained}", "train.tapt=1").out
+    )
+    assert "have no estimate" in cli("plan", "task=afqmc", *tiny, "train.shard=true", "train.processes=2").out
 
 
 def test_a_first_stage_is_listed_once_and_the_rest_wait_for_it(cli, tiny):

@@ -8,9 +8,8 @@ from types import SimpleNamespace
 import pytest
 from submitit.core.job_environment import JobEnvironment
 
-from clue_ft.launch.processes import launch
+from clue_ft.launch.job import Job
 from clue_ft.pipeline.configure import configure
-from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import saved_step
 from clue_ft.training.trainer import Trainer
 from tests.corpus import write
@@ -40,13 +39,13 @@ def requeued(monkeypatch):
 def test_a_job_saves_and_only_then_is_queued_again(requeued, tiny, monkeypatch, sent):
     on_call(monkeypatch, Trainer, "update", 2, lambda: [signal.raise_signal(signal.Signals[n]) for n in sent.split()])
     with pytest.raises(SystemExit):
-        launch(configure("task=tnews", *tiny))
+        Job(configure("task=tnews", *tiny)).run()
     assert requeued == [2]
 
 
 def test_sigterm_alone_costs_a_job_nothing(requeued, tiny, train, monkeypatch):
     on_call(monkeypatch, Trainer, "update", 2, lambda: signal.raise_signal(signal.SIGTERM))
-    run = RunFolder(launch(configure("task=tnews", *tiny)))
+    run = Job(configure("task=tnews", *tiny)).run()
     assert not requeued
     assert weights(run) == weights(train("tnews", "output_dir=undisturbed"))
 

@@ -34,7 +34,7 @@ def planned(monkeypatch, *words):
     for kind, method, stand_in in ((Launcher, "launch", note), (Sweeper, "validate_batch_is_legal", lambda *_: None)):
         for plugin in Plugins.instance().discover(kind):
             monkeypatch.setattr(plugin, method, stand_in)
-    monkeypatch.setattr("clue_ft.sweeps.preflight.check_jobs", lambda _: None)  # which would fetch the real data
+    monkeypatch.setattr("clue_ft.sweeps.sweep.check_jobs", lambda _: None)  # which would fetch the real data
     with hydra_session():
         sweep(list(words))
     return jobs

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -11,13 +12,15 @@ import psutil
 import pytest
 import torch
 
+import clue_ft
 from clue_ft.backbones.tokenizer import TokenSequence
 from clue_ft.heads.base import Feature
 from clue_ft.results.folder import RunFolder, find_runs
+from clue_ft.results.status import saved_step
 from clue_ft.training.batching import TokenBudget
 from clue_ft.utils.environment import adopt_launcher
 from clue_ft.utils.errors import UserError
-from tests.helpers import finish, logged, prediction_files
+from tests.helpers import finish, logged, prediction_files, weights
 from tests.methods.test_methods import TOGETHER
 from tests.training.test_recovery import RECIPE, stop_at
 
@@ -57,6 +60,71 @@ def test_torchrun_equals_one_process_for_every_head(start, cli, tiny):
     ]
     finish(start(*torchrun, "-m", "clue_ft", *words, "train.max_tokens=60"))
     assert_same_as_one_process(cli, words, runs=5)
+
+
+def test_a_sampling_object_trains_in_two_processes_as_in_one_and_resumes_exactly(finetune, monkeypatch):
+    class Drifting(clue_ft.Method):  # local, so that only cloudpickle can send it
+        """Its order depends on its state, so a run that resumes within an epoch must have saved that order."""
+
+        def __init__(self):
+            self.updates = 0
+            self.order = []
+
+        def sample(self, examples, epoch, random):
+            self.order = ((random.choice(len(examples), 20) + self.updates) % len(examples)).tolist()
+            return self.order
+
+        def after_step(self, state):
+            self.updates += 1
+            state.log("order", self.order)
+            if (os.environ.get("DIE_AT"), os.environ.get("RANK")) == (str(state.step), "1"):
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        def state_dict(self):
+            return {"updates": self.updates, "order": self.order}
+
+        def load_state_dict(self, saved):
+            vars(self).update(saved)
+
+    def train(processes, output_dir):
+        settings = {"model__dropout": 0, "train__epochs": 3, "train__save_every": 2, "train__processes": processes}
+        return RunFolder(finetune("ocnli", methods={"drift": Drifting()}, output_dir=output_dir, **settings).path)
+
+    one, two = train(1, "one"), train(2, "two")
+    assert (two.path.name, two.result()["processes"]) == (one.path.name, 2)
+    assert logged(two, "order") == logged(one, "order")
+    assert logged(two, "loss") == pytest.approx(logged(one, "loss"), abs=1e-5)
+    assert prediction_files(two) == prediction_files(one)
+
+    monkeypatch.setenv("DIE_AT", "5")
+    with pytest.raises(UserError, match="Process 1 was killed by SIGKILL"):
+        train(2, "killed")
+    assert saved_step(RunFolder(Path("killed", two.path.name))) == 4  # one update into the second epoch
+    monkeypatch.setenv("DIE_AT", "1")  # which only a run that began again would reach
+    resumed = train(2, "killed")
+    assert logged(resumed, "loss") == logged(two, "loss")
+    assert weights(resumed) == weights(two)
+
+
+def test_a_sample_that_differs_by_rank_is_refused(finetune):
+    class ByRank(clue_ft.Method):
+        def sample(self, examples, epoch, random):
+            return [int(os.environ["RANK"])] * 8
+
+    with pytest.raises(UserError, match=r"methods\.own\.sample gave each process another order for epoch 0"):
+        finetune("ocnli", methods={"own": ByRank()}, train__processes=2)
+
+
+def test_an_object_that_cannot_be_sent_is_named(finetune):
+    class Locking(clue_ft.Method):
+        def __init__(self):
+            self.lock = threading.Lock()
+
+        def after_step(self, state):
+            pass
+
+    with pytest.raises(UserError, match=r"methods\.own cannot be sent to the other processes"):
+        finetune("ocnli", methods={"own": Locking()}, train__processes=2)
 
 
 @pytest.mark.slow

@@ -1,0 +1,40 @@
+"""The zip that a training command ends with, if `submit.board` is set."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from clue_ft.config.catalog import load_board
+from clue_ft.config.schema import Config
+from clue_ft.leaderboard.submit import submit
+from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import UserError
+
+
+def submit_if_asked(config: Config, folders: list[RunFolder]) -> None:
+    settings = config.submit
+    if settings.board:
+        account = submit(
+            folders,
+            load_board(settings.board),
+            _zip_of(config),
+            select=settings.select,
+            unofficial=settings.unofficial,
+            unofficial_switch="submit.unofficial=true",
+        )
+        print(account)
+
+
+@contextmanager
+def noting_earlier_zip(config: Config) -> Iterator[None]:
+    """Add to any error that the zip on disk is not this command's, so that nobody uploads it by mistake."""
+    try:
+        yield
+    except UserError as error:
+        if config.submit.board and (old := _zip_of(config)).is_file():
+            raise UserError(f"{error}\n{old} is an earlier command's, and does not hold these runs.") from error
+        raise
+
+
+def _zip_of(config: Config) -> Path:
+    return Path(config.submit.output or Path(config.output_dir) / "submit.zip")
