@@ -7,12 +7,17 @@ from typing import NamedTuple
 from clue_ft.config.schema import Board
 from clue_ft.reports.baseline import baseline_table
 from clue_ft.reports.gaps import describe_gap
-from clue_ft.reports.output import check_ending, is_page, write_report
+from clue_ft.reports.output import TABLES
 from clue_ft.reports.table import Study, Table, configs_table, models_table
 from clue_ft.results.dev import check_scores
 from clue_ft.results.finished import SeedGroup, sift_runs
 from clue_ft.results.folder import find_runs
+from clue_ft.results.outputs import is_report
+from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import write_text
+
+_PAGES = (".html", ".htm")
 
 
 class Report(NamedTuple):
@@ -22,7 +27,15 @@ class Report(NamedTuple):
     comparison: str | None
 
     def write(self, file: Path) -> None:
-        write_report(file, self.study, self.table, self.data_dir, self.comparison)
+        """Write to the `output` that `make_report` was given."""
+        check_output(file, [part for run in self.study.runs for part in run.parts], replaces=[is_report])
+        if file.suffix.lower() in TABLES:
+            write_text(file, TABLES[file.suffix.lower()](self.table))
+            return
+        from clue_ft.reports.page import as_page  # which imports matplotlib
+
+        table = self.table if self.table.baseline else models_table(self.study)
+        write_text(file, as_page(self.study, table, self.data_dir, self.comparison))
 
 
 def make_report(
@@ -36,11 +49,11 @@ def make_report(
     output: Path | None = None,
 ) -> Report:
     """A run is left out, and named, if a file that this report needs is damaged. `output` is where it will go."""
-    if output:
-        check_ending(output)
+    if output and output.suffix.lower() not in (*_PAGES, *TABLES):
+        raise UserError(f"Cannot tell a format from {output}. End its name with .html, {', '.join(TABLES)}.")
     if baseline is not None and configs:
         raise UserError("--baseline and --configs are two different tables. Ask for one at a time.")
-    needs_scores = baseline is not None or compare or (output and is_page(output))
+    needs_scores = baseline is not None or compare or (output and output.suffix.lower() in _PAGES)
     runs, damaged = sift_runs(find_runs([*roots, *compare]), check_scores if needs_scores else None)
     study = Study(runs, board, data_dir, damaged)
     if baseline is not None:

@@ -289,9 +289,11 @@ def caveat_notes(groups: Sequence[SeedGroup]) -> list[str]:
         notes.append(f"* Limited or unofficial data, not comparable with published scores: {shown}.")
     if leaks:
         notes.append(f"A leaked score is inflated, since its run trained on {some(leaks, _NAMES_SHOWN)}.")
-    if in_dev := {f"{show_share(run.public_in_dev)} of {run.task}'s": None for run in public if run.public_in_dev}:
+    if in_dev := {
+        f"{show_share(run.public_in_dev)} of {run.task} test_public": None for run in public if run.public_in_dev
+    }:
         shown = some(in_dev, _NAMES_SHOWN)
-        notes.append(f"A test set that overlaps dev helped to choose checkpoints and configs. Dev holds {shown}.")
+        notes.append(f"A leaked test score is inflated, since dev chose the checkpoint and holds {shown}.")
     return notes
 
 

@@ -1,10 +1,9 @@
 """What an output may replace: an earlier output of its kind, unless that belongs to a run or is a run's data."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from clue_ft.config.serialization import read_flat
 from clue_ft.data.splits import SPLITS
@@ -80,7 +79,8 @@ def _files_read(run: RunFolder) -> set[str]:
         config = read_flat(run.config_file)
         keys = [f"data.{split}_file" for split in SPLITS] + ["model.tokenizer"]
         keys += [key for key in config if key.startswith(("head.", "loss.", "methods.", "metrics."))]
-        names.update(name for key in keys for name in _texts(config.get(key)))
+        for value in map(config.get, keys):
+            names.update(item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str))
     with suppress(UserError):  # unfinished, or damaged
         for split in read_result(run).data.values():
             for source in map(Path, split.source.split(" and ")):
@@ -89,7 +89,3 @@ def _files_read(run: RunFolder) -> set[str]:
     gone = [Path(name).parts for name in names if not os.path.exists(name)]  # noqa: PTH110 (any text)
     # The project may have moved, with its runs and its data, so any end of such a path counts.
     return names | {str(Path(*parts[start:])) for parts in gone for start in range(1, len(parts))}
-
-
-def _texts(value: Any) -> Iterator[str]:
-    return (item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str) and item)

@@ -122,7 +122,7 @@ def test_a_test_set_that_overlaps_dev_is_never_said_to_have_chosen_nothing(cli, 
     for table in ([], ["--baseline", "base"]):
         out = cli("report", "study", *table).out
         assert "54.00 ± 0.00 (3, best of 2, leaked)" in out
-        assert "Dev holds 50% of custom's" in out
+        assert "holds 50% of custom test_public" in out
         assert "chose nothing" not in out
     folder = RunFolder(Path("study/base-1e-05-1"))
     assert "overlaps dev" in summarize(folder)
