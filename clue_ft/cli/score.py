@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+from contextlib import suppress
 from dataclasses import replace
 
 from clue_ft.answers.base import compute_metrics
@@ -56,10 +57,22 @@ def main(arguments: argparse.Namespace) -> int:
         raise UserError(f"There is no {part} set to score {arguments.predictions} against. Name one with --gold.")
     if is_runs_own and not arguments.split:
         _check_run(FinishedRun(run), part, gold)
+    if arguments.gold and not answer_type_of(task).keyed and not task.reader_plugin.section:
+        gold = _with_ids_of_predict(gold, task, data)
     answers = answers_for(gold, arguments.predictions, task)
     metrics = compute_metrics(answer_type_of(task).reported_metrics(), answers, gold.examples)
     print(json.dumps({name: round(value, 3) for name, value in metrics.items()}))
     return 0
+
+
+def _with_ids_of_predict(gold: Split, task: TaskConfig, data: DataConfig) -> Split:
+    """`predict` takes ids from the index that pandas saved, where a labelled file's rows go by their positions."""
+    with suppress(UserError):
+        inputs = load_split(task, replace(data, test_file=data.dev_file), "test")
+        if inputs and [each.texts for each in inputs.examples] == [each.texts for each in gold.examples]:
+            examples = [own._replace(id=other.id) for own, other in zip(gold.examples, inputs.examples, strict=True)]
+            return replace(gold, examples=examples)
+    return gold
 
 
 def _check_run(run: FinishedRun, part: str, gold: Split) -> None:

@@ -16,6 +16,7 @@ from clue_ft.pipeline.head_choice import head_traits
 from clue_ft.pipeline.teachers import find_teachers
 from clue_ft.plugins.loading import NO_OBJECTS, load_plugins, plugins_fingerprint
 from clue_ft.plugins.plugin import Plugin, Plugins
+from clue_ft.plugins.sections import plugin_settings
 from clue_ft.plugins.traits import HeadTraits
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
@@ -48,10 +49,11 @@ class Inputs(NamedTuple):
 
 def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader = load_split) -> Inputs:
     """Plug-ins and data come first, so that a fault in them does not wait for a model's download."""
-    plugins = load_plugins(config, objects) | _evaluate_metric(config)
-    reader = plugins.pop(READER, None)  # it counts by the examples that it yields, and not by its code
-    if reader and not config.task.reader_plugin.loaded:  # in a worker, which has read its config from a file
-        attach(config.task, reader)
+    reader = config.task.reader_plugin
+    if reader.section and not reader.loaded:  # in a worker, whose config has come without it
+        attach(config.task, load_plugins(config, objects, keys=[READER])[READER])
+    others = [key for key in plugin_settings(config) if key != READER]
+    plugins = load_plugins(config, objects, others) | _evaluate_metric(config)
     traits = head_traits(config, plugins)
     names = SPLITS if traits.predicts else ["train"]  # pretraining sees no other text
     splits = {name: split for name in names if (split := _load(config, name, load))}
@@ -60,7 +62,7 @@ def load_inputs(config: Config, objects: Plugins = NO_OBJECTS, load: SplitLoader
     teachers = find_teachers(config, traits, splits.get("train")) if config.train.teacher else []
     checkpoint = locate_model(config.model)
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
-    if reader:
+    if reader.section:  # it counts by the examples that it yields, and not by its code
         fingerprints["reader"] = whole_fingerprint(example for split in splits.values() for example in split.examples)
     tokenizer = checkpoints.locate_tokenizer(config.model, checkpoint)
     fingerprints["model"] = checkpoints.fingerprint(checkpoint, tokenizer)

@@ -18,6 +18,7 @@ from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
+from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import run_name
 from clue_ft.results.trust import Trust
 from tests.corpus import HANZI, write
@@ -255,6 +256,17 @@ def test_first_stages_have_their_readers(odd, train, pretrained):
         json.loads(file.read_text("utf-8"))["data"]["train"]["source"] for file in Path("outputs").glob("*/result.json")
     ]
     assert [Path(source).name for source in sources] == ["train.odd"] * 3
+
+
+def test_a_sweep_over_its_key_gives_a_run_for_each(odd, cli, tiny):
+    assert cli("task=custom", *tiny, *OWN, "task.reader.cut=3,4").status == 0
+    runs = [FinishedRun(RunFolder(file.parent)) for file in Path("outputs").glob("*/result.json")]
+    assert sorted(len(dev_examples(run, trust=Trust(True, ""))[0].text) for run in runs) == [3, 4]
+
+
+def test_pretraining_gets_a_reader_that_cannot_be_imported(finetune, pretrained):
+    keys = {"data.train_file": odd_file("a.odd"), "train.tapt": 0.5}
+    assert "tapt" in finetune("custom", pretrained, task__reader=lambda _: texts(*"ab" * 20), **keys).path.name
 
 
 @pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])

@@ -67,6 +67,13 @@ def test_the_index_of_a_dataframe_gives_the_ids(index, name):
         assert predicted(Path(file)) == list(frame["评论"].items()), file
 
 
+def test_predictions_under_a_shuffled_index_can_be_scored(cli):
+    frame = pd.DataFrame(ROWS, columns=["评论", "标签"]).sample(frac=1, random_state=0)
+    frame.to_parquet("gold.parquet")
+    save(Path("answers.json"), lines([{"id": key, "label": label} for key, label in frame["标签"].items()]))
+    assert json.loads(cli("score", "custom", "answers.json", "--gold", "gold.parquet").out)["accuracy"] == 100
+
+
 @pytest.mark.parametrize("header", [("评论", None, "评论"), ("评论", "评论"), ("评论", "评论.1")])
 def test_tables_side_by_side_are_refused(header):
     file = workbook([header, *([text if name else None for name in header] for text in TEXTS)])
