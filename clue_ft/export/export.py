@@ -60,7 +60,7 @@ def export(run: FinishedRun, output: Path, options: Options, trust: Trust, objec
     _check_request(run, output, options)
     predictor = RunPredictor(run.folder, trust, objects, precision="fp32")
     config = predictor.config
-    dev = _dev(run, options.data_dir)
+    dev = _dev(run, options.data_dir, trust, objects)
     check_task(config, dev)
     made_up = made_up_examples(config.task, dev)
     padded = replace(config, train=replace(config.train, unpad=False))
@@ -80,6 +80,8 @@ def export(run: FinishedRun, output: Path, options: Options, trust: Trust, objec
     with replacing(output, run.folder.path.parent) as folder:
         has_pipeline = _write(folder, model, made_up[0], settings)
         verdicts, remarks = _check(folder, checker, model, settings, has_pipeline)
+        if config.task.reader_plugin.section:
+            remarks.append("The run read its files with its own reader. Give this model texts as that yields them.")
         table = f"Checked on {on_what}:\n\n{verdict_table(verdicts, metric_name, 'pipe')}"
         write_text(folder / "README.md", model_card(run, settings, made_up[0], has_pipeline, table, remarks))
         seal(folder, settings | {"origin": _origin(run)._asdict()})
@@ -108,10 +110,10 @@ def _check_request(run: FinishedRun, output: Path, options: Options) -> None:
     check_destination(output)
 
 
-def _dev(run: FinishedRun, data_dir: str | None) -> list[Example]:
+def _dev(run: FinishedRun, data_dir: str | None, trust: Trust, objects: Plugins) -> list[Example]:
     """Empty if it is not at hand."""
     try:
-        return dev_examples(run, data_dir)
+        return dev_examples(run, data_dir, trust, objects)
     except MissingData as error:
         log.warning("The export is checked on made-up texts, and gets no score. %s", error)
         return []
@@ -139,7 +141,7 @@ def _hold_to_stored(
 ) -> Answers | None:
     """Refuse a model that is not the scored one. Returns any stored answers to `loaded`'s examples."""
     precision = run.result.precision
-    stored = stored_dev(run, dev) or stored_test(run, options.data_dir)
+    stored = stored_dev(run, dev) or stored_test(run, options.data_dir, trust, objects)
     if stored is None:
         if run.score is not None and any(key.startswith("methods.") for key in run.plugins):
             raise UserError(

@@ -12,8 +12,11 @@ from clue_ft.answers.base import AnswerType
 from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Answer, Example
 from clue_ft.data.splits import load_split, sample
+from clue_ft.plugins.loading import NO_OBJECTS
+from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.dev import dev_examples
 from clue_ft.results.finished import FinishedRun
+from clue_ft.results.trust import Trust, trust_reader
 from clue_ft.utils.errors import UserError
 
 _FP32_GAP = 1e-4  # of a probability, or of a number as a share of its scale, on average
@@ -52,11 +55,13 @@ def stored_dev(run: FinishedRun, dev: Sequence[Example]) -> Answers | None:
     return Answers.decode(dev, Scores.load(file, len(dev)), run.answer_type) if dev and file.is_file() else None
 
 
-def stored_test(run: FinishedRun, data_dir: str | None) -> Answers | None:
+def stored_test(run: FinishedRun, data_dir: str | None, trust: Trust, objects: Plugins = NO_OBJECTS) -> Answers | None:
     """For a run without dev. None unless the very examples that it predicted are still at hand."""
     config = run.folder.config()
     data = replace(config.data, dir=data_dir or config.data.dir)
     with suppress(UserError):
+        if "test" in config.task.reader_plugin.splits:
+            trust_reader(config.task, trust, objects)
         if run.size("test") and (split := load_split(config.task, data, "test", download=False)):
             name = config.task.test_set(data.test_version).submission
             record = run.folder.provenance().get(name)
@@ -93,10 +98,11 @@ def check_as_scored(
 
 def check_edited_head(run: FinishedRun, predict: Callable[[Sequence[Example]], Scores]) -> None:
     """A head's code or files may be edited after training, as long as it still answers as it was scored."""
+    trust = Trust(granted=True, switch="")  # the run's head has been imported, which only trust allows
     stored = None
     with suppress(UserError):
-        stored = stored_dev(run, dev_examples(run, None))
-    if stored := stored or stored_test(run, None):
+        stored = stored_dev(run, dev_examples(run, None, trust))
+    if stored := stored or stored_test(run, None, trust):
         examples = sample(list(stored.examples), _HALF_EXAMPLES)
         scores = run.answer_type.with_decoding(predict(examples), run.result.decoding)
         found = _distance(run, stored.of(examples), Answers.decode(examples, scores, run.answer_type))

@@ -198,6 +198,31 @@ def test_added_tokens_are_exported(finetune, format):
     assert found == pytest.approx([row["probability"] for row in run.predict(texts, probabilities=True)], abs=1e-5)
 
 
+READER = """
+import clue_ft
+
+def read(path):
+    for row, line in enumerate(path.read_text(encoding="utf-8").split()):
+        yield clue_ft.TextExample(row, line[1:], keep=((0, 1),), label=line[0])
+
+class Head(clue_ft.ClassificationHead):
+    name = "first"
+"""
+
+
+def test_a_run_with_its_own_reader_is_checked_on_dev_also_after_an_edit(train, module, cli):
+    module("export_reader", READER)
+    file = write(Path("rows.own"), " ".join("是否"[row % 2] + HANZI[row : row + 9] for row in range(30)))
+    plugins = ["task.reader._target_=export_reader.read", "head._target_=export_reader.Head"]
+    run = train("custom", f"data.train_file={file}", *plugins)
+    module("export_reader", READER.replace("first", "second"))
+    finished = cli("export", run.path, "--output=model", "--trust-code")
+    assert re.search(r"Checked on \d+ of the \d+ dev examples", finished.out), finished.err
+    script = runpy.run_path("model/predict.py")
+    with pytest.raises(ValueError, match="keep the spans that matter"):
+        script["predict"](script["Model"](), [HANZI * 3])
+
+
 @pytest.mark.parametrize("part", sorted(set(SCRIPTS.values())))
 def test_a_script_is_whole_without_clue_ft(part):
     script = predict_script("transformers" if part == "language" else "onnx", part)
