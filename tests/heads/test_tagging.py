@@ -112,6 +112,6 @@ def test_ensembles_and_pages(train, cli, checkpoint, tmp_path, task, board):
         each = [[row["label"] for row in json_lines(run.path / "stsb_predict.json")] for run in runs]
         assert [row["label"] for row in rows] == pytest.approx(np.mean(each, axis=0))
     assert cli("report", "outputs", "--output", "page.html").status == 0
-    assert f"is {abs(runs[0].result()['score'] - runs[1].result()['score']):+.2f}," in (
+    assert f"is {abs(runs[0].result()['score'] - runs[1].result()['score']):+.2f}" in (
         tmp_path / "page.html"
     ).read_text("utf-8")
