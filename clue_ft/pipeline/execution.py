@@ -48,16 +48,17 @@ class Execution:
     choice: DevChoice
 
     def __post_init__(self) -> None:
+        """Writes nothing, so that a fault in the head leaves no folder behind."""
         self._splits = self.inputs.splits
         self._answer_type = answer_type_of(self.config.task)
         self._on_main = self.predictor.distributed.on_main
+        self._demonstrations = self.predictor.head.observe(self.parts.examples, self.config.seed)
+        self._try_predicting()
 
     def run(self, status: StatusFile, tracker: Tracker, pruner: Pruner | None) -> None:
         started = time.perf_counter()
-        shown = self.predictor.head.observe(self.parts.examples, self.config.seed)
-        self._try_predicting()
         self._on_main(self._begin_folder)
-        record = TrainingRecord(self.config, self.inputs, self.folder, shown, self.predictor.head.tokenizer)
+        record = TrainingRecord(self.config, self.inputs, self.folder, self._demonstrations, self.predictor.head.tokenizer)
         self._on_main(record.save)  # a run that diverges still leaves weights
         leaks = record.leaks()
         for warning in record.warnings(leaks):

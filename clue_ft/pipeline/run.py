@@ -58,6 +58,7 @@ def run(
         parts = prepare(config, inputs)
         _check_checkpoint_code(config, inputs)
         predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
+        execution = Execution(config, inputs, parts, predictor, folder, sources, choice)
         distributed.on_main(lambda: held.enter_context(folder.locked()))
         if distributed.on_main(lambda: folder.finished):  # another command has got there meanwhile
             return folder.path
@@ -65,7 +66,7 @@ def run(
         tracker = Tracker(config, folder, distributed.is_main)
         try:
             with status, tracker, keeping_freed_memory(distributed.device):
-                Execution(config, inputs, parts, predictor, folder, sources, choice).run(status, tracker, pruner)
+                execution.run(status, tracker, pruner)
         except Pruned:
             distributed.on_main(lambda: folder.discard(folder.checkpoints))
             raise

@@ -18,7 +18,7 @@ import torch
 from clue_ft.cli import main
 from clue_ft.heads.base import Head
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.predictor import Predictor
+from clue_ft.training.predictor import Evaluator, Predictor
 from clue_ft.training.trainer import Trainer
 from tests.helpers import logged, prediction_files, weights
 
@@ -105,7 +105,7 @@ def test_sigkill_at_random_moments(train, tiny, points):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-@pytest.mark.parametrize(("owner", "name", "call"), [(Trainer, "update", 5), (Predictor, "_start", 1)])
+@pytest.mark.parametrize(("owner", "name", "call"), [(Trainer, "update", 5), (Predictor, "_start", 2)])
 def test_a_signal_saves_first(cli, tiny, unbroken, monkeypatch, number, owner, name, call):
     """At update 2 of the second epoch, or in the evaluation after it."""
     on_call(monkeypatch, owner, name, call, lambda: os.kill(os.getpid(), number))
@@ -124,11 +124,11 @@ def stop_at(cli, tiny, monkeypatch, update):
     return only_run().checkpoints
 
 
-def test_a_resumed_runs_time_counts_every_sitting(cli, tiny, monkeypatch):
+def test_a_resumed_runs_time_counts_every_resume(cli, tiny, monkeypatch):
     clock, late = time.perf_counter, []
     monkeypatch.setattr(time, "perf_counter", lambda: clock() + sum(late))
     on_call(monkeypatch, Trainer, "update", 2, lambda: late.append(1000))
-    on_call(monkeypatch, Predictor, "_start", 1, lambda: late.append(500))  # in an evaluation
+    on_call(monkeypatch, Evaluator, "evaluate", 1, lambda: late.append(500))
     for update in (7, 2):
         stop_at(cli, tiny, monkeypatch, update)
     cli("task=ocnli", *tiny, *RECIPE)
