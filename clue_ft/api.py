@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from clue_ft.config import catalog
 from clue_ft.data.in_memory import read_values
-from clue_ft.data.splits import read_split
 from clue_ft.inference.presentation import as_dicts
 from clue_ft.launch.job import Job
 from clue_ft.launch.packing import submit_if_asked
@@ -71,7 +70,7 @@ class Run:
         """
         task = self._predictor.config.task
         if isinstance(inputs, os.PathLike):
-            examples = read_split(task, [_path(inputs)], labelled=False).examples
+            examples = self._predictor.read(_path(inputs)).examples
         elif isinstance(inputs, str) and os.path.isfile(inputs):  # noqa: PTH113 (Path raises on a long text)
             raise UserError(f"{inputs!r} could be a file or a text. Pass Path({inputs!r}) or [{inputs!r}].")
         else:
@@ -118,7 +117,8 @@ class Run:
         Args:
             data_dir: Where the dev set is, if it has moved. A run folder holds no data.
         """
-        results = error_analysis(self._run, dev_examples(self._run, None if data_dir is None else os.fspath(data_dir)))
+        folder = None if data_dir is None else os.fspath(data_dir)
+        results = error_analysis(self._run, dev_examples(self._run, folder, self._trust, self._objects))
         frame = _frame(
             {k: v for k, v in result._asdict().items() if k != "slices"} | result.slices for result in results
         )
@@ -132,7 +132,7 @@ class Run:
 
 
 def finetune(
-    task: str,
+    task: str | Mapping[str, Any],
     model: PathLike | Mapping[str, Any] | None = None,
     *,
     train_data: Any = None,
@@ -145,15 +145,16 @@ def finetune(
     A finished run is returned at once, and an unfinished one is resumed. It seeds torch's global generator.
 
     Args:
-        task: A task's name, such as `"tnews"`, or `"custom"` for your own data.
+        task: A task's name, such as `"tnews"`, or `"custom"` for your own data. A dict of `task.*` keys, such as
+            `{"reader": fn}`, is for `custom`, unless its `name` is a built-in task's.
         model: A model's name such as `"bert-base"`, a hub id with its owner, a folder, or a `Run`.
         train_data: A DataFrame, a `datasets.Dataset` or a list of records, in place of `data.train_file`. A copy is
             kept in `.data/` in `output_dir`.
         dev_data: The same for dev.
         test_data: The same for test.
         **overrides: Config keys. `train.lr` is written `train__lr=2e-5`, `train={"lr": 2e-5}` or
-            `**{"train.lr": 2e-5}`. `loss`, `optimizer`, `schedule`, `head` and `head__module` also take your own
-            function or class, and `metrics` and `methods` a dict of them by name.
+            `**{"train.lr": 2e-5}`. `loss`, `optimizer`, `schedule`, `head`, `head__module` and `task__reader` also
+            take your own function or class, and `metrics` and `methods` a dict of them by name.
     """
     adopt_launcher()
     if not logging.getLogger("clue_ft").hasHandlers():  # a program that has set up logging keeps its own
@@ -178,7 +179,7 @@ def load(run: PathLike, trust_code: bool = False) -> Run:
 
     Args:
         run: A run folder, or a folder above one.
-        trust_code: Let `predict` import the code that the run names, such as its own head. Scores need none.
+        trust_code: Let `predict` and `dev` import the code that the run names, such as its head. Scores need none.
     """
     return Run(run, trust_code)
 

@@ -35,7 +35,9 @@ METHODS = [
 ]
 
 
-@pytest.mark.parametrize("head", [*HEADS, "examples.crf.CRFHead", "examples.cosent.CoSENT"])
+@pytest.mark.parametrize(
+    "head", [*HEADS, "examples.crf.CRFHead", "examples.cosent.CoSENT", "examples.global_pointer.GlobalPointer"]
+)
 def test_heads_keep_the_promises(head):
     assert clue_ft.check_head(head) == ALL_KEPT
 

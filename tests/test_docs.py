@@ -55,7 +55,7 @@ def test_the_page_runs_from_top_to_bottom(name, cli, module, checkpoint, data_di
         for words in commands(code) if runs and language == "sh" else ():
             finished = cli(*words)
             assert finished.status == 0, (words, finished.err)
-    assert len(clue_ft.runs(".")) == {"tutorial": 5, "extending": 17, "python": 1, "export": 1, "paper": 18}[name]
+    assert len(clue_ft.runs(".")) == {"tutorial": 5, "extending": 19, "python": 1, "export": 1, "paper": 18}[name]
 
 
 def with_first_values(words):

@@ -24,7 +24,8 @@ def command_of(file):
     return shlex.split(ast.get_docstring(ast.parse(file.read_text(encoding="utf-8"))).partition("clue-ft ")[2])
 
 
-@pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.stem)
+# The reader needs files of its own, and tests/data/test_reader_plugin.py runs its command.
+@pytest.mark.parametrize("file", [file for file in EXAMPLES if file.stem != "brat"], ids=lambda file: file.stem)
 def test_its_command_gives_a_run_of_its_own(file, cli, train, tiny):
     task, *settings = command_of(file)
     plain, own = train(task.removeprefix("task=")), run_of(cli(task, *tiny, *settings))

@@ -7,6 +7,7 @@ from clue_ft.cli.options import add_data_dir, add_encoding, path
 from clue_ft.data.io.text import Dialect
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.outputs import is_predictions
 from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_text
@@ -40,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     folder = RunFolder.open(arguments.run)
     if arguments.output:
-        check_output(arguments.output, [FinishedRun(folder)], filter(None, [arguments.input]))
+        check_output(arguments.output, [FinishedRun(folder)], filter(None, [arguments.input]), [is_predictions])
     if arguments.output and arguments.output.suffix.lower() in (".xls", ".xlsm", ".ods"):
         raise UserError(f"Cannot write {arguments.output}. For a spreadsheet, end its name with .xlsx.")
     if arguments.top_k is not None and arguments.top_k < 1:

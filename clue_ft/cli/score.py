@@ -83,7 +83,8 @@ def _check_run(run: FinishedRun, part: str, gold: Split) -> None:
             "To score against it all the same, name it with --gold."
         )
     if leak := run.leak_on(part):
-        log.warning("These scores are leaked: the run trained on %s of %s.", show_share(leak), part)
+        cause = "the run trained on" if part == "dev" or run.public_leak == leak else "dev holds"
+        log.warning("These scores are leaked: %s %s of %s.", cause, show_share(leak), part)
 
 
 def _task_and_data(arguments: argparse.Namespace, run: RunFolder) -> tuple[TaskConfig, DataConfig]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from filelock import FileLock
 
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import READER, Config
 from clue_ft.data.splits import load_split
 from clue_ft.launch.gpus import allocate
 from clue_ft.launch.processes import supervise
@@ -93,7 +93,8 @@ class Job:
 
     def _train_stage(self, stage: Config, name: str) -> RunFolder:
         log.info("First stage: %s.", name)
-        job = replace(self, config=stage, objects=NO_OBJECTS, pruner=None)
+        reader = {key: plugin for key, plugin in self.objects.items() if key == READER}  # pretraining reads its files
+        job = replace(self, config=stage, objects=reader, pruner=None)
         with _stage_lock(stage) if is_main_process() else nullcontext():
             folder = job._train()
             if folder.model.is_dir():

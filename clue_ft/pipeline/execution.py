@@ -58,7 +58,9 @@ class Execution:
     def run(self, status: StatusFile, tracker: Tracker, pruner: Pruner | None) -> None:
         started = time.perf_counter()
         self._on_main(self._begin_folder)
-        record = TrainingRecord(self.config, self.inputs, self.folder, self._demonstrations, self.predictor.head.tokenizer)
+        record = TrainingRecord(
+            self.config, self.inputs, self.folder, self._demonstrations, self.predictor.head.tokenizer
+        )
         self._on_main(record.save)  # a run that diverges still leaves weights
         leaks = record.leaks()
         for warning in record.warnings(leaks):

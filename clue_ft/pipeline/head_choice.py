@@ -125,7 +125,7 @@ def check_head_fits(config: Config, traits: HeadTraits) -> None:
         raise UserError(f"train.class_weights needs a classification task, and this run of {task.name} is none.")
     if not traits.class_targets and (train.teacher or train.class_weights is not None):
         key = "train.teacher" if train.teacher else "train.class_weights"
-        raise UserError(f"{head} learns the answer's tokens and not a class, so {key} cannot apply.")
+        raise UserError(f"{head} has no class targets, so {key} cannot apply.")
     if traits.generates and config.data.to_simplified:
         raise UserError(
             f"With data.to_simplified, {head} would write Simplified answers, which match no Traditional "

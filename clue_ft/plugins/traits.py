@@ -62,7 +62,7 @@ class HeadTraits(Traits):
     zero_shot: bool = False
     """Whether it answers without training. Reports give such untrained runs a row of their own."""
     class_targets: bool = True
-    """False if it learns the answer's tokens, to which class weights and a teacher's probabilities cannot apply."""
+    """False if its targets are not classes, but an answer's tokens, say. Class weights and a teacher are refused."""
     generates: bool | None = None
     """Whether it writes its answers. If None, the checkpoint's chat templates also count in the run's name."""
     reads_all_positions: bool = True

@@ -15,6 +15,8 @@ from clue_ft.results.result import read_result
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import real_path, reporting_write_errors
 
+_PLACEHOLDER_BYTES = 32
+
 
 def check_output(
     output: Path,
@@ -34,7 +36,7 @@ def check_output(
             return
         if what := _what_it_is(output, [run.folder for run in runs], inputs):
             raise UserError(f"The output would overwrite {what}, {output}. Choose another file.")
-        if output.stat().st_size and not any(_passes(test, output) for test in replaces):
+        if not _is_placeholder(output) and not any(_passes(test, output) for test in replaces):
             raise UserError(
                 f"The output would overwrite {output}, which is not an earlier output of this command. "
                 "Choose another file, or delete that one first."
@@ -50,6 +52,11 @@ def check_outside_runs(output: Path) -> None:
                 raise UserError(
                     f"The output would {verb} a part of the run {entry.parent.name}, {output}. Choose another place."
                 )
+
+
+def _is_placeholder(file: Path) -> bool:
+    """Whether it is empty or holds a word or two, as `mktemp` and `echo` leave it. No data set is that small."""
+    return file.stat().st_size <= _PLACEHOLDER_BYTES and len(file.read_bytes().splitlines()) <= 1
 
 
 def _passes(test: Callable[[Path], bool], file: Path) -> bool:

@@ -237,7 +237,10 @@ def test_a_run_is_that_of_the_same_table_and_opens_without_its_reader(odd, modul
         assert "--trust-code" in refusal(*command)
 
     module("odd", MODULE + "\nUNUSED = 1\n")
-    assert len(dev_examples(FinishedRun(run), trust=Trust(True, ""))) == 8
+    trusted = clue_ft.load(run.path, trust_code=True)
+    assert len(trusted.dev()) == 8
+    assert trusted.predict(Path("new.odd")) == answers
+    assert "8 dev examples" in cli("export", run.path, "--output", "checked", "--trust-code").out
     assert json.loads(cli(*score, "--trust-code").out)["accuracy"] == run.result()["score"]
     assert json.loads(cli(*score, "--gold", "dev.odd", OWN[1]).out)["accuracy"] == run.result()["score"]
     assert cli(*predict[:2], "--trust-code").status == 0
@@ -264,8 +267,9 @@ def test_a_sweep_over_its_key_gives_a_run_for_each(odd, cli, tiny):
     assert sorted(len(dev_examples(run, trust=Trust(True, ""))[0].text) for run in runs) == [3, 4]
 
 
-def test_pretraining_gets_a_reader_that_cannot_be_imported(finetune, pretrained):
-    keys = {"data.train_file": odd_file("a.odd"), "train.tapt": 0.5}
+@pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_pretraining_gets_a_reader_that_cannot_be_imported(finetune, pretrained, processes):
+    keys = {"data.train_file": odd_file("a.odd"), "train.tapt": 0.5, "train.processes": processes}
     assert "tapt" in finetune("custom", pretrained, task__reader=lambda _: texts(*"ab" * 20), **keys).path.name
 
 
@@ -277,7 +281,7 @@ def test_an_object_from_python_reads_blanks(finetune, processes):
 
     keys = {"data.train_file": odd_file("a.odd"), "train.processes": processes}
     run = finetune({"reader": read}, **{"task.reader.options": ["甲", "乙", "丙"]}, **keys)
-    assert run.result["data"]["dev"]["examples"] == 4
+    assert len(run.dev()) == 4
     assert finetune("custom", task__reader=read, task__reader__options=["甲", "乙", "丙"], **keys).path == run.path
 
 
