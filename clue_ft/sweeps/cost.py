@@ -68,14 +68,10 @@ class Measurement:
         )
 
 
-def trains(train: TrainConfig) -> bool:
-    return total_updates(train, per_epoch=1) > 0
-
-
 def measure(config: Config, inputs: Inputs) -> Measurement:
     """Load the model, predict a few examples and make a few updates, as the run would. Nothing is saved."""
     # Compiling and asking a teacher would each take minutes.
-    train = replace(config.train, max_steps=_MOST_UPDATES, compile=False, cuda_graphs=False, teacher=None)
+    train = replace(config.train, compile=False, cuda_graphs=False, teacher=None)
     brief = replace(config, train=train)
     started = time.perf_counter()
     parts = prepare(brief, inputs)
@@ -90,7 +86,7 @@ def measure(config: Config, inputs: Inputs) -> Measurement:
         if inputs.head_traits.predicts:
             split = inputs.splits.get("dev") or next(iter(inputs.splits.values()))
             found.seconds_per_prediction = _time_predictions(predictor, split.examples)
-        if parts.examples and trains(config.train):
+        if parts.examples and total_updates(train, per_epoch=1):
             trainer = Trainer(brief, predictor, sampler, parts.components, RunFolder(Path(config.output_dir)))
             predictor.model.backbone.gives_mask = trainer.traits.uses_mask
             found.trained_bytes = _bytes(p for p in predictor.model.module.parameters() if p.requires_grad)
@@ -111,15 +107,23 @@ def _count_tokens(sampler: BatchSampler, batch_size: int) -> float:
 
 
 def _time_updates(trainer: Trainer) -> float:
-    """The seconds for a token. The first update is not timed, since it also allocates the optimizer's state."""
-    trainer.update()[0].item()  # `item` waits for a GPU
-    rates: list[float] = []
-    deadline = time.perf_counter() + _TIMING_SECONDS
-    while trainer.progress.step < _MOST_UPDATES and (started := time.perf_counter()) < deadline:
+    """The seconds for a token."""
+
+    def timed() -> float:
         before = trainer.progress.tokens
-        trainer.update()[0].item()
-        rates.append((time.perf_counter() - started) / (trainer.progress.tokens - before))
-    return median(rates)
+        started = time.perf_counter()
+        trainer.update()[0].item()  # `item` waits for a GPU
+        return (time.perf_counter() - started) / (trainer.progress.tokens - before)
+
+    last = min(_MOST_UPDATES, trainer.total)
+    if trainer.sampler.sample:  # which may need an evaluation before it can order another epoch
+        last = min(last, trainer.sampler.per_epoch)
+    first = timed()  # slower than the rest, since it also allocates the optimizer's state
+    rates = []
+    deadline = time.perf_counter() + _TIMING_SECONDS
+    while trainer.progress.step < last and time.perf_counter() < deadline:
+        rates.append(timed())
+    return median(rates or [first])
 
 
 def _time_predictions(predictor: Predictor, examples: list[Example]) -> float:

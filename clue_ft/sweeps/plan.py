@@ -8,8 +8,9 @@ from clue_ft.config.overrides import hydra_session
 from clue_ft.launch.job import Draft
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import saved_step, status_of
-from clue_ft.sweeps.cost import Cost, Measurement, measure, trains
+from clue_ft.sweeps.cost import Cost, Measurement, measure
 from clue_ft.sweeps.survey import Invalid, Survey, quietly, settings_without
+from clue_ft.training.schedule import total_updates
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import UserError
 
@@ -20,6 +21,8 @@ _SAME_SHAPE = {
     *("train.epochs", "train.max_steps", "train.stop_at", "train.patience", "train.tapt", "train.transfer"),
     *("train.eval_every", "train.min_evaluations", "train.save_every", "train.log_every"),
 }
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -39,7 +42,7 @@ class PlannedRun:
 def plan(overrides: list[str]) -> list[PlannedRun]:
     runs: dict[object, PlannedRun] = {}
     measured: dict[object, Measurement | str] = {}  # for each shape, or else why it failed
-    with quietly(logging.WARNING), keeping_random_state(), hydra_session():
+    with quietly(logging.WARNING, log), keeping_random_state(), hydra_session():
         for draft in Survey().runs(overrides):
             if isinstance(draft, Invalid):
                 runs[draft] = PlannedRun(draft.name, "invalid", left=0, cause=draft.cause)
@@ -72,6 +75,7 @@ def _with_cost(run: PlannedRun, draft: Draft, measured: dict[object, Measurement
         return run
     shape = _shape(draft)
     if shape not in measured:
+        log.info("Timing %s.", run.name)
         try:
             measured[shape] = measure(draft.config, draft.inputs)
         except UserError as error:
@@ -87,4 +91,5 @@ def _with_cost(run: PlannedRun, draft: Draft, measured: dict[object, Measurement
 def _shape(draft: Draft) -> object:
     file = draft.inputs.checkpoint / "config.json"
     model = file.read_bytes() if file.is_file() else file
-    return settings_without(draft.config, _SAME_SHAPE), model, trains(draft.config.train)
+    updates = min(total_updates(draft.config.train, per_epoch=1000), 2)  # none, or one, cannot time a longer run
+    return settings_without(draft.config, _SAME_SHAPE), model, updates

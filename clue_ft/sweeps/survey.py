@@ -90,12 +90,13 @@ def settings_without(config: Config, keys: Collection[str]) -> str:
 
 
 @contextmanager
-def quietly(level: int) -> Iterator[None]:
+def quietly(level: int, *exempt: logging.Logger) -> Iterator[None]:
     """Hold back the messages below `level`, which would come once for each config. Downloads are still announced."""
     logger = logging.getLogger("clue_ft")
-    downloads = logging.getLogger("clue_ft.data.sources")
-    levels = {each: each.level for each in (logger, downloads)}
-    downloads.setLevel(downloads.getEffectiveLevel())
+    heard = [logging.getLogger("clue_ft.data.sources"), *exempt]
+    levels = {each: each.level for each in (logger, *heard)}
+    for each in heard:
+        each.setLevel(each.getEffectiveLevel())
     logger.setLevel(max(level, logger.level))
     try:
         yield

@@ -174,7 +174,7 @@ import socket, sys
 from clue_ft.cli import main
 socket.socket.connect = socket.getaddrinfo = lambda *_, **__: sys.exit("used the network")
 status = main(sys.argv[1:])
-sys.exit(status or {"jieba", "optuna", "wandb"} & set(sys.modules) or 0)
+sys.exit(status or {"jieba", "optuna", "wandb", "clue_ft.sweeps"} & set(sys.modules) or 0)
 """
     environment = {"HOME": str(tmp_path), "PATH": os.environ["PATH"], "OMP_NUM_THREADS": "1"}
     environment |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

@@ -75,7 +75,13 @@ def test_the_time_left_follows_the_timed_updates_and_the_saved_state(cli, tiny, 
 
 
 class LongestFive(clue_ft.Method):
+    evaluations = 0
+
+    def after_evaluation(self, state):
+        self.evaluations += 1
+
     def sample(self, examples, epoch, random):
+        assert self.evaluations == epoch  # as a method that follows the dev score relies on
         return sorted(range(len(examples)), key=lambda index: -sum(map(len, examples[index].texts)))[:5]
 
 
