@@ -14,7 +14,7 @@ import pytest
 import clue_ft
 from clue_ft.cli import COMMANDS
 from clue_ft.config.overrides import as_overrides, hydra_session, parse
-from clue_ft.sweeps.jobs import show_config
+from clue_ft.launch.command import show_config
 from tests.corpus import write
 from tests.helpers import ROOT
 
