@@ -59,7 +59,7 @@ class Source:
     mirror_md5: str | None = None
     """The checksum of PaddleNLP's mirror of the zip, where it is published."""
     hub_config: str | None = None
-    """The configuration of the hub's `clue/clue` that can stand in for the zip."""
+    """The subset of the Hugging Face Hub's `clue/clue` to download if the zip is unavailable."""
 
 
 @dataclass
@@ -98,11 +98,11 @@ class ReaderPlugin(_InMemory):
     """Where a saved config keeps `task.reader._target_`, so that `task.reader` still names the type of example."""
 
     section: dict[str, Any] = field(default_factory=dict)
-    """Filled in from `task.reader._target_` and its arguments."""
+    """Set automatically, from `task.reader._target_` and its arguments."""
     splits: list[str] = field(default_factory=list)
-    """Filled in: the splits whose files that function reads."""
+    """Set automatically: the splits whose files your reader reads."""
     code: str | None = None
-    """Filled in: a hash of that function's code."""
+    """Set automatically: a hash of your reader's code."""
 
 
 @dataclass
@@ -121,7 +121,7 @@ class TaskConfig:
     test_public: list[str] = field(default_factory=list)
     """File names of a test set whose labels are published."""
     splits: dict[str, str] = field(default_factory=dict)
-    """For each value of `data.split`, what `{split}` is in a file's name."""
+    """For each value of `data.split`, the text that replaces `{split}` in the file names."""
     rows: dict[str, int] = field(default_factory=dict)
     """Official numbers of labelled examples, under `train`, `dev` or `dev_SPLIT`."""
     fingerprints: dict[str, str] = field(default_factory=dict)
@@ -130,7 +130,7 @@ class TaskConfig:
     dev_in_train: int = 0
     """How many official dev examples also occur in the official training set."""
     grouped_by: str | None = None
-    """Grouped splitting, by `text` or `pair`. Examples that have the same one, such as the hypotheses of a premise,
+    """Grouped splitting, by `text` or `pair`. Examples that share that text, such as the hypotheses of one premise,
     are never split between train and dev."""
     tests: list[TestSet] = field(default_factory=list)
     """The official test files, with their submission names and fingerprints."""
@@ -143,10 +143,10 @@ class TaskConfig:
     slices: dict[str, str] = field(default_factory=dict)
     """Fields that the HTML report splits dev by, such as OCNLI's genre."""
     layout: str | None = None
-    """For a file with an example a line and no delimiter: `fasttext`, `text_label`, `label_text`, `words` or
-    `word_tag`. By default it is guessed."""
+    """The layout of a file with one example on each line and no delimiter: `fasttext`, `text_label`, `label_text`,
+    `words` or `word_tag`. By default it is guessed."""
     unused_columns: dict[str, str] = field(default_factory=dict)
-    """Filled in: the training file's columns that are not used, with what each holds."""
+    """Set automatically: the training file's unused columns, with what each holds."""
     labels: list[str] = field(default_factory=list)
     """The classes, in the order of the logits."""
     answer: str = "label"
@@ -162,14 +162,15 @@ class TaskConfig:
     """The unit of entity offsets: `characters`, or `utf16`, in which an emoji counts as two. `characters_lf` and
     `utf16_lf` also count CR LF as one. By default it is inferred, and an ambiguous file is refused."""
     separator: str | None = None
-    """What joins several labels in one cell. By default it is guessed."""
+    """The separator between the labels in a multi-label cell. By default it is guessed."""
     unanswerable: bool | None = None
-    """Whether a question may have no answer, as in SQuAD 2.0. By default, if your training file has such questions."""
+    """Whether a question may have no answer, as in SQuAD 2.0. By default, true if your training file has such
+    questions."""
     metric: str = "accuracy"
     """The dev metric that selects checkpoints and runs: a built-in one, one of `metrics`, or an `evaluate` metric.
     Higher is better."""
     baselines: list[str] = field(default_factory=list)
-    """Taggers scored on dev beside the model: `dictionary`, `jieba`."""
+    """Baseline taggers to score on dev beside the model: `dictionary`, `jieba`."""
     heads: dict[str, Any] = field(default_factory=dict)
     """For each head, its settings for this task."""
     stale_names: list[str] = field(default_factory=list)
@@ -216,15 +217,15 @@ class ModelConfig:
     path: str = MISSING
     """A Hugging Face Hub id, a checkpoint's folder, or a finished run."""
     revision: str | None = None
-    """A branch, tag or commit on the hub."""
+    """A branch, tag or commit on the Hub."""
     tokenizer: str | None = None
-    """A hub id or a folder to take the tokenizer from, for a checkpoint that was saved without one."""
+    """A Hub id or a folder to take the tokenizer from, for a checkpoint that was saved without one."""
     lower_case: bool | None = None
     """Lower-case the text for a WordPiece vocabulary. By default, on if the vocabulary has no capitals."""
     words: bool | None = None
     """Segment the text with jieba, for a vocabulary of words such as WoBERT's."""
     add_tokens: list[str] | None = None
-    """New vocabulary, such as `[花呗,借呗]`. Each entry's embedding starts from the mean of its old pieces."""
+    """New vocabulary, such as `[花呗,借呗]`. Each new embedding starts as the mean of its subwords' embeddings."""
     num_layers: int | None = None
     """Keep only the first N layers."""
     dropout: float | None = None
@@ -287,8 +288,8 @@ class DataConfig:
     sheet: str | None = None
     """The sheet to read in a workbook that has several tables, or `all` to read them as one."""
     rules: int = FIRST_RULES
-    """The version of the rules for reading and splitting files. Leave it alone: new runs use 2, and runs of version
-    0.1.0 need 1 to find their dev sets again."""
+    """The version of the rules for reading and splitting files. New runs use 2, which conf/config.yaml sets. Set 1
+    only to reuse a run of version 0.1.0, with the same dev set."""
     columns: Columns = field(default_factory=Columns)
     split: str | None = None
     """Which of FewCLUE's training sets: `0` (the default) to `4`, or `all`."""
@@ -297,14 +298,14 @@ class DataConfig:
     folds: int | None = None
     """K-fold cross-validation: cut train into this many parts, of which `data.fold` is dev."""
     fold: int | None = None
-    """The part that is dev, counting from 0. Without it the command line runs every fold."""
+    """The fold to use as dev, counting from 0. Without it the command line runs every fold."""
     train_on_dev: bool = False
     """Train on train and dev together, for a final submission. The recipe is first trained without dev, to find the
     best step, and this run stops at the same share of its schedule. It has no dev score."""
     test_version: str = "1.1"
     """CLUE's test sets: `1.1` or `1.0`."""
     max_length: int = 128
-    """The most tokens in a sequence. It is lowered to the model's number of positions."""
+    """The maximum sequence length in tokens. It is capped at the model's own maximum."""
     to_simplified: bool = False
     """Convert Traditional Chinese to Simplified before tokenizing."""
     limit_train: int | None = None
@@ -368,16 +369,16 @@ class TrainConfig:
     eval_every: int | None = None
     """Evaluate on dev every N updates, and after the last. By default, after each epoch."""
     min_evaluations: int = 1
-    """Evaluate at least about this many times in a run, also if it has fewer epochs. `train.eval_every` overrides
-    it."""
+    """The minimum number of evaluations in a run, approximately, even if it has fewer epochs. `train.eval_every`
+    overrides it."""
     patience: int | None = None
     """Early stopping: stop after this many evaluations without a better score."""
     max_tokens: int | None = None
     """Gradient accumulation: split a batch into micro-batches of at most this many tokens. The effective batch size is
     unchanged. By default 16384 on an NVIDIA GPU, and else 2048."""
     micro_batch_size: int | None = None
-    """Examples in a forward pass, in place of `train.max_tokens`. A loss that compares examples, such as a contrastive
-    one, otherwise gets the whole batch in one pass."""
+    """The number of examples in a forward pass, in place of `train.max_tokens`. Without it, a loss that couples
+    examples, such as a contrastive loss, gets the whole batch in one pass."""
     processes: int | None = None
     """Processes for data-parallel training. Each takes a free GPU. By default one, or under Slurm one for each GPU of
     the job."""
@@ -432,7 +433,7 @@ class TrackerConfig:
 
 @dataclass
 class SubmitConfig:
-    """With a board set, the command ends by packing its runs into a zip."""
+    """If `submit.board` is set, the command ends by packing its runs into a zip for that leaderboard."""
 
     board: str | None = None
     """The leaderboard, such as `clue1.1`."""
@@ -441,7 +442,7 @@ class SubmitConfig:
     unofficial: bool = False
     """Accept predictions made on limited or other test files."""
     select: str = "best"
-    """`best`, `ensemble`, `weighted` or `final`."""
+    """Which runs to pack, as in `clue-ft submit --select`: `best`, `ensemble`, `weighted` or `final`."""
 
 
 @dataclass
@@ -459,7 +460,7 @@ class TuneConfig:
     """Hyperparameter search with `clue-ft tune`."""
 
     trials: int = 20
-    """The number of trials, pruned ones included, over all workers. Raise it to continue a study."""
+    """The number of trials, pruned ones included, over all workers. Raise it to continue a search."""
     space: dict[str, Any] = field(default_factory=dict)
     """The search space: keys, with values in Hydra's sweep syntax."""
     prune: bool = True
@@ -467,7 +468,7 @@ class TuneConfig:
     storage: str | None = None
     """A database URL, such as `postgresql://user@host/name`. By default `tune.db` in `output_dir`."""
     name: str | None = None
-    """The study's name. By default a hash of the settings, space, data and checkpoint."""
+    """The name of the search (Optuna's study name). By default a hash of the settings, space, data and checkpoint."""
 
 
 @dataclass
@@ -485,7 +486,7 @@ class Config:
     loss: dict[str, Any] = field(default_factory=dict)
     """Your own loss: `loss._target_`, with its arguments beside it."""
     optimizer: dict[str, Any] = field(default_factory=dict)
-    """Another optimizer than AdamW: `optimizer._target_`, with its arguments beside it."""
+    """An optimizer in place of AdamW: `optimizer._target_`, with its arguments beside it."""
     schedule: dict[str, Any] = field(default_factory=dict)
     """Your own learning-rate schedule: `schedule._target_`, with its arguments beside it."""
     metrics: dict[str, Any] = field(default_factory=dict)
@@ -493,7 +494,7 @@ class Config:
     methods: dict[str, Any] = field(default_factory=dict)
     """Your own augmentation, regularizers and callbacks: `methods.NAME._target_`."""
     variant: str | None = None
-    """A name for this arm of an experiment. It is part of the run's name, and has its own row in reports."""
+    """A label for one condition of an experiment. It is part of the run's name, and gets its own row in reports."""
     per_task: dict[str, Any] = field(default_factory=dict)
     """Settings for one task of a sweep, or for a first stage, as in `per_task.csl.train.lr=1e-5`. They override all
     others."""
