@@ -146,3 +146,13 @@ def test_what_random_draws_hide_is_not_called_kept():
     found = clue_ft.check_method("examples.consistency.Consistency")
     assert found["resuming"] == "kept"
     assert "not checked" in found["micro-batches"]
+
+
+def test_a_head_is_checked_on_the_examples_that_it_needs():
+    class Marked(clue_ft.ClassificationHead):
+        def encode(self, examples):
+            assert all("<e>" in example.text for example in examples)
+            return super().encode(examples)
+
+    rows = [{"text": f"我<e>{'们' * row}", "label": row % 2} for row in range(10)]
+    assert clue_ft.check_head(Marked, task="custom", train_data=rows, model__add_tokens=["<e>"]) == ALL_KEPT

@@ -27,8 +27,9 @@ def add_tokens(tokenizer: Tokenizer, entries: Sequence[str]) -> dict[int, list[i
         if _is_one_token(tokenizer, entry):  # also if it differs from an earlier entry in case alone
             continue
         size = len(stock)
-        # `app` must not be found inside `apple`. Only BERT's normalizer puts a boundary beside a Chinese character.
-        whole_word = is_wordpiece and entry.isascii()
+        # `app` must not be found inside `apple`, but `<e1>` must be before it.
+        # Only BERT's normalizer puts a boundary beside a Chinese character.
+        whole_word = is_wordpiece and entry.isascii() and (entry[0] + entry[-1]).isalnum()
         stock.add_tokens([tokenizers.AddedToken(entry, single_word=whole_word, normalized=True)])
         if len(stock) > size:
             pieces[stock.convert_tokens_to_ids(entry)] = ids

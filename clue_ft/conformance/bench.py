@@ -17,9 +17,10 @@ from clue_ft.answers.scores import Scores
 from clue_ft.config.schema import Config, DataConfig, TaskConfig
 from clue_ft.conformance.made_up import random_examples
 from clue_ft.data.examples import Example
-from clue_ft.data.splits import Split
+from clue_ft.data.splits import Split, sample
 from clue_ft.heads.base import Batch, Feature
 from clue_ft.methods.base import Backward, Method, State
+from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.pipeline.run import run
 from clue_ft.plugins.plugin import Plugins, is_code
 from clue_ft.plugins.traits import PLAIN_TRAINING
@@ -84,8 +85,14 @@ class Bench:
         self.config = config
         self._objects = objects
         self._folders = (folder / str(number) for number in itertools.count())
-        self.train = random_examples(config.task, _TRAIN_EXAMPLES, first_id=0)
-        self._dev = random_examples(config.task, _DEV_EXAMPLES, first_id=1000)
+        self.has_own_data = bool(config.data.train_file)
+        if self.has_own_data:
+            split = load_inputs(config, objects).splits["train"]
+            self.train = (sample(split.examples, _TRAIN_EXAMPLES) * _TRAIN_EXAMPLES)[:_TRAIN_EXAMPLES]
+            self._dev = sample(split.examples, _DEV_EXAMPLES)
+        else:
+            self.train = random_examples(config.task, _TRAIN_EXAMPLES, first_id=0)
+            self._dev = random_examples(config.task, _DEV_EXAMPLES, first_id=1000)
 
     def with_dropout(self, killed_at: Sequence[int] = ()) -> Outcome:
         """A run that is killed after each of these updates, and resumed from its last checkpoint."""

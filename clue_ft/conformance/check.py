@@ -45,6 +45,7 @@ def check_head(head: Any, task: str | None = None, **overrides: Any) -> dict[str
         head: A subclass of `Head`, an instance or a `functools.partial` of one, its import path, or a built-in's name.
         task: The task whose labels and kind of examples to use. By default one that suits the head.
         **overrides: Config keys and other plug-ins, as `finetune` takes them, such as `head__module=MyPooling`.
+            With `task="custom"` and `train_data`, a few of your own examples replace the random ones.
 
     Returns:
         What was found for each promise.
@@ -108,7 +109,8 @@ def _tiny_model(folder: Path, traits: HeadTraits, head_name: str | None) -> dict
 
 def _check_in(folder: Path, task: str, settings: dict[str, Any]) -> dict[str, str]:
     model = settings.pop("model")
-    config, objects = configure_from(task, model, settings, {})
+    train_data = settings.pop("train_data", None)
+    config, objects = configure_from(task, model, settings | {"output_dir": folder}, {"train": train_data})
     plugins = load_plugins(config, objects)
     declares_coupling = any(traits_of(plugin.target).couples_examples for plugin in plugins.values())
     return check_promises(Bench(config, objects, folder), head_traits(config, plugins).predicts, declares_coupling)

@@ -4,7 +4,8 @@ import math
 
 from clue_ft.conformance.bench import Bench, Outcome, WithoutDropout
 from clue_ft.conformance.made_up import random_examples
-from clue_ft.pipeline.reloading import _distance
+from clue_ft.data.examples import Example
+from clue_ft.pipeline.reloading import scores_distance
 from clue_ft.training.precision import device_type
 from clue_ft.utils.errors import UserError
 
@@ -35,7 +36,7 @@ def check_promises(bench: Bench, predicts: bool, declares_coupling: bool) -> dic
             "and a hook that runs for each micro-batch must not count them. If the loss compares examples with each "
             "other, declare couples_examples=True."
         )
-    if not declares_coupling and _depends_on_the_cut(bench, same_length=False):
+    if not declares_coupling and _depends_on_the_cut(bench, bench.train[-4:]):
         _check_coupling_is_meant(bench)
     return dict.fromkeys(("saving", "resuming", "padding", "micro-batches"), KEPT)
 
@@ -64,8 +65,7 @@ def _check_predictions(bench: Bench) -> None:
         raise _padding("an example's scores differ when it shares a batch with longer ones")
 
 
-def _depends_on_the_cut(bench: Bench, same_length: bool) -> bool:
-    train = random_examples(bench.config.task, 4, first_id=0, same_length=same_length)
+def _depends_on_the_cut(bench: Bench, train: list[Example]) -> bool:
     whole = bench.without_dropout(train, max_steps=1, batch_size=_WHOLE, micro_batch_size=_WHOLE)
     halves = bench.without_dropout(train, max_steps=1, batch_size=_WHOLE, micro_batch_size=2)
     return not _agree(whole, halves)
@@ -85,7 +85,8 @@ def _check_coupling_is_meant(bench: Bench) -> None:
             "micro-batches: the loss, or a term of it, is a mean over the batch. It must be a sum over the features, "
             'since the trainer divides by their number. Multiply it by len(batch["targets"]).'
         )
-    if not _depends_on_the_cut(bench, same_length=True):
+    same_length = random_examples(bench.config.task, 4, first_id=0, same_length=True)
+    if not (bench.has_own_data or _depends_on_the_cut(bench, same_length)):
         raise _padding("the loss depends on the longest sequence in its batch")
 
 
@@ -96,7 +97,7 @@ def _padding(finding: str) -> BrokenPromise:
 def _agree(first: Outcome, second: Outcome) -> bool:
     if len(first.losses) != len(second.losses) or not all(map(_is_close, first.losses, second.losses)):
         return False
-    return not (first.dev and second.dev) or _distance(first.dev, second.dev) <= 30 * _rounding()
+    return not (first.dev and second.dev) or scores_distance(first.dev, second.dev) <= 30 * _rounding()
 
 
 def _is_close(first: float, second: float) -> bool:

@@ -33,7 +33,8 @@ class Feature:
     target: Any
     """The training target. Where the gold answer is not known, anything of the right shape."""
     index: int | None = field(default=None, kw_only=True)
-    """Its number among the training features. None in prediction, and under a method's `transform`."""
+    """Its number among the training features: without windows, its example's index in `state.examples`. None in
+    prediction, and under a method's `transform`."""
     example_id: Id | None = field(default=None, kw_only=True)
     """The id of its example, in training and prediction. It is set once `encode` has returned."""
 

@@ -71,8 +71,8 @@ def submit(
         )
     if not entries:
         raise UserError(
-            f"None of the {len(folders)} runs has test predictions for a task of {board.name}. "
-            "After data.limit_test=0, `clue-ft predict RUN` makes them."
+            f"None of the {len(folders)} runs has test predictions for a task of {board.name}. A zip holds that "
+            "board's tasks alone. After data.limit_test=0, `clue-ft predict RUN` makes the predictions."
         )
 
     packed = [*entries, *_diagnostics(entries, board, unofficial)]

@@ -39,6 +39,8 @@ class State:
     """The `torch.optim.Optimizer`. It is None in `setup` and `param_groups`."""
     metrics: dict[str, float] = field(default_factory=dict)
     """The dev metrics of the latest evaluation."""
+    examples: Sequence[Any] = field(default=(), repr=False)
+    """The training examples, before any `sample` or `transform`."""
     new_weights: list[str] = field(default_factory=list)
     """The names of the model's parameters that the checkpoint did not bring. It is empty in `setup`."""
     entries: list[dict[str, Any]] = field(default_factory=list, repr=False)  # logged, and not yet written

@@ -202,7 +202,8 @@ class Execution:
         for name, evaluation in evaluations.items():
             save_predictions(self.folder, name, task, self._splits[name], evaluation.scores)
         metric = self.parts.metrics[task.metric]
-        if "dev" in evaluations and metric is not self._answer_type.metric(task.metric):
+        needs_code = metric is not self._answer_type.metric(task.metric) or task.reader_plugin.section
+        if "dev" in evaluations and needs_code:
             save_resampled(self.folder, metric, evaluations["dev"].answers, self._splits["dev"].examples)
         if test_scores:
             name = task.test_set(self.config.data.test_version).submission

@@ -46,8 +46,8 @@ def check_reloads(
             "model would not. Add them in `setup`, and resize the embeddings in `build`."
         )
     found = _predict(loaded, examples)
-    gap = _distance(expected, found)
-    if gap > _ROUNDING and gap > _BEYOND_ROUNDING * _distance(found, _predict_exactly(loaded, examples)):
+    gap = scores_distance(expected, found)
+    if gap > _ROUNDING and gap > _BEYOND_ROUNDING * scores_distance(found, _predict_exactly(loaded, examples)):
         raise UserError(f"The saved model would not give the answers of the model that is scored. {_cure(plugins)}")
 
 
@@ -84,7 +84,7 @@ def _added_token_ids(predictor: Predictor) -> list[list[int]]:
     return tokenizer.ids(sorted(tokenizer.hf_tokenizer.get_added_vocab()))
 
 
-def _distance(first: Scores, second: Scores) -> float:
+def scores_distance(first: Scores, second: Scores) -> float:
     """The largest difference between two logits, as a share of their size if that is above 1."""
     if first.lists_mentions and second.lists_mentions:
         return max(map(_candidates_gap, first.mention_logits(), second.mention_logits()))

@@ -152,6 +152,8 @@ def _warnings(
         yield f"Training ended after update {progress.step}. Scores after so few updates vary widely with the seed."
     for (_, before), (step, after) in pairwise(progress.precisions):
         yield f"It trained in {before} until update {step}, and resumed in {after} on a device without that."
+    if progress.differs_by_process:
+        yield "A method kept another state in each process, so the result may depend on train.processes."
     if progress.skipped_updates:
         yield f"{progress.skipped_updates} updates were skipped, since their gradient was not finite."
     if unknown > _MANY_UNKNOWN_TOKENS:

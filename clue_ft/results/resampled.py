@@ -1,7 +1,7 @@
 """A run's score on bootstrap samples of a labelled split, for tests of significance.
 
-A built-in metric is computed from the saved scores. A user's own needs their code, which reading a run never imports,
-so the run computes it as it ends and saves the values.
+A built-in metric is computed from the saved scores. A user's metric or reader needs their code, which reading a run
+never imports, so such a run computes it as it ends and saves the values.
 """
 
 import logging
@@ -87,7 +87,12 @@ class Resampler:
         return self._sets[key]
 
     def _computed(self, run: FinishedRun) -> np.ndarray:
-        examples = self._examples(run)
+        try:
+            examples = self._examples(run)
+        except MissingData:
+            if self.split != DEV or not all(part.folder.resampled_file.is_file() for part in run.parts):
+                raise
+            return self._saved(run)
         if (key := run.key_on(self.split)) not in self._weights:
             self._weights[key] = np.fromiter(resamples(examples, SAMPLES), (np.float32, len(examples)), SAMPLES)
         return run.stored_metric[1].resampled(self.answers(run), examples, self._weights[key])

@@ -45,6 +45,7 @@ class TrainerProgress:
     elapsed: float = 0.0  # with evaluation and saving, as of the latest save
     precisions: list[tuple[int, str]] = field(default_factory=list)  # each with the step from which it was used
     emulated: bool = False  # whether the device lacks instructions for the last of them
+    differs_by_process: bool = False  # whether the methods' state has
     scaler: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)  # of the latest evaluation
     log: list[str] = field(default_factory=list)  # the lines of metrics.jsonl

@@ -5,10 +5,8 @@ features are put through the user's code whole and in halves, and their gradient
 """
 
 import copy
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +18,7 @@ from clue_ft.training.hooks import Hooks
 from clue_ft.training.loaded import LoadedModel
 from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.seeds import seed_everything
+from clue_ft.training.snapshot import Snapshot
 from clue_ft.utils.errors import UserError
 
 _ROUNDING = 3e-4  # of the gradient's norm, in fp32
@@ -54,6 +53,9 @@ class _Probe:
         self._hooks = Hooks(methods, state)
         self._compute_loss = self._hooks.wrap_loss(self._head_loss)
         self._backward = self._hooks.wrap_backward(self._plain_backward)
+        self._declared = copy.deepcopy(self._hooks.state_dicts())
+        roots = [state, state.head, *methods.values(), *state.model.buffers()]
+        self._snapshot = Snapshot(roots, left_out=[*state.model.modules(), *state.model.parameters(), state.examples])
 
     def couples(self, features: list[Feature], step: int) -> bool:
         half = len(features) // 2
@@ -94,35 +96,14 @@ class _Probe:
 
     @contextmanager
     def restoring(self) -> Iterator[None]:
-        """Undo what a pass may change: gradients, buffers, the log, and the attributes and state of the user's code."""
-        state = self._state
-        owners = [state, state.head, *self._hooks.methods.values()]
-        owners += [part for owner in owners[1:] for part in vars(owner).values() if _is_component(part)]
-        attributes = [dict(vars(owner)) for owner in owners]
-        values = [value for each in attributes for value in each.values()]
-        containers = [(value, copy.copy(value)) for value in values if isinstance(value, list | dict | set | deque)]
-        buffers = [(buffer, buffer.clone()) for buffer in state.model.buffers()]
-        declared = copy.deepcopy(self._hooks.state_dicts())
+        """Undo what a pass may change: gradients, buffers, the log, and the plug-ins' attributes and state."""
         try:
             yield
         finally:
-            self._hooks.load_state_dicts(declared)
-            for owner, earlier in zip(owners, attributes, strict=True):
-                vars(owner).clear()
-                vars(owner).update(earlier)
-            for container, content in containers:
-                container.clear()
-                container.extend(content) if isinstance(container, list | deque) else container.update(content)
-            with torch.no_grad():
-                for buffer, content in buffers:
-                    buffer.copy_(content)
+            self._hooks.load_state_dicts(copy.deepcopy(self._declared))  # which may lie outside the attributes
+            self._snapshot.restore()
             for weight in self._weights():
                 weight.grad = None
-
-
-def _is_component(value: Any) -> bool:
-    """Such as a loss that is an object, and counts its calls."""
-    return callable(value) and isinstance(getattr(value, "__dict__", None), dict)
 
 
 def _sample(batch: list[Feature], max_tokens: int) -> list[Feature]:

@@ -16,6 +16,7 @@ class BatchSampler:
     """The features of any update. Without a `sample`, they are a function of the seed and the step alone."""
 
     sample: Sample | None = None
+    examples: Sequence[Example] = ()
 
     def __init__(
         self,
@@ -28,7 +29,7 @@ class BatchSampler:
     ) -> None:
         self.head = head
         self.sample = sample if examples else None
-        self._examples = examples
+        self.examples = examples
         self._batch_size = batch_size
         self._seed = seed
         self._transform = transform
@@ -67,7 +68,7 @@ class BatchSampler:
     def _features(self, indices: list[int], step: int) -> list[Feature]:
         if self.features is not None:
             return [feature for index in indices for feature in self._items[index]]
-        examples = [self._examples[index] for index in indices]
+        examples = [self.examples[index] for index in indices]
         if self._transform:
             return encode(self.head, self._transform(examples, step))
         features = encode(self.head, examples)
@@ -76,7 +77,7 @@ class BatchSampler:
         return features
 
     def _cut_windows(self) -> None:
-        self.features, owners = _encode(self.head, self._examples)
+        self.features, owners = _encode(self.head, self.examples)
         for index, feature in enumerate(self.features):
             feature.index = index
         if not self.sample:
@@ -85,14 +86,14 @@ class BatchSampler:
         if owners is None:
             raise UserError("A method's `sample` needs to know each feature's example. Set `example` in head.encode.")
         by_example = group_by(self.features, lambda feature: owners[feature.index or 0])
-        self._items = [by_example.get(row, []) for row in range(len(self._examples))]
+        self._items = [by_example.get(row, []) for row in range(len(self.examples))]
 
     def _draw(self, epoch: int) -> None:
         if self.sample:
             order = self.sample(epoch)
         else:
             # RandomState's stream is frozen across NumPy releases, and Generator's is not.
-            count = len(self._examples if self.features is None else self.features)
+            count = len(self.examples if self.features is None else self.features)
             order = np.random.RandomState([self._seed, epoch]).permutation(count)
         if self._count not in (None, len(order)):
             raise UserError(

@@ -106,6 +106,7 @@ class Trainer:
             model.head,
             model.backbone,
             count_steps=lambda: total_updates(settings, sampler.per_epoch),
+            examples=sampler.examples,
             is_main=self.distributed.is_main,
         )
         self.hooks = Hooks(methods, self.state)
@@ -326,6 +327,7 @@ class Trainer:
             "methods": gather_distinct(methods, self.distributed) if self.traits.state_per_process else [methods],
             "frozen": self.weights.frozen(),
         }
+        self.progress.differs_by_process |= len(components["methods"]) > 1
         if self.sampler.sample:  # whose order may depend on the state that the methods had when the epoch began
             components["order"] = self.sampler.epoch, torch.from_numpy(self.sampler.order)
         checkpoint = Checkpoint(self.progress, *self.placement.gather((self.weights.changed(), components)))
@@ -349,6 +351,11 @@ class Trainer:
             if (scaler := self.distributed.accelerator.scaler) is not None and self.progress.scaler:
                 scaler.load_state_dict(self.progress.scaler)
             by_rank = tree_map_only(Tensor, lambda tensor: self.placement.place(tensor, None), components["methods"])
+            if len(by_rank) not in (1, self.distributed.world_size):
+                raise UserError(
+                    f"A method of this run keeps another state in each of its {len(by_rank)} processes. "
+                    f"Resume it with train.processes={len(by_rank)}, or some of that state would be lost."
+                )
             self.hooks.load_state_dicts(by_rank[self.distributed.rank % len(by_rank)])
             log.info("Resuming after update %d of %d.", self.progress.step, self.total)
         precision, used = self.distributed.precision, self.progress.precisions

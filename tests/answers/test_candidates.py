@@ -11,7 +11,7 @@ from clue_ft.answers.candidates import tag_probabilities
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.answers.tags import tag_names, to_tags
 from clue_ft.config import schema
-from clue_ft.pipeline.reloading import _ROUNDING, _distance
+from clue_ft.pipeline.reloading import _ROUNDING, scores_distance
 
 LABELS = ["地", "机构"]
 MENTIONS = answer_type_of(schema.TaskConfig(name="ner", reader="tagged", answer="mentions", labels=LABELS))
@@ -121,5 +121,5 @@ A, B, C = mention(0, 2), mention(0, 4), mention(7, 9)
     ],
 )
 def test_the_saved_model_may_differ_by_rounding_alone(scored, saved, is_same):
-    assert (_distance(one_text(scored), one_text(saved)) <= _ROUNDING) == is_same
-    assert (_distance(one_text(saved), one_text(scored)) <= _ROUNDING) == is_same
+    assert (scores_distance(one_text(scored), one_text(saved)) <= _ROUNDING) == is_same
+    assert (scores_distance(one_text(saved), one_text(scored)) <= _ROUNDING) == is_same

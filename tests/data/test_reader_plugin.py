@@ -299,3 +299,15 @@ def test_the_brat_example_keeps_nested_entities_and_line_ends(cli, tiny, monkeyp
     assert dev.label == (Mention(3, 5, "LOC", dev.text[3:5]), Mention(3, 7, "ORG", dev.text[3:7]))
     shutil.copy("corpus/d00.txt", "new.txt")
     assert json.loads(cli("predict", run.path, "--input", "new.txt", "--trust-code").out)["id"] == "new"
+
+
+def test_a_report_tests_significance_without_the_reader(train, odd, module):
+    odd_file("dev.odd", TEXTS[::-1])
+    for variant, rate in (("base", 0), ("fast", 1e-2)):
+        for seed in (1, 2):
+            train("custom", *OWN, "data.dev_file=dev.odd", f"variant={variant}", f"train.lr={rate}", f"seed={seed}")
+    del sys.modules["odd"]
+    module("odd", "raise SystemExit('imported')")
+    table = clue_ft.report(baseline="base")
+    (column,) = [name for name in table if name.endswith("_p")]
+    assert 0 < table[column].dropna().item() <= 1

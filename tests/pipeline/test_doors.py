@@ -211,6 +211,13 @@ def test_a_span_may_be_a_new_token(tiny):
     assert [context[start:end] for start, end in tokens.offsets] == [HANZI[9], OTHER, HANZI[8]]
 
 
+def test_a_marker_matches_beside_any_character(tiny):
+    tokenizer = assemble("task=tnews", *tiny, "model.add_tokens=['<e1>','[/E1]']")[0].head.tokenizer
+    (opening,), (closing,) = tokenizer.ids(["<e1>", "[/E1]"])
+    for inside in ("nba", "2008", WORD):
+        assert tokenizer.ids([f"a<e1>{inside}[/E1]1"])[0][1:-1] == [opening, *tokenizer.ids([inside])[0], closing]
+
+
 @pytest.mark.parametrize(
     ("task", "entries", "message"),
     [("cluener", [WORD], "single characters"), ("tnews", [" a"], "white space"), ("tnews", ["[SEP]"], "special")],

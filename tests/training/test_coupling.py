@@ -1,5 +1,8 @@
 """One run name gives one loss, however memory and processes would cut the batch."""
 
+from types import SimpleNamespace
+
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -7,6 +10,7 @@ from torch import nn
 
 import clue_ft
 from clue_ft.heads.base import Head
+from clue_ft.results.folder import RunFolder
 from tests.helpers import logged, weights
 
 HERE = __name__
@@ -125,3 +129,38 @@ def test_two_processes_give_one_process_s_loss(train, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(clue_ft.__path__[0] + "/.."))
     one, two = (train("ocnli", *term("variance"), f"train.processes={n}", f"output_dir=o{n}") for n in (1, 2))
     assert logged(two, "loss") == pytest.approx(logged(one, "loss"), rel=1e-5)
+
+
+@pytest.mark.parametrize("has_state_dict", [False, True])
+def test_the_trial_leaves_no_trace_in_a_methods_state(finetune, has_state_dict):
+    class Tally(clue_ft.Method):
+        def setup(self, state):
+            self.tensor = torch.zeros(())
+            self.deep = {"arrays": [np.zeros(1)], "holder": SimpleNamespace(rows=[]), "buffered": nn.Module()}
+            self.deep["buffered"].register_buffer("count", torch.zeros(()))
+            self.draws = np.random.default_rng(0)
+
+        def compute_loss(self, inner, batch, state):
+            size = len(batch["targets"])
+            self.tensor += size
+            self.deep["arrays"][0] += size
+            self.deep["holder"].rows += [0] * size
+            self.deep["buffered"].count += size
+            self.draw = self.draws.random()
+            return inner(batch)
+
+        def after_step(self, state):
+            deep = self.deep
+            counts = [self.tensor, deep["arrays"][0][0], len(deep["holder"].rows), deep["buffered"].count]
+            state.log("seen", [*map(int, counts), self.draw, len(state.examples)])
+
+    class Saved(Tally):
+        def state_dict(self):
+            return {"tensor": self.tensor}
+
+        def load_state_dict(self, saved):
+            self.tensor = saved["tensor"]
+
+    run = finetune("tnews", methods={"tally": Saved if has_state_dict else Tally}, train__max_steps=1)
+    expected = [8, 8, 8, 8, np.random.default_rng(0).random(), run.result["data"]["train"]["examples"]]
+    assert logged(RunFolder(run.path), "seen") == [expected]
