@@ -7,13 +7,22 @@ TORCH ?= torch==2.13.0
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
 
-.PHONY: quickstart test test-slow test-gpu lint test-wheel test-notebooks docs keys
+# The pinned losses, the loop, plug-ins, and each package's unit tests.
+QUICK_TESTS := tests/test_release_0a67884.py tests/config tests/utils tests/answers/test_metrics.py \
+	$(addprefix tests/data/test_,readers.py tables.py doubts.py) $(addprefix tests/heads/test_,features.py tagging.py) \
+	$(addprefix tests/pipeline/test_,traits.py mistakes.py) $(addprefix tests/training/test_,trainer.py optimizer.py) \
+	tests/backbones/test_attention.py tests/leaderboard/test_check.py tests/reports/test_report.py
+
+.PHONY: quickstart test test-quick test-slow test-gpu lint test-wheel test-notebooks docs keys
 
 quickstart: $(VENV)/.installed
 	$(BIN)/python -m clue_ft experiment=quickstart
 
 test: $(VENV)/.installed
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+test-quick: $(VENV)/.installed
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(QUICK_TESTS)
 
 test-slow: $(VENV)/.installed
 	$(BIN)/python -m pytest -m slow

@@ -156,7 +156,8 @@ class Execution:
 
     def _try_predicting(self) -> None:
         """A fault in a head's prediction should not wait for an epoch."""
-        if self.inputs.head_traits.predicts and not self.predictor.is_sharded:
+        is_costly = self.predictor.is_sharded or self.config.train.compile  # a batch of one would be compiled apart
+        if self.inputs.head_traits.predicts and not is_costly:
             self._answer_type.decode(self.predictor([self.inputs.example], "trial"))
 
     def _try_saving(self, trainer: Trainer) -> None:

@@ -23,10 +23,12 @@ def check_output(
     runs: Iterable[FinishedRun],
     inputs: Iterable[Path] = (),
     replaces: Iterable[Callable[[Path], bool]] = (is_predictions, is_report, is_figure),
+    is_named: bool = True,
 ) -> None:
     """Refuse a file to write that is not the command's to replace.
 
-    `runs` and `inputs` are what the command reads, and `replaces` recognises its earlier outputs.
+    `runs` and `inputs` are what the command reads, and `replaces` recognises its earlier outputs. A file that the user
+    has named, and not one whose name is derived, may also be a placeholder.
     """
     with reporting_write_errors(output):
         if output.is_dir():
@@ -36,7 +38,8 @@ def check_output(
             return
         if what := _what_it_is(output, [run.folder for run in runs], inputs):
             raise UserError(f"The output would overwrite {what}, {output}. Choose another file.")
-        if not _is_placeholder(output) and not any(_passes(test, output) for test in replaces):
+        is_free = _is_placeholder(output) if is_named else not output.stat().st_size
+        if not is_free and not any(_passes(test, output) for test in replaces):
             raise UserError(
                 f"The output would overwrite {output}, which is not an earlier output of this command. "
                 "Choose another file, or delete that one first."

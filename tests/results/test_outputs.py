@@ -35,7 +35,7 @@ def users_files():
         "paper.tex": r"\documentclass{article}",
         "index.html": "<!doctype html><title>clue_ft</title>",
         "models.txt": "model one\nmodel two\n",
-        "damaged.xlsx": "PK",
+        "damaged.xlsx": "PK" + "x" * 99,
     }
     for name, text in texts.items():
         write(Path("mine", name), text)
@@ -71,7 +71,7 @@ def test_a_report_or_a_zip_replaces_an_empty_file_and_then_itself(cli):
     variant(STORED, "study/base", variant="base")
     variant(STORED, "study/idea", 1e-5, variant="想法")
     for ending in ("md", "tex", "csv", "txt", "html"):
-        output = write(Path(f"report.{ending}"), "")
+        output = write(Path(f"report.{ending}"), "to do\n" if ending == "md" else "")
         for table in ([], ["--configs"], ["--baseline", "base"], [])[: 2 if ending == "html" else None]:
             assert cli("report", "study", *table, "--output", output).status == 0
     for _ in range(2):

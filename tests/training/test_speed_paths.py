@@ -18,6 +18,7 @@ from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import RunFolder
 from clue_ft.training import checkpoints, trainer
 from clue_ft.training.batching import to_device
+from clue_ft.training.distributed import Distributed
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.trainer import Components, Trainer
@@ -65,7 +66,7 @@ def test_an_update_on_the_gpu_path_never_waits_and_does_not_grow_with_the_batch(
 
 def test_prediction_on_the_gpu_path_has_few_kernels_and_reads_its_logits_late(tiny, gpu_path, monkeypatch):
     predictor, examples = assemble("task=ocnli", *tiny, "train.max_tokens=1")
-    predictor.distributed.set_precision("bf16")
+    predictor.distributed = Distributed("bf16")
     features = predictor.head.encode(examples[:1])
 
     def operations(batches):
