@@ -32,8 +32,8 @@ def users_files():
         "train.json": lines([{"id": 0, "text": "我", "label": "a"}]),
         "labels.json": '{\n  "a": 0\n}\n',
         "README.md": "# Results\n\n| model | dev |\n|---|---|\n\nMean ± sd over (n) seeds.\n",
-        "paper.tex": r"\documentclass{article}",
-        "index.html": "<!doctype html><title>clue_ft</title>",
+        "paper.tex": "\\documentclass{article}\n\\begin{document}\n",
+        "index.html": "<!doctype html>\n<title>clue_ft</title>",
         "models.txt": "model one\nmodel two\n",
         "damaged.xlsx": "PK" + "x" * 99,
     }
