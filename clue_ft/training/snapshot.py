@@ -5,6 +5,7 @@ import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -54,15 +55,32 @@ class Snapshot:
             return value.values() if isinstance(value, dict) else value
         elif isinstance(value, tuple):
             return value
+        elif isinstance(value, partial):
+            return value.func, value.args, value.keywords
+        elif isinstance(value, FunctionType):
+            return () if is_library(value.__code__.co_filename) else self._remember_variables(value)
         elif isinstance(value, torch.nn.Module) or not _is_of_a_library(value):
-            return [getattr(value, "__dict__", None)]
+            members = [member for cls in type(value).__mro__ for member in vars(cls).values()]
+            return [getattr(value, "__dict__", None), *(each for each in members if isinstance(each, FunctionType))]
         return ()
+
+    def _remember_variables(self, function: FunctionType) -> list[Any]:
+        """The globals that it names, and its closure."""
+        namespace = function.__globals__
+        named = {name: namespace[name] for name in function.__code__.co_names if name in namespace}
+        self._undo.append(partial(namespace.update, named))
+        held = [vars(function), function.__defaults__, *named.values()]
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # not assigned yet
+                held.append(cell.cell_contents)
+                self._undo.append(partial(setattr, cell, "cell_contents", cell.cell_contents))
+        return held
 
 
 def _is_of_a_library(value: Any) -> bool:
     """Such as a logger, a thread or an open file, whose insides are not ours to wind back."""
     file = getattr(sys.modules.get(type(value).__module__), "__file__", None)
-    is_plain_holder = isinstance(value, HasTraits | State | SimpleNamespace | FunctionType)
+    is_plain_holder = isinstance(value, HasTraits | State | SimpleNamespace)
     return bool(file and is_library(file)) and not is_plain_holder
 
 

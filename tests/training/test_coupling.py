@@ -1,5 +1,6 @@
 """One run name gives one loss, however memory and processes would cut the batch."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -164,3 +165,10 @@ def test_the_trial_leaves_no_trace_in_a_methods_state(finetune, has_state_dict):
     run = finetune("tnews", methods={"tally": Saved if has_state_dict else Tally}, train__max_steps=1)
     expected = [8, 8, 8, 8, np.random.default_rng(0).random(), run.result["data"]["train"]["examples"]]
     assert logged(RunFolder(run.path), "seen") == [expected]
+
+
+def test_nor_in_the_variables_of_a_loss(train, module):
+    loss = "def loss(x, y):\n    global CALLS\n    CALLS += 1\n    SIZES.append(len(y))\n    return x.sum(1)"
+    module("counted", f"CALLS = 0\nSIZES = []\n{loss}")
+    train("tnews", "loss._target_=counted.loss", "train.max_steps=2")
+    assert (sys.modules["counted"].CALLS, sys.modules["counted"].SIZES) == (2, [8, 8])
