@@ -56,7 +56,10 @@ def test_an_unfinished_run_resumes(cli, command):
 def test_reports_and_zips(cli):
     assert cli("report", "finished").out == RECORD["report"]
     assert cli("report", "finished", "--configs").out == RECORD["configs"]
-    assert cli("submit", "finished", "--unofficial", "--data-dir", "data").out == RECORD["account"]
+    account = cli("submit", "finished", "--unofficial", "--data-dir", "data").out
+    added = "ocnli: the best of 2 configs by this same dev score, which flatters it\n"
+    assert added in account
+    assert account.replace(added, "") == RECORD["account"]
     assert {name: content.decode() for name, content in members().items()} == RECORD["zip"]
 
 

@@ -16,7 +16,7 @@ from clue_ft.data.examples import Example
 from clue_ft.data.io.export import TABLE_ENDINGS, write_table
 from clue_ft.data.io.tables import Sheet
 from clue_ft.data.io.text import GUESSED, Dialect
-from clue_ft.data.splits import Split, dialect_of, load_split, read_as, read_split
+from clue_ft.data.splits import Split, dialect_of, fingerprint, load_split, read_as, read_split, sample
 from clue_ft.inference.presentation import as_dicts, as_table
 from clue_ft.pipeline.build import load_predictor
 from clue_ft.plugins.loading import NO_OBJECTS
@@ -137,10 +137,25 @@ def predict_test(predictor: RunPredictor, data_dir: str | None, version: str | N
     split = load_split(task, data, "test")
     if split is None:
         raise UserError(f"{folder.path} has no test set. Name a file with --input.")
+    if data.test_file:
+        _check_is_the_same_test(predictor, split)
     name = task.test_set(data.test_version).submission
     with folder.locked():
         save_test_predictions(folder, name, task, split, predictor(split.examples))
     return folder.path / name
+
+
+def _check_is_the_same_test(predictor: RunPredictor, split: Split) -> None:
+    """The run's name stands for the test set that it had, so its predictions must stay those of that set."""
+    recorded = read_result(predictor.folder).data.get("test")
+    if recorded is None:
+        return
+    limit = predictor.config.data.limit_test
+    if fingerprint(sample(split.examples, limit) if limit else split.examples) != recorded.fingerprint:
+        raise UserError(
+            f"{split.source} has changed since this run predicted it, and its predictions would be lost. "
+            "To predict the file as it is now, name it with --input."
+        )
 
 
 def _diagnostics(trained_on: TaskConfig) -> TaskConfig:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from clue_ft.results.finished import FinishedRun, SeedGroup, group_seeds
 from clue_ft.results.folder import Provenance, RunFolder
-from clue_ft.results.ranking import passed_over, ranked
+from clue_ft.results.ranking import can_compare, passed_over, ranked
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import checksum, digest
 from clue_ft.utils.values import group_by
@@ -58,7 +58,7 @@ def choose(
         notes.append("no run has data.train_on_dev=true, so the best run is packed")
     if not is_final:
         notes += [f"passed over {phrase}" for phrase in passed_over(group, everything)]
-        notes += _luck(group, groups) + _tuning(group, selection.members)
+        notes += _luck(group, groups) + _choosing(group, groups, selection.members)
     if leader.caveats:
         notes.append("; ".join(leader.caveats))
     return selection
@@ -129,19 +129,20 @@ def _final_fit(finals: list[SeedGroup], groups: Sequence[SeedGroup]) -> tuple[Se
     return finals[0], []
 
 
-def _tuning(group: SeedGroup, members: Sequence[FinishedRun]) -> list[str]:
+def _choosing(group: SeedGroup, groups: Sequence[SeedGroup], members: Sequence[FinishedRun]) -> list[str]:
+    """Notes on what the dev score was used to choose."""
+    tried = sum(can_compare(group, other) for other in groups)
     notes = [f"the config's mean is without seed {run.seed}, which tune chose on" for run in group.set_aside]
     if trials := max(run.search_size for run in members):
         notes.append(f"its dev score was used to choose among {trials} trials of tune, which flatters it")
+    elif tried > 1 and group.mean is not None:
+        notes.append(f"the best of {tried} configs by this same dev score, which flatters it")
     return notes
 
 
 def _luck(group: SeedGroup, groups: Sequence[SeedGroup]) -> list[str]:
-    rivals = [
-        group
-        for group in groups
-        if group.best.dev_key == group.best.dev_key and len(group.seeds) > 1 and group.mean is not None
-    ]
+    comparable = [other for other in groups if other.best.dev_key == group.best.dev_key]
+    rivals = [other for other in comparable if len(other.seeds) > 1 and other.mean is not None]
     if len(group.seeds) > 1 or not rivals:
         return []
     rival = ranked(rivals)[0]

@@ -46,6 +46,7 @@ class TrainingRecord:
         self._add(train.examples if train and trains else shown)
         models = [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers), *named_models(inputs.plugins)]
         self._parts += map(self._learnt_by, models)
+        self._chosen_on = self._dev_hashes(models)
         if folder.trained_on.is_file():  # from before a resume
             self._parts.append(_load(folder.trained_on))
 
@@ -68,12 +69,11 @@ class TrainingRecord:
         }
 
     def test_in_dev(self) -> Leak | None:
-        """The labelled test examples that also helped to choose the checkpoint. Official sets are taken as they are."""
-        dev, test = map(self._splits.get, SCORED_SPLITS)
-        if not (dev and test and any(map(self._config.data.own_files, SPLITS))):
+        """The labelled test examples that helped to choose this checkpoint, or one that it learns from."""
+        test = self._splits.get("test_public")
+        if not (test and len(self._chosen_on)):
             return None
-        chosen_on = copy_hashes(dev.examples, self._convert)
-        return measure_leak(self._config.task, None, test, chosen_on, "test_public", self._convert)
+        return measure_leak(self._config.task, None, test, self._chosen_on, "test_public", self._convert)
 
     def warnings(self, leaks: dict[str, Leak]) -> list[str]:
         counted = [warning for name, leak in leaks.items() if (warning := leak.warning(name))]
@@ -82,16 +82,28 @@ class TrainingRecord:
             for model in self.unknown
         ]
         if (overlap := self.test_in_dev()) and overlap.leaked:
-            counted.append(f"{overlap.share:.1%} of the labelled test set is in dev, which chose the checkpoint.")
+            counted.append(
+                f"{overlap.share:.1%} of the labelled test set is in dev, which chose this checkpoint or one before it."
+            )
         return counted + (unknown if leaks else [])
 
     def save(self) -> None:
-        with atomic(self._folder.trained_on) as scratch, scratch.open("wb") as file:
-            np.save(file, self._hashes())
+        _save(self._folder.trained_on, self._hashes())
+        if len(self._chosen_on):
+            _save(self._folder.chosen_on, self._chosen_on)
 
     def sign_model(self) -> None:
         write_json(self._folder.model / _ORIGIN, {"run": self._folder.path.name})
         register(self._folder.path.parent)
+
+    def _dev_hashes(self, models: Sequence[Path]) -> np.ndarray:
+        """Of this run's dev set and of those behind `models`. An official one is taken as it is, and left out."""
+        dev = self._splits.get("dev")
+        has_own_files = any(map(self._config.data.own_files, SPLITS))
+        parts = [copy_hashes(dev.examples if dev and has_own_files else [], self._convert)]
+        earlier = (_run_behind(model, Path(self._config.output_dir)) for model in models)
+        parts += [_load(run.chosen_on) for run in earlier if run and run.chosen_on.is_file()]
+        return np.unique(np.concatenate(parts))
 
     def _add(self, examples: Sequence[Example]) -> None:
         self._parts.append(copy_hashes(examples))
@@ -126,6 +138,11 @@ def _run_behind(model: Path, output_dir: Path) -> RunFolder | None:
         name = json.loads((model / _ORIGIN).read_text(encoding="utf-8"))["run"]
         return next((run for run in known_runs([output_dir, model]) if run.path.name == name), None)
     return find_origin(model, output_dir)
+
+
+def _save(file: Path, hashes: np.ndarray) -> None:
+    with atomic(file) as scratch, scratch.open("wb") as opened:
+        np.save(opened, hashes)
 
 
 def _load(file: Path) -> np.ndarray:

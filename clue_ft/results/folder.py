@@ -20,7 +20,8 @@ FORMAT = 1
 
 # The names that a run writes, in its folder and in its two large parts. Any other is the user's.
 _OWN_ENTRIES = re.compile(
-    r"config\.yaml|(result|status|provenance|sources|tuned|demonstrations)\.json|metrics\.jsonl|trained_on\.npy"
+    r"config\.yaml|(result|status|provenance|sources|tuned|demonstrations)\.json|metrics\.jsonl"
+    r"|(trained|chosen)_on\.npy"
     r"|(dev|test_public)_predictions\.json|model|checkpoints|scores|wandb|wandb-id|tensorboard"
     r"|\.lock|\.needs|\.needed-by"
 )
@@ -57,6 +58,7 @@ class RunFolder:
         self.resampled_file = path / "scores" / "dev_resampled.npy"
         self.sources_file = path / "sources.json"
         self.trained_on = path / "trained_on.npy"
+        self.chosen_on = path / "chosen_on.npy"
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
         self.needs = path / ".needs"

@@ -114,3 +114,10 @@ def test_a_labelled_test_set_in_dev(train):
     result = train("custom", *files(train=REST, dev=SCORED[:5], test_public=SCORED)).result()
     assert result["test_public_in_dev"]["share"] == 0.5
     assert "50.0% of the labelled test set is in dev" in " ".join(result["warnings"])
+
+
+def test_a_labelled_test_set_that_chose_an_earlier_stage(train):
+    first = train("custom", *files(train=REST, dev=SCORED))
+    second = train("custom", *files(train=REST[4:], dev=REST[:4]), f"model.path={first.path}")
+    third = train("custom", *files(train=REST[6:], test_public=SCORED[:8]), f"model.path={second.path}")
+    assert third.result()["test_public_in_dev"]["share"] == 1

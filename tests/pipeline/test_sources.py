@@ -12,7 +12,7 @@ import pytest
 from clue_ft.results import sources
 from clue_ft.training.trainer import Trainer
 from tests.corpus import write
-from tests.helpers import RELEASED, logged, run_of
+from tests.helpers import RELEASED, logged, prediction_files, run_of
 from tests.test_release_0a67884 import RECIPE
 from tests.training.test_recovery import on_call
 
@@ -218,3 +218,14 @@ def test_weights_that_a_plug_in_loads_count(train, scaled, checkpoint):
     assert train("ocnli", *QUICK, "loss._target_=mine.loss").path == first.path
     shutil.copy(first.model / "model.safetensors", "aux")
     assert train("ocnli", *QUICK, "loss._target_=mine.loss").path != first.path
+
+
+@pytest.mark.parametrize("limit", ["null", 2])
+def test_predict_keeps_a_runs_predictions_of_a_test_file_that_has_changed(train, cli, refusal, limit):
+    file = write(Path("new.txt"), "我们\n学习\n车站\n")
+    run = train("tnews", f"data.test_file={file}", f"data.limit_test={limit}")
+    assert cli("predict", run.path).status == 0
+    before = prediction_files(run)
+    write(file, "中国\n支持\n学习\n")
+    assert "--input" in refusal("predict", run.path)
+    assert prediction_files(run) == before

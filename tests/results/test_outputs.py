@@ -102,3 +102,13 @@ def test_predictions_that_a_run_trained_on_stay_after_the_project_has_moved(refu
     assert "overwrite data of" in refusal(
         "predict", "moved/outputs", "--input", new, "--output", "moved/data/pseudo.csv"
     )
+
+
+def test_a_lone_seed_is_called_lucky_only_beside_seeds_of_the_same_dev_set(cli):
+    splits = STORED.result()["data"]
+    other_dev = splits | {"dev": splits["dev"] | {"fingerprint": "other", "examples": 5}}
+    for study, data in (("same", splits), ("other", other_dev)):
+        variant(STORED, f"{study}/lone")
+        for seed in (1, 2):
+            variant(STORED, f"{study}/{seed}", 1e-5, seed=seed, score=50.0, data=data)
+        assert ("may be lucky" in cli("submit", study, "--unofficial").out) == (study == "same")
