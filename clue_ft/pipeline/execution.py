@@ -29,6 +29,7 @@ from clue_ft.results.status import StatusFile
 from clue_ft.training.hooks import compose_samples
 from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
 from clue_ft.training.sampling import BatchSampler
+from clue_ft.training.seeds import seed_everything
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Pruner, Trainer
 from clue_ft.utils import files
@@ -77,7 +78,8 @@ class Execution:
         if "test_public" in self._splits:
             evaluations["test_public"] = self._evaluator("test_public").evaluate(decoding)
         test_scores = self._test_scores(evaluations.get("test_public"), decoding)
-        self._check_saved(self.folder.model, is_last=True)
+        is_fresh = "dev" in evaluations and trainer.best_evaluation is None
+        self._check_saved(self.folder.model, is_last=True, known=evaluations["dev"].scores if is_fresh else None)
 
         if self.parts.transform:
             leaks = record.leaks()
@@ -170,12 +172,12 @@ class Execution:
             self._check_saved(trial, is_last=False)
             self._on_main(lambda: files.remove(trial))
 
-    def _check_saved(self, saved: Path, is_last: bool) -> None:
+    def _check_saved(self, saved: Path, is_last: bool, known: Scores | None = None) -> None:
         if not self.inputs.head_traits.predicts:
             return
         examples = (self._splits.get("dev") or next(iter(self._splits.values()))).examples
         try:
-            check_reloads(self.config, self.inputs.plugins, self.predictor, saved, examples, is_last)
+            check_reloads(self.config, self.inputs.plugins, self.predictor, saved, examples, is_last, known)
         except UserError:
             self._on_main(lambda: files.remove(saved))  # the trained weights are still in the checkpoints
             raise
@@ -184,6 +186,7 @@ class Execution:
         return Evaluator(self._splits[name].examples, self.predictor, self._answer_type, self.parts.metrics, name)
 
     def _evaluations(self, trainer: Trainer) -> dict[str, Evaluation]:
+        seed_everything(0)  # a head may draw as it predicts, and the saved model is compared under this seed
         return {"dev": trainer.best_evaluation or trainer.dev.evaluate()} if trainer.dev else {}
 
     def _test_scores(self, public: Evaluation | None, decoding: Decoding) -> Scores | None:

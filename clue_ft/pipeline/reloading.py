@@ -26,16 +26,26 @@ _BEYOND_ROUNDING = 4  # times what a change of precision and of batches does to 
 
 
 def check_reloads(
-    config: Config, plugins: Plugins, scored: Predictor, saved: Path, examples: list[Example], is_last: bool
+    config: Config,
+    plugins: Plugins,
+    scored: Predictor,
+    saved: Path,
+    examples: list[Example],
+    is_last: bool,
+    known: Scores | None = None,
 ) -> None:
-    """Stop unless the model in `saved` scores as `scored` does. With `is_last`, that one gives up its GPU memory."""
+    """Stop unless the model in `saved` scores as `scored` does. With `is_last`, that one gives up its GPU memory.
+
+    `known` are the scores that `scored`, as it is now, gives all of `examples` after `seed_everything(0)`.
+    """
     distributed = scored.distributed
     if not all(distributed.gather(saved.is_dir())):  # nodes without a shared disk
         return
     # A plug-in's attribute, such as a lexicon, may matter to a few texts alone.
     if not (is_last and _suspects(plugins)):
         examples = sample(examples, _EXAMPLES)
-    expected = _predict(scored, examples)
+        known = None
+    expected = known or _predict(scored, examples)
     if is_last and not scored.is_sharded:
         scored.model.module.zero_grad()
         scored.model.module.cpu()

@@ -6,7 +6,7 @@ The paths are tried first. Only where they no longer lead to the recorded conten
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, product
 from pathlib import Path
 from typing import Any
@@ -58,11 +58,20 @@ class _Search:
         else:
             by_path = [(checkpoint, checkpoint) for checkpoint in checkpoints]
             mixed = chain()
-        by_content = chain(mixed, ((model, model) for model in self._models))
+        by_content = chain(mixed, self._same_content(finished))
         for pairs in (by_path, by_content):
             if found := [pair for pair in pairs if self._fingerprint(*pair) == finished.model_fingerprint]:
                 return {folder for pair in found for folder in pair}
         return {*checkpoints, *tokenizers}
+
+    def _same_content(self, finished: FinishedRun) -> Iterator[tuple[Path, Path]]:
+        """A generator, so that no weights are hashed while a path still leads to the right ones."""
+        for model in self._by_fingerprint.get(finished.model_fingerprint, ()):
+            yield model, model
+
+    @cached_property
+    def _by_fingerprint(self) -> dict[Any, list[Path]]:
+        return group_by(self._models, lambda model: self._fingerprint(model, model))
 
     def teachers(self, run: RunFolder, config: dict[str, Any], student: FinishedRun | None) -> list[FinishedRun]:
         others = (self._finished(path) for path in self._known if path != real_path(run.path))

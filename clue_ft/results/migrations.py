@@ -10,7 +10,6 @@ A checkpoint carries the number from layout 3 on. result.json still says format 
 """
 
 from collections import defaultdict
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +32,7 @@ _IGNORED_HYDRA_FLAGS = ("_partial_", "_recursive_", "_convert_")
 
 def upgrade_result(stored: dict[str, Any]) -> dict[str, Any]:
     traits = _HEAD_TRAITS.get(str(stored.get("head")), HeadTraits())
-    return {"head_traits": asdict(traits)} | stored
+    return {"head_traits": vars(traits)} | stored
 
 
 def upgrade_config(config: Config) -> Config:
