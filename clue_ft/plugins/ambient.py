@@ -13,6 +13,7 @@ from contextlib import suppress
 from types import CodeType
 from typing import Any, NamedTuple
 
+from clue_ft.plugins.fingerprint import with_inner_blocks
 from clue_ft.plugins.source_code import Source
 from clue_ft.utils.files import digest
 
@@ -38,7 +39,7 @@ class Ambient(NamedTuple):
 
 
 def ambient_of_code(blocks: Iterable[CodeType]) -> Ambient:
-    blocks = [inner for block in blocks for inner in _with_inner_blocks(block)]
+    blocks = [inner for block in blocks for inner in with_inner_blocks(block)]
     names = {name for block in blocks for name in block.co_names}
     texts = sorted({constant for block in blocks for constant in block.co_consts if isinstance(constant, str)})
     variables = [text for text in texts if _VARIABLE.fullmatch(text) and not _NO_SETTING.fullmatch(text)]
@@ -54,13 +55,6 @@ def ambient_of_sources(sources: Mapping[str, Source]) -> Ambient:
     blocks = [compile(source.code, source.file, "exec") for source in sources.values()]
     constants = [(module, *pair) for module, source in sources.items() for pair in _constants(source.code)]
     return ambient_of_code(blocks)._replace(constants=tuple(constants))
-
-
-def _with_inner_blocks(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _with_inner_blocks(constant)
 
 
 def _constants(code: str) -> Iterator[tuple[str, Any]]:

@@ -84,19 +84,19 @@ def _of_function(function: FunctionType) -> Iterator[Any]:
     if installed:
         return
     yield from (function.__defaults__, function.__kwdefaults__, vars(function))
-    steps = [step for block in _blocks(code) for step in dis.get_instructions(block)]
-    words = sorted({name for block in _blocks(code) for name in block.co_names})
+    steps = [step for block in with_inner_blocks(code) for step in dis.get_instructions(block)]
+    words = sorted({name for block in with_inner_blocks(code) for name in block.co_names})
     read = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
     yield from _lookups(function.__globals__, read, words, set())
     for module in (step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval):
         yield [source.code for source in read_sources(module).values()]
 
 
-def _blocks(code: CodeType) -> Iterator[CodeType]:
+def with_inner_blocks(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _blocks(constant)
+            yield from with_inner_blocks(constant)
 
 
 def _lookups(namespace: dict[str, Any], names: list[str], words: list[str], entered: set[str]) -> Iterator[Any]:
