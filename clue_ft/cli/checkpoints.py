@@ -61,7 +61,7 @@ def main(arguments: argparse.Namespace) -> int:
             write_text(output, TABLES[output.suffix.lower()](table))
             print(f"Wrote {output}")
         plot = arguments.plot or output_dir / "checkpoints.png"
-        check_output(plot, steps, replaces=[is_figure], is_named=bool(arguments.plot))
+        check_output(plot, steps, replaces=[is_figure])
         scores.plot(plot)
         print(f"Wrote {plot}")
     raise_failures(outcomes)

@@ -45,7 +45,7 @@ def submit(
     runs, damaged = sift_runs(folders, lambda run: run.folder.provenance())
     check_output(output, runs, replaces=[is_submission])
     manifest = output.with_name(f"{output.name.removesuffix('.zip')}.manifest.json")
-    check_output(manifest, runs, replaces=[is_manifest], is_named=False)
+    check_output(manifest, runs, replaces=[is_manifest])
     by_task = group_by(merge_folds(runs, data_dir), lambda run: run.task)
     entries, refusals = [], []
     for name, slot in slots(board).items():

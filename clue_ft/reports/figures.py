@@ -39,7 +39,7 @@ def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
         figures = Figures(study, task)
         for chart in (*figures.curves, *figures.sweeps):
             file = folder / safe_name(f"{task}-{chart.y_label}-by-{chart.x_label}.{kind}")
-            check_output(file, study.runs, replaces=[is_figure], is_named=False)
+            check_output(file, study.runs, replaces=[is_figure])
             chart.save(file, figures.legend)
             yield file
 

@@ -15,20 +15,16 @@ from clue_ft.results.result import read_result
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import real_path, reporting_write_errors
 
-_PLACEHOLDER_BYTES = 32
-
 
 def check_output(
     output: Path,
     runs: Iterable[FinishedRun],
     inputs: Iterable[Path] = (),
     replaces: Iterable[Callable[[Path], bool]] = (is_predictions, is_report, is_figure),
-    is_named: bool = True,
 ) -> None:
     """Refuse a file to write that is not the command's to replace.
 
-    `runs` and `inputs` are what the command reads, and `replaces` recognises its earlier outputs. A file that the user
-    has named, and not one whose name is derived, may also be a placeholder.
+    `runs` and `inputs` are what the command reads, and `replaces` recognises its earlier outputs.
     """
     with reporting_write_errors(output):
         if output.is_dir():
@@ -38,8 +34,7 @@ def check_output(
             return
         if what := _what_it_is(output, [run.folder for run in runs], inputs):
             raise UserError(f"The output would overwrite {what}, {output}. Choose another file.")
-        is_free = _is_placeholder(output) if is_named else not output.stat().st_size
-        if not is_free and not any(_passes(test, output) for test in replaces):
+        if output.stat().st_size and not any(_passes(test, output) for test in replaces):
             raise UserError(
                 f"The output would overwrite {output}, which is not an earlier output of this command. "
                 "Choose another file, or delete that one first."
@@ -55,11 +50,6 @@ def check_outside_runs(output: Path) -> None:
                 raise UserError(
                     f"The output would {verb} a part of the run {entry.parent.name}, {output}. Choose another place."
                 )
-
-
-def _is_placeholder(file: Path) -> bool:
-    """Whether it is empty or holds a word or two, as `mktemp` and `echo` leave it. No data set is that small."""
-    return file.stat().st_size <= _PLACEHOLDER_BYTES and len(file.read_bytes().splitlines()) <= 1
 
 
 def _passes(test: Callable[[Path], bool], file: Path) -> bool:

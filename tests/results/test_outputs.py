@@ -32,10 +32,12 @@ def users_files():
         "train.json": lines([{"id": 0, "text": "我", "label": "a"}]),
         "labels.json": '{\n  "a": 0\n}\n',
         "README.md": "# Results\n\n| model | dev |\n|---|---|\n\nMean ± sd over (n) seeds.\n",
-        "paper.tex": "\\documentclass{article}\n\\begin{document}\n",
+        "paper.tex": "\\documentclass{article}\n",
         "index.html": "<!doctype html>\n<title>clue_ft</title>",
         "models.txt": "model one\nmodel two\n",
-        "damaged.xlsx": "PK" + "x" * 99,
+        "damaged.xlsx": "PK",
+        "notes.md": "to do\n",
+        "seed.txt": "42",
     }
     for name, text in texts.items():
         write(Path("mine", name), text)
@@ -71,7 +73,7 @@ def test_a_report_or_a_zip_replaces_an_empty_file_and_then_itself(cli):
     variant(STORED, "study/base", variant="base")
     variant(STORED, "study/idea", 1e-5, variant="想法")
     for ending in ("md", "tex", "csv", "txt", "html"):
-        output = write(Path(f"report.{ending}"), "to do\n" if ending == "md" else "")
+        output = write(Path(f"report.{ending}"), "")
         for table in ([], ["--configs"], ["--baseline", "base"], [])[: 2 if ending == "html" else None]:
             assert cli("report", "study", *table, "--output", output).status == 0
     for _ in range(2):
