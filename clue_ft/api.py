@@ -138,6 +138,7 @@ def finetune(
     train_data: Any = None,
     dev_data: Any = None,
     test_data: Any = None,
+    unlabeled_data: Any = None,
     **overrides: Any,
 ) -> Run:
     """Train, score dev and predict test, as `clue-ft task=...` does.
@@ -152,6 +153,7 @@ def finetune(
             kept in `.data/` in `output_dir`.
         dev_data: The same for dev.
         test_data: The same for test.
+        unlabeled_data: The same for `data.unlabeled_file`. It may be a list of texts.
         **overrides: Config keys. `train.lr` is written `train__lr=2e-5`, `train={"lr": 2e-5}` or
             `**{"train.lr": 2e-5}`. `loss`, `optimizer`, `schedule`, `head`, `head__module` and `task__reader` also
             take your own function or class, and `metrics` and `methods` a dict of them by name.
@@ -159,7 +161,7 @@ def finetune(
     adopt_launcher()
     if not logging.getLogger("clue_ft").hasHandlers():  # a program that has set up logging keeps its own
         show_messages(quiet=not is_main_process())
-    data = {"train": train_data, "dev": dev_data, "test": test_data, "test_public": None}
+    data = {"train": train_data, "dev": dev_data, "test": test_data, "test_public": None, "unlabeled": unlabeled_data}
     config, objects = configure_from(task, model, overrides, data)
     try:
         with _as_a_program():

@@ -44,6 +44,7 @@ class Backbone(ABC):
     # Unless a head or a method uses the attention mask, the padding-free path goes without it, since checking that it
     # is unchanged makes a GPU wait.
     gives_mask: bool = False
+    shares_with: "Backbone | None" = None  # in joint training, the one whose encoder this model runs on
 
     @property
     def can_branch(self) -> bool:  # whether `inputs` takes rows that have `branches`
@@ -90,6 +91,22 @@ class Backbone(ABC):
     @abstractmethod
     def optimize(self, compiled: bool, checkpointed: bool, graphed: bool = False) -> None:
         """Compile the layers, recompute their activations in the backward pass, or replay them as CUDA graphs."""
+
+    def share_encoder(self) -> None:
+        """Replace the model's embeddings and layers by those of `shares_with`. Its pooler and head stay its own."""
+        if self.shares_with is None:
+            return
+        own, shared = self.model.base_model, self.shares_with.model.base_model
+        theirs = {name: weight for name, weight in shared.named_parameters() if not name.startswith("pooler")}
+        twins = {weight: theirs[name] for name, weight in own.named_parameters() if name in theirs}
+        for name, part in shared.named_children():
+            if not name.startswith("pooler"):
+                setattr(own, name, part)
+        # Some weights lie outside those parts too, as the embeddings do in a language model's output layer.
+        for module in self.model.modules():
+            for name, weight in list(module.named_parameters(recurse=False)):
+                if weight in twins and twins[weight].shape == weight.shape:
+                    setattr(module, name, twins[weight])
 
     def fixed_weights(self) -> AbstractContextManager[Any]:
         """A context for many passes between which no weight changes, so that the weights can be prepared once."""

@@ -41,6 +41,7 @@ class Transformer(Backbone):
         self.model = load_model(
             self.checkpoint, self.settings, config, self.auto_class, labels, pretrained_head, self.tokenizer.new_tokens
         )
+        self.share_encoder()
         self.loaded_tensors = [*self.model.parameters(), *self.model.buffers()]
         self.unpadded = self._unpad and self._has_unpadded_path
         self.verify(nullcontext)

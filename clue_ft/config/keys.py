@@ -15,6 +15,7 @@ from clue_ft.utils.errors import UserError, nearest
 from clue_ft.utils.values import flatten
 
 GROUPS = ("task", "model", "head", "tracker", "experiment")
+PER_TASK = re.compile(r"^per_task\.[^.]+\.")  # what a key for one task begins with
 
 # What other libraries call our keys.
 _SYNONYMS = {
@@ -35,6 +36,8 @@ _SYNONYMS = {
     "train.save_every": "save_steps",
     "train.log_every": "logging_steps",
     "train.freeze": "freeze_layers frozen_layers",
+    "train.auxiliary": "aux aux_tasks auxiliary_tasks helpers multitask multi_task tasks",
+    "data.unlabeled_file": "unlabeled unlabelled unlabeled_data unlabelled_file",
     "data.max_length": "max_len max_seq_len max_seq_length",
     "model.path": "model_name_or_path",
     "loss._target_": "loss loss_fn criterion",
@@ -47,12 +50,13 @@ _TYPO = 0.75  # the least similarity of a mistyped key to the right one
 
 def is_known(key: str) -> bool:
     """Also any key below a section that has no fixed keys, such as `task.fields`."""
-    key = re.sub(r"^\+*(per_task\.[^.]+\.)?", "", key)
+    key = PER_TASK.sub("", key.lstrip("+"))
     return key in _known_keys() or key.startswith((*_open_sections(Config), f"{READER}."))
 
 
 def is_plugin_key(key: str) -> bool:
     """Whether the key lies in a plug-in's section. Those are not in the schema, so Hydra would want a `+`."""
+    key = PER_TASK.sub("", key)
     return key.startswith(tuple(f"{section}." for section in (*SINGLE_PLUGINS, *NAMED_PLUGINS, "head", READER)))
 
 

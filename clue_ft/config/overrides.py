@@ -17,7 +17,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from clue_ft.config import catalog
-from clue_ft.config.keys import GROUPS, is_plugin_key, unknown_key
+from clue_ft.config.keys import GROUPS, PER_TASK, is_plugin_key, unknown_key
 from clue_ft.config.schema import LIST_KEYS, NAMED_PLUGINS, PATH_KEYS, SINGLE_PLUGINS, TARGET, Config
 from clue_ft.config.serialization import as_literal, structured
 from clue_ft.utils.errors import UserError, first_line, unknown
@@ -72,7 +72,7 @@ def _quote(word: str) -> str:
     key, equals, value = word.partition("=")
     if not equals and not word.startswith("~"):
         raise UserError(f"{word!r} is not of the form key=value. If it is part of a path, put the path in quotes.")
-    if key.lstrip("+").startswith("per_task."):
+    if key.lstrip("+").startswith(("per_task.", "train.task_weights")):
         # Hydra's grammar takes no slash in a key with dots, and it wants a plus before a key that is not there yet.
         key = ("" if key.startswith("+") else "++") + key.replace("/", "__")
         word = key + equals + value
@@ -86,14 +86,14 @@ def _quote(word: str) -> str:
     elif key.lstrip("+") in (*SINGLE_PLUGINS, *NAMED_PLUGINS):
         example = f"{key.lstrip('+')}{'.NAME' * (key.lstrip('+') in NAMED_PLUGINS)}.{TARGET}"
         raise UserError(f"{word} names no component. Give an import path, as in {example}=my_ideas.name.")
-    setting = re.sub(r"^\+*(per_task\.[^.]+\.)?", "", key)
+    setting = PER_TASK.sub("", key.lstrip("+"))
     if setting == "head.template" and (slots := _SLOT.findall(value)) and not value.startswith(("'", '"', "${")):
         pieces, telling = value.split(","), ["{mask}"] if "{mask}" in slots else slots
         pieces = pieces if all(slot in piece for piece in pieces for slot in telling) else [value]
         return f"{key}={','.join(quoted(as_literal(piece)) for piece in pieces)}"
     if setting in _MARK_KEYS and value not in ("", "null") and not re.fullmatch(r"""(['"]).+\1|\$\{.+\}""", value):
         return f"{key}={quoted(as_literal(value))}"
-    is_path = key.lstrip("+") in PATH_KEYS and value != "null" and not re.match(r"""\[?['"]|\$\{""", value)
+    is_path = setting in PATH_KEYS and value != "null" and not re.match(r"""\[?['"]|\$\{""", value)
     if not is_path and _parses(word):
         return word
     if setting in LIST_KEYS and not is_path and _LIST.fullmatch(value):

@@ -19,6 +19,7 @@ PATH_KEYS = (
     "data.dev_file",
     "data.test_file",
     "data.test_public_file",
+    "data.unlabeled_file",
     "model.path",
     "model.tokenizer",
     "train.teacher",
@@ -33,6 +34,8 @@ LIST_KEYS = (
     "data.columns.ignore",
     "data.train_file",
     "train.class_weights",
+    "train.auxiliary",
+    "train.transfer",
 )
 TARGET = "_target_"  # the key that names a plug-in
 SINGLE_PLUGINS = ("loss", "optimizer", "schedule")
@@ -40,6 +43,7 @@ NAMED_PLUGINS = ("metrics", "methods")  # any number of each
 AUTO = "auto"  # the reader, metric and head of a task that is known only from its training file
 READER = "task.reader"  # the key of a reader among the plug-ins
 WRITE_A_READER = f"name a function that reads the file in {READER}.{TARGET}"  # ends the refusal of an odd layout
+UNLABELED = "unlabeled"  # the split of texts without labels, and its name among the tasks of joint training
 FIRST_RULES = 1  # the `data.rules` of a saved config that names none
 LATEST_RULES = 2
 
@@ -276,6 +280,8 @@ class DataConfig:
     """A file to predict as the test set."""
     test_public_file: str | None = None
     """A labelled test set, scored once after training."""
+    unlabeled_file: str | None = None
+    """Texts without labels, in any layout that `predict` reads. `train.tapt` and `train.teacher` learn from them."""
     encoding: str | None = None
     """The text encoding, such as `gbk` or `big5hkscs`. By default it is detected. This key and the next four apply to
     the `data.*_file` files, or if there are none, to the files in `data.dir`."""
@@ -316,6 +322,8 @@ class DataConfig:
     """The same for test."""
     limit_test_public: int | None = None
     """The same for `test_public`. By default it follows `data.limit_test`."""
+    limit_unlabeled: int | None = None
+    """The same for `data.unlabeled_file`."""
 
     def own_files(self, split: str) -> list[str]:
         named = getattr(self, f"{split}_file") or []
@@ -415,8 +423,19 @@ class TrainConfig:
     """Task-adaptive pretraining: first train the masked LM on the training text for this many epochs."""
     tapt_lr: float = 1e-4
     """The learning rate of that pretraining."""
-    transfer: str | None = None
-    """Intermediate-task transfer: first train on this task."""
+    transfer: Any = None
+    """Intermediate-task transfer: first train on this task, or jointly on these: `[cmnli,afqmc,tnews]`."""
+    auxiliary: Any = None
+    """Multi-task learning: train these tasks jointly with the run's own, on one encoder: `[cmnli,afqmc]`."""
+    task_temperature: float = 1.0
+    """In joint training, tasks are drawn in proportion to their size to the power of 1/T. A higher T evens them out."""
+    task_weights: dict[str, float] = field(default_factory=dict)
+    """In joint training, the weight of each task's loss, such as `{cmnli:0.5}`. By default 1."""
+
+    @property
+    def first_tasks(self) -> list[str]:
+        """The tasks of `transfer`."""
+        return [self.transfer] if isinstance(self.transfer, str) else self.transfer or []
 
 
 @dataclass
@@ -496,8 +515,8 @@ class Config:
     variant: str | None = None
     """A label for one condition of an experiment. It is part of the run's name, and gets its own row in reports."""
     per_task: dict[str, Any] = field(default_factory=dict)
-    """Settings for one task of a sweep, or for a first stage, as in `per_task.csl.train.lr=1e-5`. They override all
-    others."""
+    """Settings for one task of a sweep, a first stage or an auxiliary task, as in `per_task.csl.train.lr=1e-5`. They
+    override all others."""
     seed: int = 42
     """Seeds the new head's weights, the order of the examples, and dropout."""
     output_dir: str = "outputs"
@@ -517,6 +536,7 @@ class Board:
     by_split: str | None = None  # the board that takes the same tasks in that way
     untrained: bool = False  # it takes zero-shot predictions only
     note: str | None = None
+    outside_data: str | None = None  # its rule, which is shown beside runs that have learnt from other tasks
 
 
 @dataclass

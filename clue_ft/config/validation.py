@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from clue_ft.config.schema import AUTO, SELECTIONS, TARGET, Config, DataConfig, TrainConfig
+from clue_ft.config.schema import AUTO, SELECTIONS, TARGET, UNLABELED, Config, DataConfig, TrainConfig
 from clue_ft.utils.errors import UserError, unknown
 from clue_ft.utils.values import flatten
 
@@ -28,10 +28,11 @@ _RANGES: dict[str, tuple[float, float]] = {
     "train.stop_at": (0.001, 1),
     "train.micro_batch_size": (1, math.inf),
     "train.temperature": (0.01, math.inf),
+    "train.task_temperature": (0.1, math.inf),
     "train.min_evaluations": (1, math.inf),
     "sweep.keep_weights": (0, math.inf),
     "tune.trials": (1, math.inf),
-    **{f"data.limit_{split}": (0, math.inf) for split in ("train", "dev", "test", "test_public")},
+    **{f"data.limit_{split}": (0, math.inf) for split in ("train", "dev", "test", "test_public", UNLABELED)},
     "data.holdout": (0.001, 0.9),
     "data.folds": (2, 100),
     **{

@@ -39,7 +39,15 @@ def content_hashes(examples: Sequence[Example]) -> np.ndarray:
 
 def copy_hashes(examples: Sequence[Example], convert: Conversion | None = None) -> np.ndarray:
     """The same for copies that differ only in white space, case or width. Run folders hold these."""
+    return _respelt_hashes((example.content for example in examples), convert)
 
+
+def text_hashes(examples: Sequence[Example], convert: Conversion | None = None) -> np.ndarray:
+    """The same for an example's text alone: a passage counts with any question. Run folders hold these."""
+    return _respelt_hashes((example.shared_text for example in examples), convert)
+
+
+def _respelt_hashes(contents: Iterable[Hashable], convert: Conversion | None) -> np.ndarray:
     @cache  # passages and options repeat a lot
     def spelling(text: str) -> str:
         return normalized(convert(text) if convert else text)
@@ -49,7 +57,7 @@ def copy_hashes(examples: Sequence[Example], convert: Conversion | None = None) 
             return tuple(map(respelt, content))
         return spelling(content) if isinstance(content, str) else content
 
-    return _hashes(respelt(example.content) for example in examples)
+    return _hashes(map(respelt, contents))
 
 
 def measure_leak(

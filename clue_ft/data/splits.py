@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import cast
 
 from clue_ft.config import catalog
-from clue_ft.config.schema import FIRST_RULES, DataConfig, TaskConfig, TestSet
+from clue_ft.config.schema import FIRST_RULES, UNLABELED, DataConfig, TaskConfig, TestSet
 from clue_ft.data.examples import NO_AGREEMENT, Example, sampling_units
 from clue_ft.data.folds import assign_folds
 from clue_ft.data.guess.context import GuessingContext
@@ -30,6 +30,7 @@ from clue_ft.utils.files import checksum
 from clue_ft.utils.garbage import pausing_gc
 
 SPLITS = ("train", "dev", "test_public", "test")
+FILES = (*SPLITS, UNLABELED)  # each has a key `data.NAME_file`
 LIMITED = "limited to"  # how the reason begins for a sample of an official set. Run folders hold it.
 _HELD_OUT = "held out for dev"
 _ROUNDING_FADES = 100  # examples
@@ -72,12 +73,12 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
         return None
     dialect = dialect_of(data, whole)
     is_official = task.name in catalog.options("task") and not data.own_files(whole) and not dialect.describes_a_table
-    split = read_split(task, files, labelled=name != "test", dialect=dialect, is_official=is_official)
+    split = read_split(task, files, labelled=name not in ("test", UNLABELED), dialect=dialect, is_official=is_official)
     if whole == "train" and read_as(task, data, "dev") == "train":
         split = _fold(split, name, task, data) if data.folds else _part(split, name, task, data)
     elif name == "test" and task.source.archive:
         split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
-    else:
+    elif name != UNLABELED:
         split.unofficial = _why_changed(split, name, task, data)
         split.is_tasks_own = name in task.rows and not split.unofficial
     if limit is None or limit >= split.total:
@@ -153,6 +154,8 @@ def content_fingerprint(examples: Sequence[Example]) -> str:
 def find_files(task: TaskConfig, data: DataConfig, name: str, download: bool = True) -> list[File]:
     if own_files := data.own_files(name):
         return [Path(file).expanduser() for file in own_files]
+    if name == UNLABELED:
+        return []
     if name == "test":
         return [_find_test_file(task, data, download)] if task.source.archive else []
     return [find_file(task, data_folder(data.dir), file, download) for file in task.files(name, data.split)]
@@ -160,7 +163,7 @@ def find_files(task: TaskConfig, data: DataConfig, name: str, download: bool = T
 
 def dialect_of(data: DataConfig, name: str) -> Dialect:
     """It is meant for the user's own files, and not for the official ones that are read beside them."""
-    own = [split for split in SPLITS if getattr(data, f"{split}_file")]
+    own = [split for split in FILES if data.own_files(split)]
     if own and name not in own:
         return GUESSED
     return Dialect(data.encoding, data.header, data.delimiter, data.quotes, data.sheet, data.rules)

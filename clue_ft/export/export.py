@@ -162,8 +162,12 @@ def _hold_to_stored(
 
 
 def _origin(run: FinishedRun) -> Origin:
-    own = {"task": run.task, "fingerprint": run.fingerprint("train"), "examples": run.size("train")}
-    splits = [own] if run.result.steps else []
+    tasks = {run.task: run.splits} | {name: other.data for name, other in run.result.auxiliary.items()}
+    splits = [
+        {"task": task, "fingerprint": data["train"].fingerprint, "examples": data["train"].examples}
+        for task, data in tasks.items()
+        if run.result.steps and "train" in data
+    ]
     return Origin(
         run.folder.path.resolve().name, fingerprint(run.folder.model), checksum(run.folder.result_file), splits
     )

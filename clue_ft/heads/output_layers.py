@@ -89,7 +89,8 @@ class EncoderWithModule(nn.Module):
         self.base_model, self.head, self.config = encoder, layers, encoder.config
         self._outputs, self._per_token = outputs, per_token
         for name, parameter in encoder.named_parameters():
-            parameter.requires_grad_("pooler" not in name)  # it is saved, but nothing here reads it
+            if "pooler" in name:  # it is saved, but nothing here reads it
+                parameter.requires_grad_(False)
 
     def get_input_embeddings(self) -> nn.Module:
         return self.base_model.get_input_embeddings()

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from filelock import FileLock
 
-from clue_ft.config.schema import READER, Config
+from clue_ft.config.schema import Config
 from clue_ft.data.splits import load_split
 from clue_ft.launch.gpus import allocate
 from clue_ft.launch.processes import supervise
-from clue_ft.launch.stages import check_stages, through_stages
+from clue_ft.launch.stages import check_stages, stage_objects, through_stages
 from clue_ft.pipeline.inputs import Inputs, SplitLoader, load_inputs
 from clue_ft.pipeline.run_folder import choose_folder
-from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.folder import RunFolder
 from clue_ft.training.signals import requeue_signal
@@ -75,7 +74,7 @@ class Job:
         drafts: list[Draft] = []
 
         def add(name: str, config: Config, is_stage: bool = False) -> Draft:
-            inputs = load_inputs(config, NO_OBJECTS if is_stage else self.objects, load)
+            inputs = load_inputs(config, stage_objects(config, self.objects) if is_stage else self.objects, load)
             has_weights = all(draft.is_done for draft in drafts if draft.is_stage)
             drafts.append(Draft(name, config, inputs, choose_folder(config, inputs) if has_weights else None, is_stage))
             return drafts[-1]
@@ -93,8 +92,7 @@ class Job:
 
     def _train_stage(self, stage: Config, name: str) -> RunFolder:
         log.info("First stage: %s.", name)
-        reader = {key: plugin for key, plugin in self.objects.items() if key == READER}  # pretraining reads its files
-        job = replace(self, config=stage, objects=reader, pruner=None)
+        job = replace(self, config=stage, objects=stage_objects(stage, self.objects), pruner=None)
         with _stage_lock(stage) if is_main_process() else nullcontext():
             folder = job._train()
             if folder.model.is_dir():
@@ -139,11 +137,15 @@ class Job:
 def check_run(config: Config, inputs: Inputs) -> "Head":
     """Raise any fault in a run's data, plug-ins or head that shows without loading weights. Returns the head."""
     from clue_ft.pipeline.build import load_head  # which imports torch
+    from clue_ft.pipeline.other_tasks import about_auxiliary, serving
     from clue_ft.pipeline.parts import prepare
     from clue_ft.training.seeds import keeping_random_state
 
     with keeping_random_state():
         prepare(config, inputs)
+        for name, other in inputs.auxiliary.items():
+            with about_auxiliary(name):
+                load_head(serving(config, other.config), inputs.checkpoint, other.example, other.plugins)
         return load_head(config, inputs.checkpoint, inputs.example, inputs.plugins)
 
 

@@ -1,23 +1,23 @@
-"""The configs of a run's first stages: pretraining on its text, then another task. Each is a run of its own."""
+"""The configs of a run's first stages: pretraining on its text, then other tasks. Each is a run of its own."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
 from clue_ft.config.catalog import load_head_settings, load_task
-from clue_ft.config.schema import AUTO, Config, TaskConfig, TrainConfig
-from clue_ft.pipeline.configure import configure
+from clue_ft.config.joint import CUSTOM
+from clue_ft.config.keys import PER_TASK
+from clue_ft.config.schema import AUTO, READER, Config, TaskConfig, TrainConfig
 from clue_ft.pipeline.head_choice import head_name, head_traits, heads_like
+from clue_ft.pipeline.other_tasks import OF_THE_MACHINE, configure_other, machine_settings, objects_for
 from clue_ft.plugins.loading import NO_OBJECTS, load_plugins
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import UserError
 
-# How a machine trains, as opposed to what it learns. A first stage takes these from the run that it serves.
-_OF_THE_MACHINE = ("precision", "unpad", "compile", "activation_checkpointing", "max_tokens", "processes", "shard")
-STAGE_KEYS = tuple(f"train.{key}" for key in ("tapt", "tapt_lr", "transfer", *_OF_THE_MACHINE))
+STAGE_KEYS = tuple(f"train.{key}" for key in ("tapt", "tapt_lr", "transfer", "task_temperature", *OF_THE_MACHINE))
 
 
 def through_stages(
@@ -38,20 +38,22 @@ def through_stages(
     if config.train.tapt:
         config = after(_pretraining(config), "tapt")
     if config.train.transfer:
-        config = after(_other_task(config, config.train.transfer, objects), config.train.transfer)
+        config = after(_other_tasks(config, objects), "+".join(config.train.first_tasks))
     return config
 
 
 def check_stages(config: Config, objects: Plugins) -> None:
     """Refuse a first stage that would discard what the run needs."""
     if config.train.transfer:
-        _head_for(config, config.train.transfer, objects)
+        _head_for(config, config.train.first_tasks[0], objects)
 
 
 def _head_for(config: Config, name: str, objects: Plugins = NO_OBJECTS) -> list[str]:
     """The override that chooses the first task's head. A run that needs the masked-LM head needs it to survive."""
     traits = head_traits(config, load_plugins(config, objects, keys=["head"]))
     if traits.needs != "masked_lm" or not traits.predicts:
+        return []
+    if name not in catalog.options("task") or name == CUSTOM:  # its head is for `per_task` to choose
         return []
     task = load_task(name)
     usable = [
@@ -69,8 +71,8 @@ def _head_for(config: Config, name: str, objects: Plugins = NO_OBJECTS) -> list[
 
 def _pretraining(config: Config) -> Config:
     """The rate and warm-up are those of Gururangan et al. (2020). Its seed is fixed, so that all seeds share it."""
-    train = TrainConfig(epochs=config.train.tapt, lr=config.train.tapt_lr, warmup=0.06, **_machine(config))
-    # It has no dev set, and the user's components and variant belong to the last stage, so all variants share it.
+    train = TrainConfig(epochs=config.train.tapt, lr=config.train.tapt_lr, warmup=0.06, **machine_settings(config))
+    # It has no dev set, and the user's plug-ins and variant belong to the last stage, so all variants share it.
     metrics = answer_type_of(config.task).metrics
     task = (
         config.task
@@ -87,18 +89,21 @@ def _usual_metric(task: TaskConfig, metrics: Iterable[str]) -> str:
     return next(iter(metrics)) if shipped == AUTO else shipped
 
 
-def _other_task(config: Config, task: str, objects: Plugins) -> Config:
-    """It has its own recipe, which `per_task` can change."""
-    shared = {
-        "model": asdict(config.model),
-        "tracker": asdict(config.tracker),
-        "output_dir": config.output_dir,
-        "if_stale": config.if_stale,
-        "data": {"dir": config.data.dir, "limit_test": config.data.limit_test},
-        "train": _machine(config),
-    }
-    return configure(f"task={task}", *_head_for(config, task, objects), settings=[shared, *config.per_task.values()])
+def _other_tasks(config: Config, objects: Plugins) -> Config:
+    """A run of the first task in `train.transfer`, with its own recipe. Any others train beside it."""
+    first, *others = config.train.first_tasks
+    last: dict[str, Any] = {"train": {"transfer": None}}
+    if others:
+        weights = {name: weight for name, weight in config.train.task_weights.items() if name in (first, *others)}
+        temperature = config.train.task_temperature
+        last["train"] |= {"auxiliary": others, "task_temperature": temperature, "task_weights": weights}
+        last["per_task"] = {
+            key: own for key, own in config.per_task.items() if first not in (key, key.replace("__", "/"))
+        }
+    return configure_other(config, first, objects, _head_for(config, first, objects), last)
 
 
-def _machine(config: Config) -> dict[str, Any]:
-    return {key: getattr(config.train, key) for key in _OF_THE_MACHINE}
+def stage_objects(stage: Config, objects: Plugins) -> Plugins:
+    """Pretraining reads the run's files, and so needs its reader. Another task has the objects of its `per_task`."""
+    kept = {key: plugin for key, plugin in objects.items() if key == READER or PER_TASK.match(key)}
+    return kept | objects_for(stage.task.name, objects)

@@ -1,9 +1,12 @@
 """The files that a board's zip may hold."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from clue_ft.config.catalog import load_task
 from clue_ft.config.schema import Board, TaskConfig
+from clue_ft.results.finished import FinishedRun
+from clue_ft.utils.errors import some
 
 
 class Slot(NamedTuple):
@@ -22,3 +25,11 @@ def slots(board: Board) -> dict[str, Slot]:
         by_split = {f"{name.removesuffix('.json')}_{split}.json": Slot(task, split) for split in board.splits}
         found |= by_split or {name: Slot(task)}
     return found
+
+
+def outside_data_notes(board: Board, runs: Iterable[FinishedRun]) -> list[str]:
+    """The board's rule, if any of these runs of its tasks has learnt from another task."""
+    helped = dict.fromkeys(run.task for run in runs if run.task in board.tasks and run.other_tasks)
+    if not (board.outside_data and helped):
+        return []
+    return [f"{board.outside_data}, and these have learnt from other tasks: {some(helped, len(board.tasks))}."]

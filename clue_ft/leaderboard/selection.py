@@ -61,6 +61,8 @@ def choose(
         notes += _luck(group, groups) + _choosing(group, groups, selection.members)
     if leader.caveats:
         notes.append("; ".join(leader.caveats))
+    if seen := next(filter(None, (run.unlabeled_caveat("test") for run in selection.members)), None):
+        notes.append(f"test: {seen}")
     return selection
 
 

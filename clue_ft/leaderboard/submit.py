@@ -11,7 +11,7 @@ from tabulate import tabulate
 
 from clue_ft.config.catalog import load_diagnostics
 from clue_ft.config.schema import SELECTIONS, Board
-from clue_ft.leaderboard.boards import Slot, slots
+from clue_ft.leaderboard.boards import Slot, outside_data_notes, slots
 from clue_ft.leaderboard.check import check_zip
 from clue_ft.leaderboard.entries import Entry, make_entry
 from clue_ft.leaderboard.selection import choose
@@ -153,6 +153,7 @@ def _table(entries: list[Entry], board: Board, select: str) -> str:
         rows.append({"task": title} | {column: mean(row[column] for row in counted) for column in columns[1:3]})
     lines = [tabulate(rows, "keys", floatfmt=".2f", disable_numparse=[len(columns) - 1])]
     lines += [f"{entry.slot}: {note}" for entry in entries for note in entry.selection.notes]
+    lines += outside_data_notes(board, [run for entry in entries for run in entry.selection.members])
     if select == "weighted":
         lines.append(f"Held out: each of {FOLDS} folds of dev is scored with weights that were fitted on the others.")
     if missing := [task for task in board.tasks if task not in {entry.slot.task.name for entry in entries}]:

@@ -35,6 +35,8 @@ class State:
     """Whether this is the first process. Hooks run in every process, so check it before writing a file."""
     step: int = 0
     """The updates done so far."""
+    task: str = ""
+    """The name of the task that the current update trains. It changes only in joint training."""
     optimizer: Any = None
     """The `torch.optim.Optimizer`. It is None in `setup` and `param_groups`."""
     metrics: dict[str, float] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from clue_ft.backbones.base import is_pretrained
 from clue_ft.methods.base import Method, ParamGroups, State
 from clue_ft.plugins.traits import PLAIN_TRAINING
 from clue_ft.utils.values import group_by
@@ -15,7 +16,7 @@ class HeadRate(Method, **PLAIN_TRAINING):
     lr: float
 
     def param_groups(self, groups: ParamGroups, state: State) -> ParamGroups:
-        new = {state.model.get_parameter(name) for name in state.new_weights}
+        new = {weight for group in groups for weight in group["params"] if not is_pretrained(weight)}
         if not new:
             log.warning("train.head_lr applies to no weight, since the checkpoint has brought them all.")
         return [

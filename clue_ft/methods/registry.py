@@ -1,6 +1,6 @@
 """The built-in methods, each switched on by a key of `train`, and the order in which all methods apply."""
 
-from clue_ft.config.schema import TrainConfig
+from clue_ft.config.schema import UNLABELED, TrainConfig
 from clue_ft.methods.base import Method
 from clue_ft.methods.distillation import Distillation
 from clue_ft.methods.ema import EMA
@@ -28,3 +28,10 @@ def assemble_methods(settings: TrainConfig, users: dict[str, Method]) -> dict[st
         "train.ema": EMA(settings.ema) if settings.ema else None,
     }
     return {key: method for key, method in methods.items() if method is not None}
+
+
+def methods_without_labels(settings: TrainConfig) -> dict[str, Method]:
+    """For batches of unlabelled text: the teacher as the only target, and the regularizers that need no label."""
+    kept = {key: getattr(settings, key) for key in ("teacher", "temperature", "rdrop", "fgm")}
+    methods = assemble_methods(TrainConfig(teacher_weight=1, **kept), {})
+    return {f"{UNLABELED}.{key}": method for key, method in methods.items()}

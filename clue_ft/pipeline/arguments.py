@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from clue_ft.config import catalog
-from clue_ft.config.keys import is_known, is_plugin_key, unknown_key
+from clue_ft.config.keys import PER_TASK, is_known, is_plugin_key, unknown_key
 from clue_ft.config.overrides import quoted
 from clue_ft.config.schema import LIST_KEYS, NAMED_PLUGINS, SINGLE_PLUGINS, TARGET, Config
 from clue_ft.config.serialization import as_literal
@@ -19,7 +19,8 @@ from clue_ft.plugins.loading import as_plain, describe_object, is_plain
 from clue_ft.plugins.plugin import Plugins, from_object, import_plugin
 from clue_ft.utils.errors import UserError, unexpected
 
-_PLUGIN = re.compile(rf"{'|'.join(SINGLE_PLUGINS)}|head|head\.module|task\.reader|({'|'.join(NAMED_PLUGINS)})\.[^.]+")
+_SECTION = rf"{'|'.join(SINGLE_PLUGINS)}|head|head\.module|task\.reader|({'|'.join(NAMED_PLUGINS)})\.[^.]+"
+_PLUGIN = re.compile(rf"(per_task\.[^.]+\.)?({_SECTION})")
 
 
 def configure_from(
@@ -47,7 +48,7 @@ def configure_from(
                 raise unexpected(key, "a number, text, a list or a dict (bind others with functools.partial)", value)
             sections.append(_nested(key, as_plain(value)))
         elif key in NAMED_PLUGINS and value is not None:
-            raise unexpected(key, "a dict from names to components", value)
+            raise unexpected(key, "a dict from names to plug-ins", value)
         elif key not in NAMED_PLUGINS:
             words.append(f"{key}={_as_word(key, value)}")
     return configure(*words, settings=sections, objects=objects), objects
@@ -60,16 +61,23 @@ def _with_data_as_files(settings: dict[str, Any], data: Mapping[str, Any]) -> di
         key = f"data.{split}_file"
         if values is not None and settings.get(key) is not None:
             raise UserError(f"Both {split}_data and {key} are given. Keep one.")
-        if values is None and (hasattr(settings.get(key), "columns") or hasattr(settings.get(key), "features")):
+        if values is None and _is_table(settings.get(key)):
             values = settings[key]
         if values is not None:
             is_file = isinstance(values, str | os.PathLike)
             settings[key] = values if is_file else save_values(f"{split}_data", values, folder)
+    for key, values in settings.items():
+        if PER_TASK.match(key) and key.endswith("_file") and _is_table(values):
+            settings[key] = save_values(key.rpartition(".")[2], values, folder)
     return settings
 
 
+def _is_table(value: Any) -> bool:
+    return hasattr(value, "columns") or hasattr(value, "features")
+
+
 def _leaves(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Dotted keys with their values. A dict that is a component's argument stays whole."""
+    """Dotted keys with their values. A dict that is a plug-in's argument stays whole."""
     for name, value in settings.items():
         key = prefix + name.replace("__", ".")
         is_argument = _PLUGIN.fullmatch(key.rpartition(".")[0]) and not _PLUGIN.fullmatch(key)
@@ -100,7 +108,8 @@ def _as_word(key: str, value: Any) -> str:
     if isinstance(value, list | tuple):
         if not is_known(key):
             raise unknown_key(key)
-        if not key.startswith("task.") and key not in LIST_KEYS:
+        setting = PER_TASK.sub("", key)
+        if not setting.startswith("task.") and setting not in LIST_KEYS:
             raise UserError(f"{key} takes one value. Call finetune once for each.")
         return f"[{','.join(_as_word(key, item) for item in value)}]"
     if callable(value):

@@ -1,5 +1,6 @@
 """Putting a checkpoint, a backbone and a head together."""
 
+import gc
 import logging
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from clue_ft.heads.base import Head
 from clue_ft.heads.registry import HEADS
 from clue_ft.heads.task_model import TaskModel
 from clue_ft.pipeline.head_choice import check_gives_answers, check_head_fits, head_name
+from clue_ft.pipeline.inputs import Inputs
+from clue_ft.pipeline.other_tasks import about_auxiliary, serving
 from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugin, Plugins, check_signature, is_code, parameters_of
 from clue_ft.plugins.sections import arguments_of
@@ -47,9 +50,17 @@ def load_head(config: Config, checkpoint: Path, example: Example, plugins: Plugi
     return head
 
 
-def load_task_model(config: Config, checkpoint: Path, example: Example, plugins: Plugins, trained: bool) -> TaskModel:
+def load_task_model(
+    config: Config,
+    checkpoint: Path,
+    example: Example,
+    plugins: Plugins,
+    trained: bool,
+    shares_with: TaskModel | None = None,
+) -> TaskModel:
     """`trained` says that the checkpoint is this config's own result, and so must hold all of the head's weights."""
     head = load_head(config, checkpoint, example, plugins)
+    head.backbone.shares_with = shares_with.backbone if shares_with else None
     seed_everything(config.seed)
     layers = [head_name(config), config.head.get("pooling"), config.head.get("module", {}).get(TARGET)]
     model = TaskModel(head, identity=digest([layers, config.task.labels]))
@@ -66,7 +77,33 @@ def load_predictor(
     plugins: Plugins = NO_OBJECTS,
     trained: bool = False,
 ) -> Predictor:
-    model = load_task_model(config, checkpoint, example, plugins, trained)
+    return _on_device(config, load_task_model(config, checkpoint, example, plugins, trained), distributed)
+
+
+@torch.inference_mode(False)
+def load_predictors(config: Config, inputs: Inputs, distributed: Distributed) -> dict[str, Predictor]:
+    """For the run's own task and each auxiliary one, by name. All of them run on the first one's encoder."""
+    own = load_task_model(config, inputs.checkpoint, inputs.example, inputs.plugins, trained=False)
+    models = {config.task.name: own}
+    encoder = _outline(own)
+    for name, other in inputs.auxiliary.items():
+        with about_auxiliary(name):
+            settings = serving(config, other.config)
+            models[name] = load_task_model(settings, inputs.checkpoint, other.example, other.plugins, False, own)
+            if _outline(own) != encoder:
+                raise UserError(
+                    f"head={head_name(settings)} resizes, replaces or freezes weights of the encoder, which all tasks "
+                    "share. Leave that to the run, as with model.add_tokens or train.freeze."
+                )
+        gc.collect()  # of the encoder that came with its head
+    return {name: _on_device(config, model, distributed) for name, model in models.items()}
+
+
+def _outline(model: TaskModel) -> list[object]:
+    return [(id(weight), weight.shape, weight.requires_grad) for weight in model.module.parameters()]
+
+
+def _on_device(config: Config, model: TaskModel, distributed: Distributed) -> Predictor:
     backbone, sharded = model.backbone, config.train.shard and distributed.world_size > 1
     if sharded:  # it reaches the devices in shards. An encoder's own path calls no layer as a whole, which FSDP needs.
         backbone.unpadded &= backbone.is_decoder

@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
+from clue_ft.config.joint import settle_other_data
 from clue_ft.config.keys import check_keys
 from clue_ft.config.overrides import as_overrides, hydra_session
 from clue_ft.config.schema import PATH_KEYS, Config, SweepConfig, TuneConfig
@@ -78,15 +79,13 @@ def _settled_config(composed: DictConfig, objects: Plugins) -> Config:
     config.data.split = config.task.split_name(config.data.split)
     if config.submit.board:
         catalog.load_board(config.submit.board)  # a mistyped name should not wait for the training
-    if config.train.transfer == config.task.name:  # in a sweep over both tasks, the first has no stage before it
-        config.train.transfer = None
-    if first := config.train.transfer:
-        catalog.load_task(first)
-    _warn_of_near_misses(config)
+    settle_other_data(config)
+    others = [*config.train.first_tasks, *(config.train.auxiliary or [])]
+    _warn_of_near_misses(config, [config.task.name, *others])
     # A run saves its config, which should hold neither a whole study's grid nor a database's password.
     config = replace(
         config,
-        per_task={key: section for key, section in config.per_task.items() if key.replace("__", "/") == first},
+        per_task={key: own for key, own in config.per_task.items() if {key, key.replace("__", "/")} & set(others)},
         tune=TuneConfig(),
         sweep=SweepConfig(config.sweep.keep_weights),
     )
@@ -117,9 +116,8 @@ def _check_against_answer_type(config: Config) -> None:
         )
 
 
-def _warn_of_near_misses(config: Config) -> None:
+def _warn_of_near_misses(config: Config, tasks: list[str]) -> None:
     """Not an error, since a sweep may hold a task of the user's own by that name."""
-    tasks = [task for task in (config.task.name, config.train.transfer) if task]
     for name in (key.replace("__", "/") for key in config.per_task):
         if name not in (*tasks, *catalog.options("task")) and (near := difflib.get_close_matches(name, tasks, n=1)):
             log.warning("per_task.%s does not apply to %s. Is the name mistyped?", name, near[0])
@@ -130,14 +128,19 @@ def _settle_paths(config: Config) -> None:
     for key in PATH_KEYS:
         section, _, name = key.rpartition(".")
         owner = getattr(config, section) if section else config
-        value = getattr(owner, name)
-        if isinstance(value, list):
-            paths = [_settled(key, str(item)) for item in value]
-            if len(set(paths)) < len(paths) or not paths:
-                raise UserError(f"{key}={show_value(value)} must name one or more files, each once.")
-            setattr(owner, name, paths)
-        elif value is not None and value != BUNDLED:
-            setattr(owner, name, _settled(key, str(value)))
+        setattr(owner, name, _settled_value(key, getattr(owner, name)))
+        for own in config.per_task.values():
+            if section == "data" and isinstance(own, dict) and name in own.get("data", {}):
+                own["data"][name] = _settled_value(key, own["data"][name])
+
+
+def _settled_value(key: str, value: Any) -> Any:
+    if not isinstance(value, list):
+        return value if value in (None, BUNDLED) else _settled(key, str(value))
+    paths = [_settled(key, str(item)) for item in value]
+    if len(set(paths)) < len(paths) or not paths:
+        raise UserError(f"{key}={show_value(value)} must name one or more files, each once.")
+    return paths
 
 
 def _settled(key: str, value: str) -> str:

@@ -8,17 +8,19 @@ from pathlib import Path
 from clue_ft.answers.base import Decoding
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.answers.scores import Scores
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import UNLABELED, Config
 from clue_ft.config.serialization import to_yaml
 from clue_ft.methods.distillation import Distillation
 from clue_ft.pipeline.final_fit import DevChoice
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.pipeline.leaks import TrainingRecord
+from clue_ft.pipeline.other_tasks import about_auxiliary
 from clue_ft.pipeline.parts import Parts
 from clue_ft.pipeline.reloading import check_reloads
-from clue_ft.pipeline.result import build_result
+from clue_ft.pipeline.result import auxiliary_records, build_result
+from clue_ft.pipeline.tasks import show_examples, training_tasks
 from clue_ft.pipeline.teachers import teacher_scores
-from clue_ft.plugins.traits import Traits, traits_of
+from clue_ft.plugins.traits import Traits
 from clue_ft.results.dependents import record_needs
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.predictions import save_predictions, save_test_predictions
@@ -26,10 +28,9 @@ from clue_ft.results.resampled import save_resampled
 from clue_ft.results.result import write_result
 from clue_ft.results.sources import SourceRecorder
 from clue_ft.results.status import StatusFile
-from clue_ft.training.hooks import compose_samples
 from clue_ft.training.predictor import Evaluation, Evaluator, Predictor
-from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.seeds import seed_everything
+from clue_ft.training.task import TrainingTask
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Pruner, Trainer
 from clue_ft.utils import files
@@ -43,17 +44,19 @@ class Execution:
     config: Config
     inputs: Inputs
     parts: Parts
-    predictor: Predictor
+    predictors: dict[str, Predictor]  # by task
     folder: RunFolder
     sources: SourceRecorder
     choice: DevChoice
 
     def __post_init__(self) -> None:
         """Writes nothing, so that a fault in the head leaves no folder behind."""
+        self.predictor = self.predictors[self.config.task.name]
+        self._transforms = any(parts.transform for parts in (self.parts, *self.parts.auxiliary.values()))
         self._splits = self.inputs.splits
         self._answer_type = answer_type_of(self.config.task)
         self._on_main = self.predictor.distributed.on_main
-        self._demonstrations = self.predictor.head.observe(self.parts.examples, self.config.seed)
+        self._demonstrations = show_examples(self.config, self.parts, self.predictors)
         self._try_predicting()
 
     def run(self, status: StatusFile, tracker: Tracker, pruner: Pruner | None) -> None:
@@ -81,19 +84,22 @@ class Execution:
         is_fresh = "dev" in evaluations and trainer.best_evaluation is None
         self._check_saved(self.folder.model, is_last=True, known=evaluations["dev"].scores if is_fresh else None)
 
-        if self.parts.transform:
+        if self._transforms:
             leaks = record.leaks()
         result = build_result(self.config, self.inputs, self.parts.metrics, evaluations, progress, self.predictor)
         result.dev_in_train = leaks.get("dev")
         result.test_public_in_train = leaks.get("test_public")
         result.test_public_in_dev = record.test_in_dev()
+        result.unlabeled_in = record.unlabeled_overlap()
+        result.unlabeled_updates = trainer.drawn.get(UNLABELED, 0) if len(trainer.tasks) > 1 else 0
+        result.auxiliary = auxiliary_records(self.inputs, trainer, record)
         result.decoding = decoding
         result.chosen_by = self.choice.run
         result.sources = self.sources.fingerprints()
         result.warnings = record.warnings(leaks) + result.warnings
 
         def write() -> None:
-            if self.parts.transform:
+            if self._transforms:
                 record.save()
             record.sign_model()
             self.sources.save(is_last=True)
@@ -112,55 +118,50 @@ class Execution:
         record_needs(self.folder, self.config, self.inputs.checkpoint, self.inputs.teachers)
 
     def _trainer(self, record: TrainingRecord, tracker: Tracker, pruner: Pruner | None) -> Trainer:
-        dev = self._evaluator("dev") if "dev" in self._splits else None
-        sampler = self._sampler(record)
-
         def save_records() -> None:
             if self.inputs.plugins:  # nothing else adds to them as training goes on
                 self.sources.save()
-            if self.parts.transform:
+            if self._transforms:
                 record.save()
 
-        self._ask_teachers(sampler)
-        traits = self._traits()
-        self.predictor.model.backbone.gives_mask = traits.uses_mask
+        own, *others = training_tasks(self.config, self.inputs, self.parts, self.predictors, record.observing)
+        for task in (own, *others):
+            self._ask_teachers(task)
         components = replace(
-            self.parts.components, traits=traits, stop_at=self.choice.stop_at, before_save=save_records
+            self.parts.components,
+            traits=self._released_traits(),
+            other_tasks=others,
+            stop_at=self.choice.stop_at,
+            before_save=save_records,
         )
-        return Trainer(self.config, self.predictor, sampler, components, self.folder, dev, tracker, pruner)
+        return Trainer(self.config, self.predictor, own.sampler, components, self.folder, own.dev, tracker, pruner)
 
-    def _traits(self) -> Traits:
+    def _released_traits(self) -> Traits | None:
         """A run of an earlier release goes on as it began, with every precaution for its plug-ins."""
         reach_the_model = any(key.partition(".")[0] in ("head", "loss", "methods") for key in self.inputs.plugins)
-        if self.sources.is_of_earlier_release and reach_the_model:
-            return Traits()
-        return Traits.of_all(map(traits_of, [self.predictor.head, *self.parts.components.methods.values()]))
+        return Traits() if self.sources.is_of_earlier_release and reach_the_model else None
 
-    def _sampler(self, record: TrainingRecord) -> BatchSampler:
-        head = self.predictor.head
-        transform = record.observing(self.parts.transform) if self.parts.transform else None
-        head.counts.clear()
-        examples, seed = self.parts.examples, self.config.seed
-        sample = compose_samples(self.parts.components.methods, examples, seed, self.predictor.distributed)
-        sampler = BatchSampler(head, examples, self.config.train.batch_size, seed, transform, sample)
-        if "train" in self._splits:
-            self._splits["train"].repairs.update(head.counts)
-        return sampler
-
-    def _ask_teachers(self, sampler: BatchSampler) -> None:
-        distillation = self.parts.components.methods.get("train.teacher")
-        if not (isinstance(distillation, Distillation) and self.parts.examples):
+    def _ask_teachers(self, task: TrainingTask) -> None:
+        is_unlabeled = task.name == UNLABELED
+        distillation = task.methods.get(f"{UNLABELED}.train.teacher" if is_unlabeled else "train.teacher")
+        if not (isinstance(distillation, Distillation) and task.sampler.examples):
             return
-        cache = self.folder.checkpoints / "teacher.npz"
+        cache = self.folder.checkpoints / ("teacher-unlabeled.npz" if is_unlabeled else "teacher.npz")
         distributed = self.predictor.distributed
-        scores = teacher_scores(self.inputs.teachers, self.parts.examples, self.config, cache, distributed)
-        distillation.soft_targets = self.predictor.head.soft_targets(sampler.features or [], scores)
+        scores = teacher_scores(self.inputs.teachers, task.sampler.examples, self.config, cache, distributed)
+        distillation.soft_targets = self.predictor.head.soft_targets(task.sampler.features or [], scores)
 
     def _try_predicting(self) -> None:
         """A fault in a head's prediction should not wait for an epoch."""
         is_costly = self.predictor.is_sharded or self.config.train.compile  # a batch of one would be compiled apart
-        if self.inputs.head_traits.predicts and not is_costly:
+        if is_costly:
+            return
+        if self.inputs.head_traits.predicts:
             self._answer_type.decode(self.predictor([self.inputs.example], "trial"))
+        for name, other in self.inputs.auxiliary.items():
+            with about_auxiliary(name):
+                if "dev" in other.splits:
+                    answer_type_of(other.config.task).decode(self.predictors[name]([other.example], "trial"))
 
     def _try_saving(self, trainer: Trainer) -> None:
         """A head or a method whose model cannot be saved should not wait for the end of training."""

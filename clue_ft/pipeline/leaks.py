@@ -1,21 +1,21 @@
-"""All that a run learns from: its own examples, what a transform adds, earlier stages, teachers and named models.
+"""All that a run learns from: its tasks' examples, what a transform adds, earlier stages, teachers and named models.
 
 The hashes would let anyone test a guess of a training text, so they stay in the run's folder and out of model/.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from clue_ft.backbones.tokenizer import Tokenizer
-from clue_ft.config.schema import Config
+from clue_ft.config.schema import UNLABELED, Config
 from clue_ft.data.examples import Example
-from clue_ft.data.leaks import Leak, copy_hashes, measure_leak
+from clue_ft.data.leaks import Leak, copy_hashes, measure_leak, text_hashes
 from clue_ft.data.splits import SPLITS
-from clue_ft.pipeline.inputs import Inputs
+from clue_ft.pipeline.inputs import Auxiliary, Inputs
 from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.results.migrations import leak_record_in
 from clue_ft.results.neighbours import known_runs, register
@@ -41,12 +41,17 @@ class TrainingRecord:
         self._folder = folder
         self.unknown: list[Path] = []  # fine-tuned models of which no record was found
         train = inputs.splits.get("train")
-        trains = train and config.train.epochs and config.train.max_steps != 0
+        trains = config.train.epochs and config.train.max_steps != 0
         self._parts: list[np.ndarray] = []
         self._add(train.examples if train and trains else shown)
+        for other in inputs.auxiliary.values() if trains else ():
+            self._add(other.splits["train"].examples)
         models = [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers), *named_models(inputs.plugins)]
         self._parts += map(self._learnt_by, models)
-        self._chosen_on = self._dev_hashes(models)
+        earlier = list(filter(None, (_run_behind(model, Path(config.output_dir)) for model in models)))
+        self._chosen_on = self._dev_hashes(earlier)
+        unlabeled = inputs.splits[UNLABELED].examples if trains and UNLABELED in inputs.splits else []
+        self._unlabeled = _with_earlier(text_hashes(unlabeled, self._convert), (run.read_unlabeled for run in earlier))
         if folder.trained_on.is_file():  # from before a resume
             self._parts.append(_load(folder.trained_on))
 
@@ -58,14 +63,24 @@ class TrainingRecord:
 
         return observed
 
-    def leaks(self) -> dict[str, Leak]:
-        """By split, as far as training has come."""
+    def leaks(self, auxiliary: Auxiliary | None = None) -> dict[str, Leak]:
+        """By split of the run's own task or of an auxiliary one, as far as training has come."""
         hashes = self._hashes()
-        scored = {name: split for name, split in self._splits.items() if name in SCORED_SPLITS}
-        train = self._splits.get("train")
+        task, splits = (auxiliary.config.task, auxiliary.splits) if auxiliary else (self._config.task, self._splits)
         return {
-            name: measure_leak(self._config.task, train, split, hashes, name, self._convert)
-            for name, split in scored.items()
+            name: measure_leak(task, splits.get("train"), split, hashes, name, self._convert)
+            for name, split in splits.items()
+            if name in SCORED_SPLITS
+        }
+
+    def unlabeled_overlap(self) -> dict[str, int]:
+        """By split, the examples whose text this run, or one that it learns from, has read without a label."""
+        if not len(self._unlabeled):
+            return {}
+        return {
+            name: int(np.isin(text_hashes(split.examples, self._convert), self._unlabeled).sum())
+            for name, split in self._splits.items()
+            if name in (*SCORED_SPLITS, "test")
         }
 
     def test_in_dev(self) -> Leak | None:
@@ -85,25 +100,31 @@ class TrainingRecord:
             counted.append(
                 f"{overlap.share:.1%} of the labelled test set is in dev, which chose this checkpoint or one before it."
             )
+        counted += [
+            f"The unlabelled text holds {count:,} of its {name} examples. It saw no label of theirs, but it is no "
+            "longer scored on unseen text alone."
+            for name, count in self.unlabeled_overlap().items()
+            if count
+        ]
         return counted + (unknown if leaks else [])
 
     def save(self) -> None:
         _save(self._folder.trained_on, self._hashes())
         if len(self._chosen_on):
             _save(self._folder.chosen_on, self._chosen_on)
+        if len(self._unlabeled):
+            _save(self._folder.read_unlabeled, self._unlabeled)
 
     def sign_model(self) -> None:
         write_json(self._folder.model / _ORIGIN, {"run": self._folder.path.name})
         register(self._folder.path.parent)
 
-    def _dev_hashes(self, models: Sequence[Path]) -> np.ndarray:
-        """Of this run's dev set and of those behind `models`. An official one is taken as it is, and left out."""
+    def _dev_hashes(self, earlier: Sequence[RunFolder]) -> np.ndarray:
+        """Of this run's dev set and of the earlier runs'. An official one is taken as it is, and left out."""
         dev = self._splits.get("dev")
         has_own_files = any(map(self._config.data.own_files, SPLITS))
-        parts = [copy_hashes(dev.examples if dev and has_own_files else [], self._convert)]
-        earlier = (_run_behind(model, Path(self._config.output_dir)) for model in models)
-        parts += [_load(run.chosen_on) for run in earlier if run and run.chosen_on.is_file()]
-        return np.unique(np.concatenate(parts))
+        own = copy_hashes(dev.examples if dev and has_own_files else [], self._convert)
+        return _with_earlier(own, (run.chosen_on for run in earlier))
 
     def _add(self, examples: Sequence[Example]) -> None:
         self._parts.append(copy_hashes(examples))
@@ -138,6 +159,10 @@ def _run_behind(model: Path, output_dir: Path) -> RunFolder | None:
         name = json.loads((model / _ORIGIN).read_text(encoding="utf-8"))["run"]
         return next((run for run in known_runs([output_dir, model]) if run.path.name == name), None)
     return find_origin(model, output_dir)
+
+
+def _with_earlier(own: np.ndarray, files: Iterable[Path]) -> np.ndarray:
+    return np.unique(np.concatenate([own, *(_load(file) for file in files if file.is_file())]))
 
 
 def _save(file: Path, hashes: np.ndarray) -> None:

@@ -7,14 +7,15 @@ from typing import NamedTuple
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.metrics.custom import CustomMetric
 from clue_ft.answers.registry import answer_type_of
-from clue_ft.config.schema import Config, TrainConfig
+from clue_ft.config.schema import UNLABELED, Config, TrainConfig
 from clue_ft.data.examples import Example
 from clue_ft.heads.base import Head
 from clue_ft.heads.registry import HEADS
 from clue_ft.methods.base import Method, overrides
 from clue_ft.methods.loss import Loss, class_weights
 from clue_ft.methods.registry import assemble_methods
-from clue_ft.pipeline.inputs import EVALUATE, Inputs
+from clue_ft.pipeline.inputs import EVALUATE, Inputs, TaskInputs
+from clue_ft.pipeline.other_tasks import about_auxiliary, serving
 from clue_ft.plugins.plugin import Plugin, Plugins, check_signature
 from clue_ft.training.hooks import Transform, check_hooks, compose_transforms
 from clue_ft.training.optimizer import OptimizerFactory
@@ -31,10 +32,20 @@ class Parts(NamedTuple):
     transform: Transform | None
     metrics: dict[str, Metric]
     components: Components
+    auxiliary: dict[str, "Parts"]
 
 
 def prepare(config: Config, inputs: Inputs) -> Parts:
     """Build and check all that needs no weights."""
+    auxiliary = {}
+    for name, other in inputs.auxiliary.items():
+        with about_auxiliary(name):
+            auxiliary[name] = _prepare_task(serving(config, other.config), other, prefix=f"per_task.{name}.")
+    return _prepare_task(config, inputs)._replace(auxiliary=auxiliary)
+
+
+def _prepare_task(config: Config, inputs: TaskInputs, prefix: str = "") -> Parts:
+    """`prefix` is what the keys of its methods begin with."""
     train = inputs.splits.get("train")
     dev = inputs.splits.get("dev")
     users_head = inputs.plugins["head"].target if "head" in inputs.plugins else None  # or a function that makes it
@@ -45,13 +56,16 @@ def prepare(config: Config, inputs: Inputs) -> Parts:
             f"No answer in {train.source} occurs in its context, so there is nothing to train on. "
             "A decoder can learn such answers, with head=generate."
         )
+    if UNLABELED in inputs.splits and not inputs.head_traits.predicts:  # to pretraining, all texts are alike
+        examples += inputs.splits[UNLABELED].examples
     seed_everything(config.seed)  # a plug-in may draw its initial weights
     metrics = build_metrics(config, inputs.plugins, dev.examples if dev else [])
-    methods = assemble_methods(config.train, _plugged_in_methods(config, inputs.plugins, examples))
+    assembled = assemble_methods(config.train, _plugged_in_methods(config, inputs.plugins, examples))
+    methods = {prefix + key: method for key, method in assembled.items()}
     if config.train.shard:
         check_shardable(methods)
     transform = compose_transforms(methods, config.seed, can_learn)
-    return Parts(examples, transform, metrics, build_components(config, inputs.plugins, methods))
+    return Parts(examples, transform, metrics, build_components(config, inputs.plugins, methods), {})
 
 
 def build_metrics(config: Config, plugins: Plugins, examples: Sequence[Example]) -> dict[str, Metric]:

@@ -6,7 +6,7 @@ from typing import Any
 from clue_ft.config import catalog
 from clue_ft.config.schema import AUTO, READER, TARGET, Config, ReaderPlugin, TaskConfig
 from clue_ft.data.readers.plugin import attach
-from clue_ft.data.splits import SPLITS
+from clue_ft.data.splits import FILES, SPLITS
 from clue_ft.plugins.loading import load_plugins
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.plugins.sections import plugin_settings
@@ -23,8 +23,9 @@ def settle_reader(config: Config, objects: Plugins) -> None:
     task = config.task
     if isinstance(task.reader, dict):
         layout = _built_in_layout(task)
-        own = [split for split in SPLITS if config.data.own_files(split)]
-        task.reader_plugin = ReaderPlugin(task.reader, splits=own if own and layout != AUTO else list(SPLITS))
+        own = [split for split in FILES if config.data.own_files(split)]
+        every = [split for split in FILES if split in (*SPLITS, *own)]
+        task.reader_plugin = ReaderPlugin(task.reader, splits=own if own and layout != AUTO else every)
         task.reader = layout
     if not isinstance(task.reader, str) or "." in task.reader:
         raise UserError(f"{READER}={task.reader} is no layout. Name a function as {READER}.{TARGET}=my_ideas.read.")

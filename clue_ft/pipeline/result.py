@@ -21,10 +21,12 @@ from clue_ft.data.splits import Split, sample
 from clue_ft.heads.base import Head
 from clue_ft.pipeline.head_choice import head_name
 from clue_ft.pipeline.inputs import Inputs
+from clue_ft.pipeline.leaks import TrainingRecord
 from clue_ft.plugins.traits import traits_of
-from clue_ft.results.result import PublishedScore, Result, SplitRecord
+from clue_ft.results.result import AuxiliaryRecord, PublishedScore, Result, SplitRecord
 from clue_ft.training.checkpoints import TrainerProgress
 from clue_ft.training.predictor import Evaluation, Predictor
+from clue_ft.training.trainer import Trainer
 from clue_ft.utils.version import __version__
 
 _FEW_UPDATES = 100
@@ -78,6 +80,7 @@ def build_result(
         tokens_per_second=round(progress.tokens / progress.seconds, 1) if progress.seconds else None,
         device=torch.cuda.get_device_name(distributed.device) if on_gpu else distributed.device.type,
         processes=distributed.world_size,
+        state_per_process=progress.differs_by_process,
         precision=distributed.precision,
         matmul_library=matmul_library(distributed.device, distributed.precision),
         unpadded=predictor.model.backbone.unpadded,
@@ -91,6 +94,23 @@ def build_result(
     if dev and splits["dev"].examples[0].decoded_with is not None:
         result.decoder = "argmax" if dev.scores.groups is None else "optimal assignment"
     return result
+
+
+def auxiliary_records(inputs: Inputs, trainer: Trainer, record: TrainingRecord) -> dict[str, AuxiliaryRecord]:
+    records = {}
+    for name, other in inputs.auxiliary.items():
+        dev = trainer.progress.auxiliary.get(name, {})
+        records[name] = AuxiliaryRecord(
+            metric=other.config.task.metric,
+            score=dev.get(other.config.task.metric),
+            dev=dev,
+            updates=trainer.drawn[name],
+            head=head_name(other.config),
+            fingerprint=other.fingerprint,
+            data={part: _describe(split) for part, split in other.splits.items()},
+            dev_in_train=record.leaks(other).get("dev"),
+        )
+    return records
 
 
 def _describe(split: Split) -> SplitRecord:

@@ -10,7 +10,7 @@ from clue_ft.backbones.checks import doubt
 from clue_ft.backbones.linear import matmul_library
 from clue_ft.config.schema import Config
 from clue_ft.data.splits import load_split
-from clue_ft.pipeline.build import load_predictor
+from clue_ft.pipeline.build import load_predictors
 from clue_ft.pipeline.execution import Execution
 from clue_ft.pipeline.final_fit import choice_of_dev
 from clue_ft.pipeline.inputs import Inputs, SplitLoader, load_inputs
@@ -21,6 +21,7 @@ from clue_ft.plugins.plugin import Plugins
 from clue_ft.plugins.readings import watching
 from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.results.naming import run_name
+from clue_ft.results.result import read_result
 from clue_ft.results.sources import SourceRecorder
 from clue_ft.results.status import StatusFile
 from clue_ft.training.checkpoints import Checkpoints
@@ -47,6 +48,7 @@ def run(
             raise UserError("The processes differ in their settings, data, model or code. Give every node the same.")
         folder = processes.on_main(lambda: choose_folder(config, inputs))
         if processes.on_main(lambda: folder.finished):
+            processes.on_main(lambda: _check_processes(folder, processes.world_size))
             log.info("%s is finished already.", folder.path)
             return folder.path
         sources = SourceRecorder(folder, inputs.plugins, inputs.generation, processes.on_main)
@@ -57,8 +59,8 @@ def run(
         held.enter_context(watching() if inputs.plugins else nullcontext())
         parts = prepare(config, inputs)
         _check_checkpoint_code(config, inputs)
-        predictor = load_predictor(config, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
-        execution = Execution(config, inputs, parts, predictor, folder, sources, choice)
+        predictors = load_predictors(config, inputs, distributed)
+        execution = Execution(config, inputs, parts, predictors, folder, sources, choice)
         distributed.on_main(lambda: held.enter_context(folder.locked()))
         if distributed.on_main(lambda: folder.finished):  # another command has got there meanwhile
             return folder.path
@@ -71,6 +73,17 @@ def run(
             distributed.on_main(lambda: folder.discard(folder.checkpoints))
             raise
     return folder.path
+
+
+def _check_processes(folder: RunFolder, count: int) -> None:
+    """The name leaves out the number of processes, which holds only as long as they keep one state between them."""
+    result = read_result(folder)
+    if result.state_per_process and result.processes != count:
+        raise UserError(
+            f"A method of {folder.path} kept another state in each of its {result.processes} processes, so with "
+            f"{count} the result may differ. Set train.processes={result.processes} for that run, or name a variant "
+            "to train another."
+        )
 
 
 def _on_device(config: Config, folder: RunFolder, processes: Processes) -> Distributed:

@@ -17,6 +17,7 @@ from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.results.stored_answers import check_edited_head
 from clue_ft.results.trust import open_for_inference, remote_code_trust, require_trust
 from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import real_path
 
 if TYPE_CHECKING:
     from clue_ft.training.distributed import Distributed
@@ -25,15 +26,16 @@ log = logging.getLogger(__name__)
 
 
 def find_teachers(config: Config, traits: HeadTraits, train: Split | None) -> list[RunFolder]:
-    """A run, or the task's runs below a folder. Students among those are left out, or each would teach itself."""
+    """A run, or the runs of this task below a folder. Students count only where there are no others."""
     place = Path(str(config.train.teacher))
     runs = [FinishedRun(folder) for folder in find_runs([place])]  # all, or it would be another ensemble
     teachers = [run for run in runs if run.task == config.task.name and run.result.head_traits.predicts]
-    teachers = [
-        run
-        for run in teachers
-        if run.split == config.data.split and (len(runs) == 1 or not run.config["train.teacher"])
-    ]
+    teachers = [run for run in teachers if run.split == config.data.split]
+    if len(runs) > 1:  # a student is saved beside its teachers, and must not change the ensemble for the next seed
+        untaught = [run for run in teachers if not run.config["train.teacher"]]
+        teachers = untaught or [
+            run for run in teachers if real_path(Path(run.config["train.teacher"])) != real_path(place)
+        ]
     # All of a user's tasks may be called custom, and a teacher of another fold has trained on this one's dev.
     if len(runs) > 1 and train and (config.data.folds or not config.task.source.archive):
         teachers = [run for run in teachers if run.fingerprint("train") == train.fingerprint]

@@ -72,7 +72,8 @@ def _logged(run: FinishedRun) -> tuple[Points, Points]:
     entries = run.folder.log()
     metric = run.result.metric
     try:
-        losses = [(int(entry["step"]), float(entry["loss"])) for entry in entries if entry.get("loss") is not None]
+        own = [entry for entry in entries if entry.get("task", run.task) == run.task]
+        losses = [(int(entry["step"]), float(entry["loss"])) for entry in own if entry.get("loss") is not None]
         return losses, [(int(entry["step"]), float(entry["dev"][metric])) for entry in entries if "dev" in entry]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{run.folder.metrics_file} is not a run's log.") from error

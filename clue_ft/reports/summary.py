@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tabulate import tabulate
 
+from clue_ft.config.schema import UNLABELED
 from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import DEV, PUBLIC, FinishedRun, differing_settings, group_seeds, show_share, sound_runs
 from clue_ft.results.folder import RunFolder
@@ -38,6 +39,12 @@ def summarize(folder: RunFolder) -> str:
         best = "" if result.best_step is None else f", best at {result.best_step:,}"
         speed = f"{result.tokens_per_second:,.0f} tokens/s on {result.device} in {result.precision}"
         rows.append(("training", f"{result.steps:,} updates{best}; {speed}"))
+    if result.unlabeled_updates:
+        rows.append(("unlabeled", f"{run.size(UNLABELED):,} texts, in {result.unlabeled_updates:,} of the updates"))
+    for name, other in result.auxiliary.items():
+        is_leaked = other.dev_in_train and other.dev_in_train.leaked
+        score = f"; dev {_listed(other.dev)}{', leaked' if is_leaked else ''}" if other.dev else ""
+        rows.append(("auxiliary", f"{name}, in {other.updates:,} of the updates{score}"))
     if caveats := _caveats(run):
         rows.append(("note", "Not comparable with published scores: " + "; ".join(caveats) + "."))
     rows += [("warning", warning) for warning in result.warnings]

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from clue_ft.config import catalog
 from clue_ft.config.schema import Board
+from clue_ft.leaderboard.boards import outside_data_notes
 from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import PUBLIC, FinishedRun, SeedGroup, differing_settings, group_seeds, show_share
 from clue_ft.results.ranking import can_compare, passed_over, ranked
@@ -125,6 +126,7 @@ def notes_on(study: Study, table: Table, shown: Sequence[SeedGroup]) -> list[str
     for cause in dict.fromkeys(filter(None, (run.why_mean_of_folds for group in shown for run in group.seeds))):
         notes.append(f"The mean of the folds' scores stands in for an out-of-fold score. {cause}")
     notes += caveat_notes(shown)
+    notes += outside_data_notes(study.board, [group.best for group in shown])
     for task, (best, *others) in study.tasks.items():
         phrases = passed_over(best, others) if any(group.task == task for group in shown) else []
         notes += [f"Not compared with the best of {task}: {phrase}." for phrase in phrases]
@@ -267,13 +269,17 @@ def _model_labels(groups: Sequence[SeedGroup]) -> Iterator[str]:
     # Each task has a checkpoint of its own after a first stage, and those still make one row.
     runs = [group.best for group in groups]
     staged = {
-        run.model_fingerprint: run.task for run in runs if run.config["train.tapt"] or run.config["train.transfer"]
+        run.model_fingerprint: (run.task, bool(run.config["train.tapt"] and run.config["data.unlabeled_file"]))
+        for run in runs
+        if run.config["train.tapt"] or run.config["train.transfer"]
     }
     holders = Counter((name, staged.get(checkpoint)) for checkpoint, name in names.items())
     for run in runs:
         name = names[run.model_fingerprint]
         if holders[name, staged.get(run.model_fingerprint)] > 1:
             name += f" @{run.model_fingerprint[:6]}"
+        if more := [*run.result.auxiliary, *(["unlabelled text"] if run.config["data.unlabeled_file"] else [])]:
+            name += f" with {', '.join(more)}"
         yield f"{name} ({counted(run.result.num_layers, 'layer')})" if run.result.num_layers else name
 
 

@@ -11,7 +11,7 @@ from clue_ft.answers.base import AnswerType
 from clue_ft.answers.metrics.base import Metric
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
-from clue_ft.config.schema import AUTO, TARGET, TaskConfig
+from clue_ft.config.schema import AUTO, TARGET, UNLABELED, TaskConfig, TrainConfig
 from clue_ft.config.serialization import read_flat
 from clue_ft.data.leaks import Leak
 from clue_ft.results.folder import RunFolder, find_runs
@@ -26,6 +26,7 @@ from clue_ft.utils.values import group_by, show_value
 # Not among a run's settings: the first two are the task's, and the test set has no part in training.
 _NOT_SETTINGS = ("task.name", "task.labels", "seed", "data.test_version")
 _SOURCE = "_source_"
+_AUXILIARY = f"train.auxiliary.{_SOURCE}"
 DEV, PUBLIC = "dev", "test_public"  # the splits that are scored
 
 log = logging.getLogger(__name__)
@@ -72,6 +73,8 @@ class FinishedRun:
         values |= {f"{key}.{_SOURCE}": fingerprint[:8] for key, fingerprint in self.plugins.items()}
         if generation := self.result.generation_fingerprint:  # of the chat template and generation settings
             values[f"model.generation.{_SOURCE}"] = generation[:8]
+        if auxiliary := self.result.auxiliary:
+            values[_AUXILIARY] = digest([other.fingerprint for other in auxiliary.values()])[:8]
         if files := self.sources.get("files"):  # that its plug-ins read
             values["_files_"] = files[:8]
         return values | ({"methods": methods} if len(methods) > 1 else {})
@@ -100,8 +103,22 @@ class FinishedRun:
         # For a plug-in's argument, null is a value like any other.
         arguments = tuple(f"{key}." for key in self.plugins)
         chosen |= {key: value for key, value in self.config.items() if key.startswith(arguments)}
-        teacher = self.result.teacher_fingerprint
-        return chosen | ({"train.teacher": teacher} if teacher else {})
+        by_content = {
+            "train.teacher": self.result.teacher_fingerprint,
+            "train.auxiliary": {name: other.fingerprint for name, other in self.result.auxiliary.items()},
+            "data.unlabeled_file": self.fingerprint(UNLABELED),
+        }
+        return chosen | {key: fingerprint for key, fingerprint in by_content.items() if fingerprint}
+
+    @property
+    def other_tasks(self) -> list[str]:
+        """Those that it has learnt from, before its own or beside it."""
+        first = TrainConfig(transfer=self.config["train.transfer"]).first_tasks
+        return [name for name in dict.fromkeys([*first, *self.result.auxiliary]) if name != self.task]
+
+    def unlabeled_caveat(self, split: str) -> str | None:
+        count = self.result.unlabeled_in.get(split)
+        return f"{count:,} of its examples are in the unlabelled text" if count else None
 
     @cached_property
     def dev_key(self) -> str:
@@ -129,7 +146,8 @@ class FinishedRun:
     def origin(self) -> object:
         """The checkpoint, but alike for runs that each first pretrained it on their own training text."""
         tapt = self.config["train.tapt"]
-        return [self.model, tapt, self.config["train.tapt_lr"]] if tapt else self.model_fingerprint
+        more_text = [self.config["data.unlabeled_file"], self.config["data.limit_unlabeled"]]
+        return [self.model, tapt, self.config["train.tapt_lr"], more_text] if tapt else self.model_fingerprint
 
     @property
     def public_score(self) -> float | None:
@@ -142,7 +160,7 @@ class FinishedRun:
             return f"{show_share(self.public_leak)} of it was trained on"
         if self.public_in_dev:
             return f"{show_share(self.public_in_dev)} of it is in dev"
-        return self.splits[PUBLIC].unofficial if PUBLIC in self.splits else None
+        return self.unlabeled_caveat(PUBLIC) or (self.splits[PUBLIC].unofficial if PUBLIC in self.splits else None)
 
     @property
     def draw(self) -> tuple[int, str]:
@@ -164,6 +182,8 @@ class FinishedRun:
         reasons = [f"{name}: {split.unofficial}" for name, split in splits.items() if split.unofficial]
         if self.leak:
             reasons.append(f"dev: {show_share(self.leak)} of it was trained on")
+        if seen := self.unlabeled_caveat(DEV):
+            reasons.append(f"dev: {seen}")
         if not self.has_usual_metric:
             reasons.append(f"metric: {self.result.metric}")
         return reasons
@@ -279,6 +299,9 @@ def swept_values(runs: Sequence[FinishedRun]) -> dict[str, list[Any]]:
     for split in ("train", "dev"):
         if len({run.fingerprint(split) for run in runs}) > 1:
             keys |= {f"data.limit_{split}", f"data.{split}_file", "data.dir"}
+    if len({run.fingerprint(UNLABELED) for run in runs}) > 1:
+        keys.add("data.limit_unlabeled")
+    keys = (keys - {_AUXILIARY}) | _auxiliary_keys(runs)
     values = {key: [run.config.get(key) for run in runs] for key in sorted(keys)}
 
     def varies(key: str, column: list[Any]) -> bool:
@@ -290,6 +313,17 @@ def swept_values(runs: Sequence[FinishedRun]) -> dict[str, list[Any]]:
         return any(column[row] != column[rows[0]] for rows in groups for row in rows)
 
     return {key: column for key, column in values.items() if varies(key, column)}
+
+
+def _auxiliary_keys(runs: Sequence[FinishedRun]) -> set[str]:
+    """What tells apart the runs that have the same auxiliary tasks: their keys, or else a hash of their content."""
+    keys: set[str] = set()
+    for alike in group_by(runs, lambda run: tuple(run.result.auxiliary)).values():
+        if (count := len({run.config.get(_AUXILIARY) for run in alike})) > 1:
+            named = {key for run in alike for key in run.config if key.startswith("per_task.")}
+            are_enough = len({digest([run.config.get(key) for key in sorted(named)]) for run in alike}) >= count
+            keys |= named if are_enough else named | {_AUXILIARY}
+    return keys
 
 
 def differing_settings(groups: Sequence[SeedGroup]) -> list[str]:

@@ -21,7 +21,7 @@ FORMAT = 1
 # The names that a run writes, in its folder and in its two large parts. Any other is the user's.
 _OWN_ENTRIES = re.compile(
     r"config\.yaml|(result|status|provenance|sources|tuned|demonstrations)\.json|metrics\.jsonl"
-    r"|(trained|chosen)_on\.npy"
+    r"|(trained_on|chosen_on|read_unlabeled)\.npy"
     r"|(dev|test_public)_predictions\.json|model|checkpoints|scores|wandb|wandb-id|tensorboard"
     r"|\.lock|\.needs|\.needed-by"
 )
@@ -31,7 +31,7 @@ _MODEL_ENTRIES = re.compile(
     r"|(vocab|merges)\.txt|(spiece|sentencepiece\.bpe|spm|tokenizer)\.model|\w+\.tiktoken"
     r"|chat_template\.jinja|additional_chat_templates"
 )
-_CHECKPOINT_ENTRIES = re.compile(r"(step|best)-\d+\.safetensors|teacher\.npz|transformed\.npy|trial")
+_CHECKPOINT_ENTRIES = re.compile(r"(step|best)-\d+\.safetensors|teacher(-unlabeled)?\.npz|transformed\.npy|trial")
 _LITTER = ("__pycache__", ".DS_Store", "Thumbs.db")  # made by merely looking at a folder, or using it
 
 
@@ -59,6 +59,7 @@ class RunFolder:
         self.sources_file = path / "sources.json"
         self.trained_on = path / "trained_on.npy"
         self.chosen_on = path / "chosen_on.npy"
+        self.read_unlabeled = path / "read_unlabeled.npy"
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
         self.needs = path / ".needs"

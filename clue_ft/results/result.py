@@ -25,6 +25,20 @@ class SplitRecord:
     fold_of: str | None = None  # the fingerprint of the set that was cut into folds
 
 
+@dataclass(kw_only=True)
+class AuxiliaryRecord:
+    """A task that trained beside the run's own. Its scores are those of the weights that the run kept."""
+
+    metric: str
+    score: float | None
+    dev: dict[str, float]
+    updates: int
+    head: str
+    fingerprint: str  # of its data, settings and plug-ins
+    data: dict[str, SplitRecord]
+    dev_in_train: Leak | None
+
+
 @dataclass
 class PublishedScore:
     model: str
@@ -63,15 +77,19 @@ class Result:
     dev_in_train: Leak | None = None
     test_public_in_train: Leak | None = None
     test_public_in_dev: Leak | None = None
+    unlabeled_in: dict[str, int] = field(default_factory=dict)  # by split, the examples that were unlabelled text too
+    auxiliary: dict[str, AuxiliaryRecord] = field(default_factory=dict)
     unknown_token_share: float = 0.0
 
     steps: int
+    unlabeled_updates: int = 0
     best_step: int | None = None
     seconds: float = 0.0
     train_seconds: float = 0.0
     tokens_per_second: float | None = None
     device: str = "cpu"
     processes: int = 1
+    state_per_process: bool = False  # whether a method kept another state in each
     precision: str = "fp32"
     matmul_library: str | None = None
     unpadded: bool = False

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from clue_ft.config.schema import Config, TrainConfig
+from clue_ft.config.schema import UNLABELED, Config, TrainConfig
 from clue_ft.data.examples import Example
 from clue_ft.data.splits import sample
-from clue_ft.pipeline.build import load_predictor
+from clue_ft.pipeline.build import load_predictors
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.pipeline.parts import prepare
+from clue_ft.pipeline.tasks import show_examples, training_tasks
 from clue_ft.results.folder import RunFolder
 from clue_ft.training.distributed import Distributed
-from clue_ft.training.hooks import compose_samples
 from clue_ft.training.malloc import keeping_freed_memory
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.sampling import BatchSampler
@@ -49,14 +49,16 @@ class Measurement:
     updates_per_epoch: int = 0
     tokens_per_update: float = 0
     seconds_per_token: float = 0
+    auxiliary_seconds: float = 0  # to score the auxiliary tasks once
 
     def cost(self, train: TrainConfig, inputs: Inputs) -> Cost:
         total = total_updates(train, self.updates_per_epoch)
         updates = round(total * (train.stop_at or 1))
         tokens = round(updates * self.tokens_per_update)
         evaluations = math.ceil(updates / evaluation_interval(train, self.updates_per_epoch, total)) if updates else 1
-        passes = {"train": len(inputs.teachers), "dev": evaluations}
+        passes = {"train": len(inputs.teachers), UNLABELED: len(inputs.teachers), "dev": evaluations}
         predictions = sum(len(split.examples) * passes.get(name, 1) for name, split in inputs.splits.items())
+        predicting = predictions * self.seconds_per_prediction + evaluations * self.auxiliary_seconds
         # A checkpoint holds the weights and AdamW's two moments. The best weights and the last lie beside them.
         checkpoints = min(updates // train.save_every, 3)
         return Cost(
@@ -64,7 +66,7 @@ class Measurement:
             disk=self.weight_bytes,
             scratch=self.trained_bytes * (3 * checkpoints + 2),
             train_seconds=tokens * self.seconds_per_token,
-            other_seconds=self.load_seconds + predictions * self.seconds_per_prediction,
+            other_seconds=self.load_seconds + predicting,
         )
 
 
@@ -76,22 +78,27 @@ def measure(config: Config, inputs: Inputs) -> Measurement:
     started = time.perf_counter()
     parts = prepare(brief, inputs)
     distributed = Distributed(train.precision)
-    predictor = load_predictor(brief, inputs.checkpoint, inputs.example, distributed, inputs.plugins)
-    predictor.head.observe(parts.examples, config.seed)
-    order = compose_samples(parts.components.methods, parts.examples, config.seed, distributed)
-    sampler = BatchSampler(predictor.head, parts.examples, train.batch_size, config.seed, parts.transform, order)
+    predictors = load_predictors(brief, inputs, distributed)
+    predictor = predictors[config.task.name]
+    show_examples(brief, parts, predictors)
+    own, *others = training_tasks(brief, inputs, parts, predictors)
     found = Measurement(_bytes(predictor.model.module.parameters()), time.perf_counter() - started, 0)
 
     with keeping_freed_memory(distributed.device):
         if inputs.head_traits.predicts:
             split = inputs.splits.get("dev") or next(iter(inputs.splits.values()))
             found.seconds_per_prediction = _time_predictions(predictor, split.examples)
-        if parts.examples and total_updates(train, per_epoch=1):
-            trainer = Trainer(brief, predictor, sampler, parts.components, RunFolder(Path(config.output_dir)))
-            predictor.model.backbone.gives_mask = trainer.traits.uses_mask
-            found.trained_bytes = _bytes(p for p in predictor.model.module.parameters() if p.requires_grad)
-            found.updates_per_epoch = sampler.per_epoch
-            found.tokens_per_update = _count_tokens(sampler, train.batch_size)
+        for name, other in inputs.auxiliary.items():
+            if dev := other.splits.get("dev"):
+                found.auxiliary_seconds += len(dev.examples) * _time_predictions(predictors[name], dev.examples)
+        if any(task.sampler.examples for task in (own, *others)) and total_updates(train, per_epoch=1):
+            components = replace(parts.components, other_tasks=others)
+            trainer = Trainer(brief, predictor, own.sampler, components, RunFolder(Path(config.output_dir)))
+            found.trained_bytes = _bytes(p for p in trainer.weights.parameters.values() if p.requires_grad)
+            found.updates_per_epoch = trainer.mixture.per_epoch
+            drawn = [(task, count) for task, count in zip(trainer.tasks, trainer.mixture.counts, strict=True) if count]
+            tokens = sum(count * _count_tokens(task.sampler) for task, count in drawn)
+            found.tokens_per_update = tokens / found.updates_per_epoch
             found.seconds_per_token = _time_updates(trainer)
     return found
 
@@ -100,9 +107,9 @@ def _bytes(tensors: Iterable[Tensor]) -> int:
     return sum(tensor.nbytes for tensor in tensors)
 
 
-def _count_tokens(sampler: BatchSampler, batch_size: int) -> float:
+def _count_tokens(sampler: BatchSampler) -> float:
     """The mean over batches from all through the first epoch. A later epoch's order may depend on training."""
-    stride = max(1, sampler.per_epoch * batch_size // _COUNTED_EXAMPLES)
+    stride = max(1, sampler.per_epoch * sampler.batch_size // _COUNTED_EXAMPLES)
     return mean(sum(feature.tokens for feature in sampler[step]) for step in range(0, sampler.per_epoch, stride))
 
 
@@ -116,8 +123,9 @@ def _time_updates(trainer: Trainer) -> float:
         return (time.perf_counter() - started) / (trainer.progress.tokens - before)
 
     last = min(_MOST_UPDATES, trainer.total)
-    if trainer.sampler.sample:  # which may need an evaluation before it can order another epoch
-        last = min(last, trainer.sampler.per_epoch)
+    for sampler in (task.sampler for task in trainer.tasks):
+        if sampler.sample:  # which may need an evaluation before it can order another epoch
+            last = min(last, sampler.per_epoch)
     first = timed()  # slower than the rest, since it also allocates the optimizer's state
     rates = []
     deadline = time.perf_counter() + _TIMING_SECONDS

@@ -22,7 +22,7 @@ from clue_ft.utils.errors import UserError, first_line
 from clue_ft.utils.values import flatten, group_by, show_value
 
 # Keys that hold a plain value, as opposed to those that choose a config file.
-PLAIN_KEYS = {"seed", "variant", *(f"train.{field.name}" for field in fields(TrainConfig))}
+PLAIN_KEYS = {"seed", "variant", *(f"train.{field.name}" for field in fields(TrainConfig))} - {"train.task_weights"}
 
 
 def compose_sweep(overrides: list[str]) -> DictConfig:

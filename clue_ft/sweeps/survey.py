@@ -19,7 +19,7 @@ from clue_ft.utils.values import flatten
 # A family is the jobs that differ in these keys alone. They have the same inputs and first stages, and pass one check.
 _WITHIN_FAMILY = PLAIN_KEYS - {
     *STAGE_KEYS,
-    *("train.teacher", "train.class_weights", "train.label_smoothing", "train.stop_at"),
+    *("train.teacher", "train.class_weights", "train.label_smoothing", "train.stop_at", "train.auxiliary"),
 }
 
 

@@ -140,7 +140,8 @@ class _Task:
             folder = Job(config, isolated=self.launcher != "basic", gpu_pool=self.gpu_pool, waits=True).run()
             if is_main_process():
                 print(summarize(folder), flush=True)
-                may_be_first_stage = composed.train.transfer == config.task.name and config.seed == Config.seed
+                is_first_task = composed.train.transfer in (config.task.name, [config.task.name])
+                may_be_first_stage = is_first_task and config.seed == Config.seed
                 if not may_be_first_stage:
                     self.keeper.add(folder, config.sweep.keep_weights)
             return Done(config, folder)

@@ -48,6 +48,8 @@ class TrainerProgress:
     differs_by_process: bool = False  # whether the methods' state has
     scaler: dict[str, Any] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)  # of the latest evaluation
+    # By task, the auxiliary tasks' dev metrics for the weights that will be kept.
+    auxiliary: dict[str, dict[str, float]] = field(default_factory=dict)
     log: list[str] = field(default_factory=list)  # the lines of metrics.jsonl
 
 

@@ -34,8 +34,8 @@ class GradientComputer:
         self._compute_loss = hooks.wrap_loss(self._head_loss)
         self.backward = hooks.wrap_backward(self._backward)
 
-    def accumulate(self, batch: StepBatch, parameters: Sequence[Tensor]) -> Tensor | None:
-        """Fill the gradients, and return this process's part of the mean loss.
+    def accumulate(self, batch: StepBatch, parameters: Sequence[Tensor], weight: float = 1) -> Tensor | None:
+        """Fill the gradients, and return this process's part of the mean loss, times `weight`.
 
         Returns None if memory ran out and the token budget has been lowered, for the caller to try again.
         """
@@ -46,9 +46,8 @@ class GradientComputer:
         total = torch.zeros((), device=distributed.device)
         for micro in batch.micro_batches:
             try:
-                total += self.backward(
-                    to_device(micro.batch, distributed.device), micro.weight, micro is batch.micro_batches[-1]
-                )
+                is_last = micro is batch.micro_batches[-1]
+                total += self.backward(to_device(micro.batch, distributed.device), weight * micro.weight, is_last)
             except (RuntimeError, MemoryError) as error:
                 self._budget.shrink(error, micro.features, distributed.world_size)
                 return None

@@ -33,19 +33,27 @@ class Hooks:
     """Calls each hook on the methods that override it, in their order."""
 
     def __init__(self, methods: dict[str, Method], state: State) -> None:
-        self.methods, self._state = methods, state
+        self.methods = methods
+        self._states = dict.fromkeys(methods, state)
         self._having = {hook: {key: m for key, m in methods.items() if overrides(m, hook)} for hook in HOOKS}
+
+    @classmethod
+    def of_all(cls, parts: Sequence["Hooks"], state: State) -> "Hooks":
+        """Several tasks' methods, each of which keeps the state that it has."""
+        joined = cls({key: method for part in parts for key, method in part.methods.items()}, state)
+        joined._states = {key: own for part in parts for key, own in part._states.items()}
+        return joined
 
     def has(self, hook: str) -> bool:
         return bool(self._having[hook])
 
     def call(self, hook: str) -> None:
-        for method in self._having[hook].values():
-            getattr(method, hook)(self._state)
+        for key, method in self._having[hook].items():
+            getattr(method, hook)(self._states[key])
 
     def param_groups(self, groups: ParamGroups) -> ParamGroups:
         for key, method in self._having["param_groups"].items():
-            groups = method.param_groups(groups, self._state)
+            groups = method.param_groups(groups, self._states[key])
             if not _is_list_of(groups, dict):
                 raise unexpected(f"{key}.param_groups", "a list of parameter groups", groups)
         return groups
@@ -58,7 +66,7 @@ class Hooks:
 
     def wrap_loss(self, inner: ComputeLoss) -> ComputeLoss:
         def wrapped(key: str, method: Method, inner: ComputeLoss, batch: Batch) -> Any:
-            found = method.compute_loss(inner, batch, self._state)
+            found = method.compute_loss(inner, batch, self._states[key])
             if not isinstance(found, tuple) or len(found) != 2:
                 raise unexpected(f"{key}.compute_loss", "the pair (loss, logits)", found)
             return checked_loss(f"{key}.compute_loss", found[0]), found[1]
@@ -69,7 +77,8 @@ class Hooks:
 
     def wrap_backward(self, inner: Backward) -> Backward:
         def wrapped(key: str, method: Method, inner: Backward, batch: Batch, weight: float, sync: bool) -> Tensor:
-            return checked_loss(f"{key}.backward", method.backward(inner, batch, weight, sync, self._state)).detach()
+            loss = method.backward(inner, batch, weight, sync, self._states[key])
+            return checked_loss(f"{key}.backward", loss).detach()
 
         for key, method in self._having["backward"].items():
             inner = partial(wrapped, key, method, inner)
@@ -79,7 +88,7 @@ class Hooks:
     def evaluating(self) -> Iterator[None]:
         with ExitStack() as stack:
             for key, method in self._having["evaluating"].items():
-                if not isinstance(context := method.evaluating(self._state), AbstractContextManager):
+                if not isinstance(context := method.evaluating(self._states[key]), AbstractContextManager):
                     raise unexpected(f"{key}.evaluating", "a context manager", context)
                 stack.enter_context(context)
             yield

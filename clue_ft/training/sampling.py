@@ -17,6 +17,7 @@ class BatchSampler:
 
     sample: Sample | None = None
     examples: Sequence[Example] = ()
+    batch_size: int = 1
 
     def __init__(
         self,
@@ -30,7 +31,7 @@ class BatchSampler:
         self.head = head
         self.sample = sample if examples else None
         self.examples = examples
-        self._batch_size = batch_size
+        self.batch_size = batch_size
         self._seed = seed
         self._transform = transform
         self._count: int | None = None  # of an epoch's items, which are examples or windows
@@ -47,13 +48,13 @@ class BatchSampler:
         """The updates in an epoch. A `sample` is asked no earlier than this, so that its method is set up."""
         if self._count is None:
             self._draw(0)
-        return math.ceil((self._count or 0) / self._batch_size)
+        return math.ceil((self._count or 0) / self.batch_size)
 
     def __getitem__(self, step: int) -> list[Feature]:
         epoch, batch = divmod(step, self.per_epoch)
         if epoch != self.epoch:
             self._draw(epoch)
-        indices = self.order[batch * self._batch_size : (batch + 1) * self._batch_size].tolist()
+        indices = self.order[batch * self.batch_size : (batch + 1) * self.batch_size].tolist()
         features = self._features(indices, step)
         resampled = self.head.resample(features, np.random.RandomState([self._seed, epoch, batch + 1]))
         if len(resampled) == len(features):

@@ -52,7 +52,13 @@ class Tracker:
         values = {
             f"train/{name}": value for name, value in entry.items() if name != "step" and isinstance(value, int | float)
         }
+        if "train/loss" in values and entry.get("task", self._config.task.name) != self._config.task.name:
+            values[f"auxiliary/{entry['task']}/loss"] = values.pop("train/loss")
         values |= {f"dev/{name}": value for name, value in entry.get("dev", {}).items()}
+        if "drawn" in entry and isinstance(entry.get("auxiliary"), dict):
+            values |= {f"drawn/{task}": count for task, count in entry["drawn"].items()}
+            for task, metrics in entry["auxiliary"].items():
+                values |= {f"auxiliary/{task}/{name}": value for name, value in metrics.items()}
         if values and self._service and self._working:
             with self._guard():
                 self._service.log(values, entry["step"])

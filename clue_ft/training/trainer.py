@@ -4,33 +4,33 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._pytree import tree_map_only
 
-from clue_ft.backbones.base import is_pretrained
 from clue_ft.config.schema import Config
-from clue_ft.methods.base import Method, State
-from clue_ft.plugins.traits import PLAIN_TRAINING, Traits, traits_of
+from clue_ft.methods.base import Method
+from clue_ft.plugins.traits import PLAIN_TRAINING, Traits
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import FixedCut, Prefetcher, TokenBudget, is_out_of_memory
+from clue_ft.training.batching import is_out_of_memory
 from clue_ft.training.checkpoints import Checkpoint, Checkpoints, TrainerProgress, gather_distinct
-from clue_ft.training.coupling import couples_examples
-from clue_ft.training.gradients import GradientComputer
 from clue_ft.training.hooks import Hooks
 from clue_ft.training.loaded import LoadedModel
+from clue_ft.training.mixture import Mixture
 from clue_ft.training.optimizer import Optimizer, OptimizerFactory, default_groups
 from clue_ft.training.precision import has_precision
 from clue_ft.training.predictor import Diverged, Evaluation, Evaluator
 from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.schedule import evaluation_interval, make_schedule, total_updates
-from clue_ft.training.seeds import seed_everything, seed_from
+from clue_ft.training.seeds import seed_from
 from clue_ft.training.sharding import Replicated, Sharded
+from clue_ft.training.task import TrainingTask
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.weights import TrainedWeights
 from clue_ft.utils.errors import Interrupted, Pruned, UserError
@@ -55,6 +55,7 @@ class Components:
     optimizer: OptimizerFactory | None = None
     schedule: Callable[[int, int], Any] | None = None
     traits: Traits | None = None  # of the head and the methods together, by default as they declare
+    other_tasks: Sequence[TrainingTask] = ()  # that train jointly with the run's own
     stop_at: float | None = None  # a share of the updates
     before_save: Callable[[], None] = lambda: None  # in the main process, for records that a resumed run needs
 
@@ -83,14 +84,17 @@ class Trainer:
         self.dev = dev
         self.tracker = tracker
         self.pruner = pruner
-        self.traits = components.traits or Traits.of_all(map(traits_of, [loaded.head, *components.methods.values()]))
+        own = TrainingTask(config.task.name, loaded, sampler, components.methods, dev, components.traits)
+        self.tasks = [own, *components.other_tasks]
+        self.traits = Traits.of_all(task.needs for task in self.tasks)
+        self._is_plain = self.traits == Traits(**PLAIN_TRAINING)
         self._before_save = components.before_save
 
-        self._set_up_methods(components.methods)
+        self._set_up_methods()
         self._set_up_schedule(components)
         self._set_up_weights(loaded.is_sharded)
         self._set_up_optimizer(components.optimizer)
-        self._set_up_batches(loaded)
+        self._set_up_batches()
 
         self.checkpoints = Checkpoints(folder.checkpoints, in_background=self.distributed.device.type == "cuda")
         self.progress = TrainerProgress()
@@ -99,21 +103,24 @@ class Trainer:
         self._started = time.perf_counter()
         self._unchecked: list[Tensor] = []  # whether each recent update overflowed, still on the device
 
-    def _set_up_methods(self, methods: dict[str, Method]) -> None:
-        model, settings, sampler = self.model, self.settings, self.sampler
-        self.state = State(
-            model.module,
-            model.head,
-            model.backbone,
-            count_steps=lambda: total_updates(settings, sampler.per_epoch),
-            examples=sampler.examples,
-            is_main=self.distributed.is_main,
-        )
-        self.hooks = Hooks(methods, self.state)
-        for method in methods.values():
-            seed_everything(self.config.seed)
-            method.setup(self.state)
-        self.state.new_weights = [name for name, p in model.module.named_parameters() if not is_pretrained(p)]
+    @cached_property
+    def mixture(self) -> Mixture:
+        """Made late, since a task's size may depend on a method's `sample`."""
+        sizes = [task.sampler.per_epoch for task in self.tasks]
+        return Mixture(sizes, self.settings.task_temperature, self.config.seed)
+
+    @property
+    def drawn(self) -> dict[str, int]:
+        """Each task's updates so far."""
+        return dict(zip((task.name for task in self.tasks), self.mixture.drawn(self.progress.step), strict=True))
+
+    def _set_up_methods(self) -> None:
+        for task in self.tasks:
+            task.loaded.stop = self.stop
+            task.loaded.model.backbone.gives_mask |= task.needs.uses_mask
+            task.set_up_methods(self.config.seed, lambda: total_updates(self.settings, self.mixture.per_epoch))
+        self.state = self.tasks[0].state
+        self.hooks = Hooks.of_all([task.hooks for task in self.tasks], self.state)
 
     def _set_up_schedule(self, components: Components) -> None:
         self.total = self.state.total_steps
@@ -123,6 +130,8 @@ class Trainer:
     def _set_up_weights(self, is_sharded: bool) -> None:
         """After the methods have added any modules, and before the optimizer, which would else hold stale weights."""
         module = self.model.module
+        if len(self.tasks) > 1:  # the encoder is in each of them, and counts once
+            module = nn.ModuleList(task.loaded.model.module for task in self.tasks)
         self.placement = (Sharded if is_sharded else Replicated)(self.distributed)
         self.placement.place_model(module, self.model.backbone.config.num_hidden_layers)
         self.weights = TrainedWeights(module, self.placement, self.distributed, self.traits.changes_what_trains)
@@ -131,35 +140,21 @@ class Trainer:
         parameters = self.weights.parameters
         groups = self.hooks.param_groups(default_groups(parameters.values(), self.settings))
         self.optimizer = Optimizer(parameters, groups, self.settings, self.distributed.accelerator.scaler, factory)
-        self.state.optimizer = self.optimizer.inner
+        self._tell_methods(optimizer=self.optimizer.inner)
 
-    def _set_up_batches(self, loaded: LoadedModel) -> None:
-        budget = self._budget(loaded)
-        self.gradients = GradientComputer(
-            loaded, self.hooks, self.sampler, budget, use_ddp=not self.traits.may_do_anything
-        )
-        ahead = not self.traits.batches_follow_training
-        self.batches = Prefetcher(
-            self.sampler, budget, self.distributed, self.hooks.extend_batch, ahead, loaded.is_sharded
-        )
+    def _set_up_batches(self) -> None:
+        # The DDP wrapper waits for every weight in every update, and a task leaves the other tasks' heads unused.
+        use_ddp = len(self.tasks) == 1 and not self.traits.may_do_anything
+        for task in self.tasks:
+            task.set_up_batches(self.settings, use_ddp)
+        if len(self.tasks) > 1:
+            shares = (f"{count:,} of {task.name}" for task, count in zip(self.tasks, self.mixture.counts, strict=True))
+            log.info("An epoch has %s updates: %s.", f"{self.mixture.per_epoch:,}", ", ".join(shares))
 
-    def _budget(self, loaded: LoadedModel) -> TokenBudget:
-        """How a batch is cut into micro-batches."""
-        if size := self.settings.micro_batch_size:
-            return FixedCut(size)
-        if not (self.total and self.settings.batch_size > 1 and self._couples_examples(loaded)):
-            return loaded.budget
-        log.info(
-            "Your loss depends on which examples share a pass, so each batch goes through whole%s.",
-            ", in one process" if self.distributed.world_size > 1 else "",
-        )
-        return FixedCut(None)
-
-    def _couples_examples(self, loaded: LoadedModel) -> bool:
-        if self.traits.couples_examples is not None:
-            return self.traits.couples_examples
-        undeclared = {key: m for key, m in self.hooks.methods.items() if traits_of(m).couples_examples is None}
-        return bool(self.distributed.all_reduce_max(couples_examples(loaded, self.sampler, undeclared, self.state)))
+    def _tell_methods(self, **values: Any) -> None:
+        """Set these fields in the state of every task."""
+        for task in self.tasks:
+            vars(task.state).update(values)
 
     def fit(self) -> TrainerProgress:
         """Train, or resume training. Leaves the best weights in the model."""
@@ -201,7 +196,8 @@ class Trainer:
                 logged = progress.step % settings.log_every == 0 or progress.step == self.last
                 if logged:
                     mean = float(self.distributed.accelerator.reduce(loss, "sum"))
-                    self._log({"loss": mean if math.isfinite(mean) else None, "lr": lr})
+                    task = {"task": self.state.task} if len(self.tasks) > 1 else {}
+                    self._log({"loss": mean if math.isfinite(mean) else None, "lr": lr} | task)
                     self._check_overflows()
                 else:
                     self._log()
@@ -220,12 +216,16 @@ class Trainer:
         """One optimizer step. Returns this process's part of the mean loss, still on the device, and the rate."""
         step = self.progress.step
         share = self.schedule(step)
+        number, own_step = self.mixture[step]
+        task = self.tasks[number]
+        self._tell_methods(task=task.name)
+        weight = self.settings.task_weights.get(task.name, 1)
         loss = None
         while loss is None:
             self._seed_all_processes_alike(_BEFORE_BATCH)
-            batch = self.batches[step]
+            batch = task.batches[own_step]
             seed_from(self.config.seed, step, self.distributed.rank)
-            loss = self.gradients.accumulate(batch, self.optimizer.parameters)
+            loss = task.gradients.accumulate(batch, self.optimizer.parameters, weight)
         self.optimizer.unscale()
         self._seed_all_processes_alike(_BEFORE_STEP)
         self.hooks.call("after_backward")
@@ -239,34 +239,51 @@ class Trainer:
                 "Train fewer weights with train.lora or train.freeze, or spread them over GPUs with train.shard."
             ) from None
         self.progress.tokens += sum(feature.tokens for feature in batch.features)
-        self.progress.step = self.state.step = step + 1
+        self.progress.step = step + 1
+        self._tell_methods(step=step + 1)
         self.hooks.call("after_step")
         return loss, self.optimizer.peak_lr * share
 
     def _seed_all_processes_alike(self, moment: int) -> None:
-        if self.traits != Traits(**PLAIN_TRAINING):  # on a GPU, seeding takes a while
+        if not self._is_plain:  # on a GPU, seeding takes a while
             seed_from(self.config.seed, self.progress.step, moment)
 
     def _evaluate_if_due(self) -> None:
-        progress, every = self.progress, evaluation_interval(self.settings, self.sampler.per_epoch, self.total)
+        progress, every = self.progress, evaluation_interval(self.settings, self.mixture.per_epoch, self.total)
         due = progress.step > 0 and (progress.step % every == 0 or progress.step == self.last)
-        if self.dev is None or not due or progress.evaluated_step == progress.step:
+        if not due or progress.evaluated_step == progress.step or (self.dev is None and len(self.tasks) == 1):
             return
         self._check_overflows()
         with self.hooks.evaluating():
-            evaluation = self.dev.evaluate()
-            score = evaluation.metrics[self.config.task.metric]
+            others = {task.name: task.dev.evaluate().metrics for task in self.tasks[1:] if task.dev}
+            evaluation = self.dev.evaluate() if self.dev else None
             progress.evaluated_step = progress.step
+            if evaluation is None or self._keep_if_best(evaluation):
+                progress.auxiliary = others
+        if len(self.tasks) > 1:
+            self._log({"drawn": self.drawn, "auxiliary": others})
+        if evaluation:
+            self._report(evaluation.metrics)
+
+    def _keep_if_best(self, evaluation: Evaluation) -> bool:
+        progress, score = self.progress, evaluation.metrics[self.config.task.metric]
+        if progress.best_score is not None and not score > progress.best_score:
             progress.stale_evaluations += 1
-            if progress.best_score is None or score > progress.best_score:
-                weights = self.placement.gather(self.weights.changed())
-                self.distributed.on_main(lambda: self.checkpoints.save_best(progress.step, weights))
-                progress.best_step, progress.best_score, progress.stale_evaluations = progress.step, score, 0
-                self.best_evaluation = evaluation
-        progress.metrics, self.state.metrics = evaluation.metrics, dict(evaluation.metrics)
+            return False
+        weights = self.placement.gather(self.weights.changed())
+        self.distributed.on_main(lambda: self.checkpoints.save_best(progress.step, weights))
+        progress.best_step, progress.best_score, progress.stale_evaluations = progress.step, score, 0
+        self.best_evaluation = evaluation
+        return True
+
+    def _report(self, metrics: dict[str, float]) -> None:
+        """Give the dev metrics to the methods, the log and the pruner."""
+        progress, score = self.progress, metrics[self.config.task.metric]
+        progress.metrics = metrics
+        self._tell_methods(metrics=dict(metrics))
         self._seed_all_processes_alike(_AFTER_EVALUATION)
         self.hooks.call("after_evaluation")
-        self._log({"dev": evaluation.metrics})
+        self._log({"dev": metrics})
         log.info("Update %d of %d: dev %s %.2f", progress.step, self.total, self.config.task.metric, score)
         pruner, done = self.pruner, progress.step / self.total
         if pruner and not self._finished() and self.distributed.on_main(lambda: pruner(done, score)):
@@ -295,8 +312,7 @@ class Trainer:
 
     def _log(self, values: dict[str, Any] | None = None) -> None:
         """Write what the methods have logged, and then `values`. Processes meet here only if there are `values`."""
-        entries = [*self.state.entries, *([{"step": self.progress.step, **values}] if values else [])]
-        self.state.entries.clear()
+        entries = [*self._take_entries(), *([{"step": self.progress.step, **values}] if values else [])]
         lines = [json.dumps(entry) + "\n" for entry in entries]
         self.progress.log += lines
 
@@ -315,6 +331,12 @@ class Trainer:
             for entry in entries:
                 self.tracker.log(entry)
 
+    def _take_entries(self) -> list[dict[str, Any]]:
+        entries = [entry for task in self.tasks for entry in task.state.entries]
+        for task in self.tasks:
+            task.state.entries.clear()
+        return entries
+
     def _save(self) -> None:
         self._check_overflows()
         self._log()
@@ -328,24 +350,32 @@ class Trainer:
             "frozen": self.weights.frozen(),
         }
         self.progress.differs_by_process |= len(components["methods"]) > 1
-        if self.sampler.sample:  # whose order may depend on the state that the methods had when the epoch began
-            components["order"] = self.sampler.epoch, torch.from_numpy(self.sampler.order)
+        for key, sampler in self._sampled().items():
+            components[key] = sampler.epoch, torch.from_numpy(sampler.order)
         checkpoint = Checkpoint(self.progress, *self.placement.gather((self.weights.changed(), components)))
         self.distributed.on_main(self._before_save)
         self.distributed.on_main(lambda: self.checkpoints.save(checkpoint))
 
+    def _sampled(self) -> dict[str, BatchSampler]:
+        """By their key in a checkpoint, those whose order may depend on the methods' state when their epoch began."""
+        keys = ["order", *(f"order of {task.name}" for task in self.tasks[1:])]
+        return {key: task.sampler for key, task in zip(keys, self.tasks, strict=True) if task.sampler.sample}
+
     def _resume(self) -> None:
         if saved := self.placement.read(self.checkpoints.newest):
             self.progress, weights, components = saved
-            self.state.step, self.state.metrics = self.progress.step, dict(self.progress.metrics)
+            self._tell_methods(step=self.progress.step, metrics=dict(self.progress.metrics))
+            if self.progress.step:
+                self._tell_methods(task=self.tasks[self.mixture[self.progress.step - 1][0]].name)
             self.earlier_seconds = self.progress.elapsed
-            self.state.entries.clear()  # what `setup` logged is in the saved log
+            self._take_entries()  # what `setup` logged is in the saved log
             self.weights.restore(weights)
             if self.traits.changes_what_trains:
                 self.weights.set_frozen(components["frozen"])
-            if "order" in components:
-                self.sampler.epoch, order = components["order"]
-                self.sampler.order = self.placement.place(order, None).numpy()
+            for key, sampler in self._sampled().items():
+                if key in components:
+                    sampler.epoch, order = components[key]
+                    sampler.order = self.placement.place(order, None).numpy()
             if components["optimizer"]:
                 self.optimizer.load_state_dict(components["optimizer"], self.placement.place)
             if (scaler := self.distributed.accelerator.scaler) is not None and self.progress.scaler:

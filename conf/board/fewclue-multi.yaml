@@ -5,3 +5,4 @@ test_version: "1.1"
 tasks: [fewclue/eprstmt, fewclue/csldcp, fewclue/tnews, fewclue/iflytek, fewclue/ocnli, fewclue/bustm, fewclue/chid,
   fewclue/csl, fewclue/cluewsc]
 splits: ["0", "1", "2", "3", "4", all]
+outside_data: FewCLUE's contest forbids outside data in fine-tuning

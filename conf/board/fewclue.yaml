@@ -5,3 +5,4 @@ test_version: "1.1"
 tasks: [fewclue/eprstmt, fewclue/csldcp, fewclue/tnews, fewclue/iflytek, fewclue/ocnli, fewclue/bustm, fewclue/chid,
   fewclue/csl, fewclue/cluewsc]
 by_split: fewclue-multi
+outside_data: FewCLUE's contest forbids outside data in fine-tuning

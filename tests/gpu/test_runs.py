@@ -103,3 +103,10 @@ def test_a_launchers_single_process_trains_over_nccl(train, tiny, start):
     words = ["task=ocnli", *tiny, "output_dir=launched"]
     finish(start(*torchrun(1), "-m", "clue_ft", *words))
     np.testing.assert_allclose(dev_logits(only_run("launched")), dev_logits(train("ocnli")), atol=0.05)
+
+
+@pytest.mark.parametrize("graphs", ["train.cuda_graphs=false", "train.cuda_graphs=true"])
+def test_joint_training_gives_the_losses_of_the_stock_model(train, precision, graphs):
+    recipe = ["model.dropout=0", "train.lr=1e-4", "train.auxiliary=[cmrc,c3,cluener]"]
+    stock = train("ocnli", *recipe, "train.precision=fp32", "train.unpad=false")
+    assert logged(train("ocnli", *recipe, precision, graphs), "loss") == pytest.approx(logged(stock, "loss"), abs=0.05)
