@@ -41,6 +41,7 @@ nav:
       - examples.md
       - paper.md
       - methods.md
+      - more-data.md
       - own-data.md
       - export.md
       - decoders.md

@@ -64,7 +64,7 @@ class HeadTraits(Traits):
     class_targets: bool = True
     """False if its targets are not classes, but an answer's tokens, say. Class weights and a teacher are refused."""
     generates: bool | None = None
-    """Whether it writes its answers. If None, the checkpoint's chat templates also count in the run's name."""
+    """Whether it writes its answers. If None, a change in any of the checkpoint's chat templates gives a new run."""
     reads_all_positions: bool = True
     """False if it reads one position of each sequence, which lets the last layer skip the others."""
     fallback: str | None = None

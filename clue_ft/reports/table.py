@@ -278,9 +278,11 @@ def _model_labels(groups: Sequence[SeedGroup]) -> Iterator[str]:
         name = names[run.model_fingerprint]
         if holders[name, staged.get(run.model_fingerprint)] > 1:
             name += f" @{run.model_fingerprint[:6]}"
+        if run.result.num_layers:
+            name += f" ({counted(run.result.num_layers, 'layer')})"
         if more := [*run.result.auxiliary, *(["unlabelled text"] if run.config["data.unlabeled_file"] else [])]:
             name += f" with {', '.join(more)}"
-        yield f"{name} ({counted(run.result.num_layers, 'layer')})" if run.result.num_layers else name
+        yield name
 
 
 def caveat_notes(groups: Sequence[SeedGroup]) -> list[str]:
