@@ -18,8 +18,12 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 
 from clue_ft.config.schema import TARGET, Config
+from clue_ft.plugins.ambient import ambient_of_sources
+from clue_ft.plugins.fingerprint import sources_behind
 from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugin, Plugins
+from clue_ft.plugins.sections import plugin_settings
+from clue_ft.plugins.source_code import sources_kept
 from clue_ft.training.signals import requeue_signal, stop_signals
 from clue_ft.utils.errors import Busy, Interrupted, Pruned, UserError, first_line
 
@@ -34,13 +38,14 @@ def supervise(
 ) -> Path:
     """Train in `count` new processes, which see only `gpus` if any are named. Returns the run's folder."""
     pickled = {key: _pickled(plugin) for key, plugin in objects.items()}
+    constants = constants_to_hand_over(config, objects)
     with tempfile.TemporaryDirectory(prefix="clue_ft-") as scratch, ExitStack() as started:
         workers = []
         for rank in range(count):
             workers.append(_Worker(_environment(rank, count, gpus, Path(scratch))))
             started.callback(workers[-1].end)
         for worker in workers:
-            worker.send((list(map(str, sys.path)), config, pickled, pruner is not None))
+            worker.send((list(map(str, sys.path)), config, pickled, constants, pruner is not None))
         with _forwarding_signals(workers) as received:
             _serve(workers, pruner)
     if (requeue := requeue_signal()) and requeue in received:  # however the workers ended
@@ -112,13 +117,29 @@ def _pickled(plugin: Plugin) -> bytes:
     """
     code = plugin.target.func if isinstance(plugin.target, partial) else plugin.target
     owner = code if hasattr(code, "__qualname__") else type(code)
+    cure = f"Make that part in the method's setup, or put the code in a module and name it in {plugin.key}.{TARGET}."
+    return _dumps((plugin, owner, owner.__qualname__), plugin.key, cure)
+
+
+def constants_to_hand_over(config: Config, objects: Plugins) -> dict[str, dict[str, bytes]]:
+    """The constants that this program has changed in the plug-ins' modules, which a worker imports from their files.
+
+    If there are any, every such module that is imported here has an entry, since it took its values before the change.
+    """
+    constants: dict[str, dict[str, bytes]] = {}
+    for key, section in plugin_settings(config).items():
+        sources = sources_behind(objects[key].target) if key in objects else sources_kept(section[TARGET])
+        constants = {module: {} for module in sources if module in sys.modules} | constants
+        for module, name, value in ambient_of_sources(sources).changed_constants():
+            constants[module][name] = _dumps(value, f"{module}.{name}", f"Set it in the file of {module}.")
+    return constants if any(constants.values()) else {}
+
+
+def _dumps(value: Any, name: str, cure: str) -> bytes:
     try:
-        return cloudpickle.dumps((plugin, owner, owner.__qualname__))
+        return cloudpickle.dumps(value)
     except (TypeError, pickle.PicklingError, RuntimeError) as error:
-        raise UserError(
-            f"{plugin.key} cannot be sent to the other processes: {first_line(error)}. "
-            f"Make that part in the method's setup, or put the code in a module and name it in {plugin.key}.{TARGET}."
-        ) from error
+        raise UserError(f"{name} cannot be sent to the other processes: {first_line(error)}. {cure}") from error
 
 
 @contextmanager

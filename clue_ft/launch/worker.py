@@ -1,5 +1,6 @@
 """One of the processes that `processes.supervise` starts. Its run comes through a pipe, and its outcome goes back."""
 
+import importlib
 import os
 import pickle
 import signal
@@ -26,7 +27,7 @@ def main(handle: int) -> int:
     if sys.platform != "win32":  # the parent learns of our end when the pipe closes, so no child may hold it open
         os.set_inheritable(handle, False)
         os.register_at_fork(after_in_child=parent.close)
-    path, config, pickled, has_pruner = parent.recv()
+    path, config, pickled, constants, has_pruner = parent.recv()
     verdicts: SimpleQueue[bool] = SimpleQueue()
     threading.Thread(target=_listen, args=(parent, verdicts), daemon=True).start()
     set_up_console(quiet=not is_main_process())
@@ -40,6 +41,7 @@ def main(handle: int) -> int:
         from clue_ft.pipeline.run import run
 
         sys.path += [entry for entry in path if entry not in sys.path]
+        _set_constants(constants)
         objects = {key: _unpickled(plugin) for key, plugin in pickled.items()}
         with reporting_disk_faults():
             outcome = run(config, pruner if has_pruner else None, objects)
@@ -53,6 +55,13 @@ def main(handle: int) -> int:
         outcome = Interrupted(signal.SIGINT)
     parent.send(("outcome", outcome))
     return 0 if isinstance(outcome, Path) else 1
+
+
+def _set_constants(constants: dict[str, dict[str, bytes]]) -> None:
+    """Import all the modules and then change them, as the parent's program did."""
+    modules = {name: importlib.import_module(name) for name in constants}
+    for name, values in constants.items():
+        vars(modules[name]).update({constant: pickle.loads(value) for constant, value in values.items()})
 
 
 def _unpickled(data: bytes) -> Plugin:

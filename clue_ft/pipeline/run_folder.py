@@ -3,6 +3,7 @@
 import glob
 import itertools
 import logging
+from collections.abc import Iterable
 from pathlib import Path
 
 from clue_ft.backbones.checkpoint import code_fingerprint
@@ -14,6 +15,7 @@ from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import presentation_settings, run_name
 from clue_ft.results.result import read_result
 from clue_ft.results.sources import Sources, library_code
+from clue_ft.results.status import saved_step
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import flatten
@@ -23,25 +25,34 @@ log = logging.getLogger(__name__)
 
 
 def choose_folder(config: Config, inputs: Inputs) -> RunFolder:
-    """The run of this name whose plug-ins read the files as they are now, and whose clue_ft is this one."""
+    """The run of this name whose plug-ins had their present files and settings, and whose clue_ft is this one."""
     named = _named_folder(config, inputs)
     changed: dict[str, str | None] = {}
     of_other_code: dict[RunFolder, Sources | None] = {}
+    in_doubt: dict[RunFolder, list[str]] = {}
     for folder in _begun(named):
         sources = Sources.read(folder)
-        if changes := _changed_inputs(config, inputs, folder, sources):
-            changed |= changes
+        changes = _changed_inputs(config, inputs, folder, sources)
+        ambient = sources.changed_ambient(inputs.plugins) if sources else {}
+        if changes or ambient:
+            changed |= changes | ambient
+            if not changes and not folder.finished and saved_step(folder):
+                in_doubt[folder] = list(ambient)
         elif sources and not sources.edited_modules():
             return folder
         else:
             of_other_code[folder] = sources
     if of_other_code and config.if_stale != "retrain":
-        latest = max(of_other_code, key=lambda folder: folder.config_file.stat().st_mtime)
+        latest = _latest(of_other_code)
         if config.if_stale == "stop":
             _refuse_if_edited(latest, of_other_code[latest])
         return latest
+    if in_doubt and config.if_stale != "retrain":
+        latest = _latest(in_doubt)
+        _settle_doubt(config, latest, in_doubt[latest])
+        return latest
     if changed and not of_other_code:
-        log.info("This is a new run, since %s has changed.", some(name.removeprefix("./") for name in changed))
+        log.info("This is a new run, since %s has changed.", _listed(changed))
     return _free_folder(named, digest([changed, library_code()]))
 
 
@@ -53,13 +64,23 @@ def _changed_inputs(
     generation = inputs.generation
     if sources:
         changed |= sources.changed_files(inputs.plugins)
-        changed |= sources.changed_ambient(inputs.plugins) if folder.finished else {}
         generation = sources.generation
     elif folder.model.is_dir() and generation:  # an earlier release recorded none, but saved the files
         generation = generation_fingerprint(config.head, inputs.head_traits, folder.model)
     if generation != inputs.generation:
         changed["the chat template or a generation setting"] = inputs.generation
     return changed
+
+
+def _settle_doubt(config: Config, folder: RunFolder, names: list[str]) -> None:
+    """Only the user can tell a setting from a switch, such as one that stopped the run or made it print more."""
+    fact = f"{_listed(names)}, which a plug-in may read, has changed since {folder.path} was saved."
+    if config.if_stale == "stop":
+        raise UserError(
+            f"{fact} Undo the change to resume that run, or add if_stale=keep if it cannot affect the result. "
+            "Add if_stale=retrain to train a new run beside it."
+        )
+    log.warning("%s Resuming it, since if_stale=keep.", fact)
 
 
 def _refuse_if_edited(folder: RunFolder, sources: Sources | None) -> None:
@@ -69,6 +90,14 @@ def _refuse_if_edited(folder: RunFolder, sources: Sources | None) -> None:
             f"clue_ft's own code has changed since {folder.path} began, in {some(sources.edited_modules())}. "
             "Add if_stale=retrain to train it again beside that run, or if_stale=keep if the edit cannot affect it."
         )
+
+
+def _listed(names: Iterable[str]) -> str:
+    return some(name.removeprefix("./") for name in names)
+
+
+def _latest(folders: Iterable[RunFolder]) -> RunFolder:
+    return max(folders, key=lambda folder: folder.config_file.stat().st_mtime)
 
 
 def _begun(named: RunFolder) -> list[RunFolder]:

@@ -1,25 +1,34 @@
-"""What a plug-in may depend on without opening a file: environment variables, globals, and files that are absent.
+"""What a plug-in may depend on without opening a file: environment variables, globals, and whether a file exists.
 
 Python reports no event for these, so they are found in the code's constants.
 """
 
 import ast
+import math
 import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import CodeType
 from typing import Any, NamedTuple
 
-from clue_ft.plugins.fingerprint import with_inner_blocks
+from clue_ft.plugins.fingerprint import object_fingerprint, with_inner_blocks
 from clue_ft.plugins.source_code import Source
 from clue_ft.utils.files import digest
 
-_VARIABLE = re.compile(r"[A-Z][A-Z0-9_]+")
+_VARIABLE = re.compile(r"[A-Za-z]\w*")
 # Those that say where a job runs, and secrets, of which not even a hash belongs in a run's folder.
-_NO_SETTING = re.compile(r"(LOCAL_)?(RANK|WORLD_SIZE)|(SLURM|CUDA|MASTER)_.*|HOME|USER|.*(TOKEN|KEY|SECRET|PASSWORD).*")
+_NO_SETTING = re.compile(
+    r"""
+      (LOCAL_|GROUP_|NODE_)?(RANK|WORLD_SIZE) | HOME | USER | HOSTNAME | TMPDIR | OMP_NUM_THREADS
+    | (SLURMD?|PBS|LSB|SUBMITIT|TORCHELASTIC|CUDA|NCCL|GLOO|MASTER)_(?!ARRAY).*
+    | (?i: .*(TOKEN|KEY)(_ID|_?\d+)? | .*(SECRET|PASSWORD).* )
+    """,
+    re.VERBOSE,
+)
+_MUTATORS = re.compile(r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse")
 FILE_NAME = re.compile(r"[\w./-]*\w\.[a-z]\w{1,10}")
 
 
@@ -31,11 +40,17 @@ class Ambient(NamedTuple):
 
     def settings(self) -> dict[str, str]:
         """A hash of each variable that is set, and of each constant that a program has changed."""
-        found = {f"${name}": digest(os.environ[name]) for name in self.variables if name in os.environ}
+        found = {f"${name}": digest(value) for name, value in os.environ.items() if name in self.variables}
+        return found | {
+            f"{module}.{name}": object_fingerprint(value) for module, name, value in self.changed_constants()
+        }
+
+    def changed_constants(self) -> Iterator[tuple[str, str, Any]]:
+        """With the value that each has now."""
         for module, name, written in self.constants:
-            if repr(value := getattr(sys.modules.get(module), name, written)) != repr(written):
-                found[f"{module}.{name}"] = digest(repr(value))
-        return found
+            value = getattr(sys.modules.get(module), name, written)
+            if object_fingerprint(value) != object_fingerprint(written):
+                yield module, name, value
 
 
 def ambient_of_code(blocks: Iterable[CodeType]) -> Ambient:
@@ -53,17 +68,46 @@ def ambient_of_code(blocks: Iterable[CodeType]) -> Ambient:
 
 def ambient_of_sources(sources: Mapping[str, Source]) -> Ambient:
     blocks = [compile(source.code, source.file, "exec") for source in sources.values()]
-    constants = [(module, *pair) for module, source in sources.items() for pair in _constants(source.code)]
-    return ambient_of_code(blocks)._replace(constants=tuple(constants))
+    return ambient_of_code(blocks)._replace(constants=tuple(_constants(sources)))
 
 
-def _constants(code: str) -> Iterator[tuple[str, Any]]:
-    """The globals that the module sets once, to a literal that cannot change in place."""
-    tree = ast.parse(code)
-    stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
-    for statement in tree.body:
-        match statement:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
-                with suppress(ValueError, TypeError):
-                    if stores[name] == 1 and isinstance(literal := ast.literal_eval(value), int | float | str | None):
-                        yield name, literal
+def _constants(sources: Mapping[str, Source]) -> Iterator[tuple[str, str, Any]]:
+    """The globals that are set once, to plain data that the source alone decides, and that the code never changes."""
+    trees = {module: ast.parse(source.code) for module, source in sources.items()}
+    known: dict[str, Any] = {}  # of all the modules, since each may import from those before it
+    state = {name for tree in trees.values() for name in _changed_in_place(tree, sources.keys())}
+    for module, tree in trees.items():
+        stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+        for statement in tree.body:
+            match statement:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+                    if stores[name] == 1 and name not in state:
+                        with suppress(Exception):  # it needs more than arithmetic and other constants
+                            known[name] = _evaluated(value, known)
+                            yield module, name, known[name]
+                case ast.ImportFrom(_, aliases):
+                    for alias in aliases:
+                        name = alias.asname or alias.name
+                        if alias.name in known and not stores[name]:
+                            yield module, name, known[alias.name]
+
+
+def _evaluated(expression: ast.expr, known: dict[str, Any]) -> Any:
+    """Raises unless the value could be written as a literal."""
+    names = {"__builtins__": {"dict": dict}, "math": math, **known}
+    return ast.literal_eval(repr(eval(ast.unparse(expression), names)))
+
+
+def _changed_in_place(tree: ast.Module, modules: Container[str]) -> Iterator[str]:
+    """The NAME in `NAME[key] = 1`, `NAME.append(1)` or `module.NAME = 1`."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
+                changed = ast.unparse(node)
+            case ast.Call(ast.Attribute(owner, method)) if _MUTATORS.fullmatch(method):
+                changed = ast.unparse(owner)
+            case _:
+                continue
+        module, _, name = changed.partition("[")[0].rpartition(".")
+        if not module or module in modules:
+            yield name

@@ -15,7 +15,7 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from clue_ft.plugins.locations import is_library
-from clue_ft.plugins.source_code import package_fingerprint, read_sources
+from clue_ft.plugins.source_code import Source, package_fingerprint, read_sources
 from clue_ft.utils.files import digest
 
 # What a used object may still hold of its run, and what differs between processes without changing a result.
@@ -29,9 +29,28 @@ def object_fingerprint(value: Any) -> str:
 
 def code_behind(value: Any) -> list[CodeType]:
     """The code of the user's functions and classes that it can reach."""
+    return [part for part in _reached(value) if isinstance(part, CodeType)]
+
+
+def sources_behind(value: Any) -> dict[str, Source]:
+    """The user's modules that it can reach, apart from the running script."""
+    modules = [module for code in code_behind(value) for module in _imported_by(code)]
+    for part in _reached(value):
+        if isinstance(part, ModuleType):
+            modules.append(part.__name__)
+        elif isinstance(part, FunctionType | type):
+            modules.append(part.__module__)
+    found: dict[str, Source] = {}
+    for module in dict.fromkeys(modules):
+        if module not in (None, "__main__"):
+            found |= read_sources(module)
+    return found
+
+
+def _reached(value: Any) -> list[Any]:
     walk = _Walk()
     walk.hash(value)
-    return [part for part, _ in walk.seen.values() if isinstance(part, CodeType)]
+    return [part for part, _ in walk.seen.values()]
 
 
 class _Walk:
@@ -88,8 +107,13 @@ def _of_function(function: FunctionType) -> Iterator[Any]:
     words = sorted({name for block in with_inner_blocks(code) for name in block.co_names})
     read = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
     yield from _lookups(function.__globals__, read, words, set())
-    for module in (step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval):
+    for module in _imported_by(code):
         yield [source.code for source in read_sources(module).values()]
+
+
+def _imported_by(code: CodeType) -> list[str]:
+    steps = (step for block in with_inner_blocks(code) for step in dis.get_instructions(block))
+    return [step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval]
 
 
 def with_inner_blocks(code: CodeType) -> Iterator[CodeType]:

@@ -92,7 +92,7 @@ def import_fresh(module: str, sources: dict[str, Source]) -> ModuleType:
     loaded = [name for name in sources if name in sys.modules]
     files = [source.file.absolute() for source in sources.values()]
     read = readings_of(readers_in(sources))
-    stale = any(_is_stale(name, sources[name]) for name in loaded)
+    stale = _is_any_stale(sources)
     stale |= any(content_of(path) != content for path, content in read.items())
     _unload({path.absolute() for path in read if path.suffix == ".py"} - set(files))
     if stale or len(loaded) < len(sources):
@@ -108,6 +108,17 @@ def import_fresh(module: str, sources: dict[str, Source]) -> ModuleType:
         imported = importlib.import_module(module)
     note_imported(sources)
     return imported
+
+
+def sources_kept(path: str) -> dict[str, Source]:
+    """The modules behind an import path, unless importing it would reload them. Nothing is imported."""
+    if (here := str(Path.cwd())) not in sys.path:  # as importing a plug-in leaves it
+        sys.path.append(here)
+    module = next(filter(module_file, reversed(_packages(path))), None)
+    if module is None:
+        return {}
+    sources = read_sources(module, path.removeprefix(f"{module}.").partition(".")[0])
+    return {} if _is_any_stale(sources) else sources
 
 
 def note_imported(sources: dict[str, Source]) -> None:
@@ -148,6 +159,10 @@ def _replay_import(module: str, source: Source) -> None:
     if any(re.search(r"open|read|load", ast.unparse(statement)) for statement in statements):
         with suppress(Exception):  # it has been imported once, and need not bear a second time
             runpy.run_path(str(source.file), run_name=module)
+
+
+def _is_any_stale(sources: dict[str, Source]) -> bool:
+    return any(_is_stale(name, source) for name, source in sources.items() if name in sys.modules)
 
 
 def _is_stale(module: str, source: Source) -> bool:

@@ -33,7 +33,9 @@ class Sources:
     library: dict[str, str]  # a hash of each of clue_ft's modules that can affect a result
     files: dict[str, str | None]  # "./name" is in the working directory, and any other beside the plug-in's module
     generation: str | None = None  # a hash of the checkpoint's chat template and generation settings
-    ambient: dict[str, str] = field(default_factory=dict)  # the variables and changed globals that they may read
+    ambient: dict[str, str] = field(default_factory=dict)  # the variables and changed globals that they began with
+    ambient_left: dict[str, str] | None = None  # the same at the last save, since a plug-in may set them itself
+    optional_files: dict[str, bool] = field(default_factory=dict)  # whether each exists that they may look for
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Sources | None":
@@ -59,9 +61,18 @@ class Sources:
         return {name: content for name, content in now.items() if content != self.files[name]}
 
     def changed_ambient(self, plugins: Plugins) -> dict[str, str | None]:
-        """With the hash that each has now."""
+        """The variables and globals that differ, and the optional files that have come or gone, as each is now."""
+        home = _home(plugins)
+        changed: dict[str, str | None] = {
+            name: str(not existed)
+            for name, existed in self.optional_files.items()
+            if _located(name, home).exists() != existed
+        }
         now = _ambient(plugins)
-        return {name: now.get(name) for name in sorted(now | self.ambient) if now.get(name) != self.ambient.get(name)}
+        if now == self.ambient_left:
+            return changed
+        names = [name for name in sorted(now | self.ambient) if now.get(name) != self.ambient.get(name)]
+        return changed | {name: now.get(name) for name in names}
 
 
 class SourceRecorder:
@@ -78,28 +89,32 @@ class SourceRecorder:
         earlier = on_main(lambda: Sources.read(folder))
         self.is_of_earlier_release = earlier is None and on_main(folder.config_file.is_file)
         self._sources = earlier or Sources(__version__, library_code(), {}, generation)
+        if (ambient := _ambient(plugins)) != self._sources.ambient_left:
+            self._sources.ambient = ambient
 
     def save(self, is_last: bool = False) -> None:
-        """Ambient inputs count from the end alone, since a run may be resumed without a flag that stopped it."""
         if self.is_of_earlier_release:  # what such a run began with is not known
             return
-        sources = replace(self._sources, files=self._files())
-        if is_last:
-            sources.files |= dict.fromkeys(self._absent_files())
-            sources.ambient = _ambient(self._plugins)
+        sources = replace(
+            self._sources,
+            files=self._files(),
+            ambient_left=_ambient(self._plugins),
+            optional_files=dict(self._optional_files()),
+        )
         write_json(self._folder.sources_file, asdict(sources))
 
-    def _absent_files(self) -> Iterator[str]:
-        """Those that a plug-in may read once they exist."""
+    def _optional_files(self) -> Iterator[tuple[str, bool]]:
+        """Those that a plug-in may look for, and whether each exists."""
         for plugin in self._plugins.values():
             named = filter(FILE_NAME.fullmatch, _argument_texts(plugin)) if plugin.ambient.checks_for_files else ()
             for path in map(Path, (*plugin.ambient.optional_files, *named)):
-                if not path.exists() and is_input(path):
-                    yield _portable(path, _home(self._plugins))
+                if is_input(path):
+                    yield _portable(path, _home(self._plugins)), path.exists()
 
     def fingerprints(self) -> dict[str, str | None]:
         """For result.json, by which reports tell apart runs that have the same settings."""
-        contents = sorted(filter(None, (self._files() | _ambient(self._plugins)).values()))
+        present = {name: name for name, exists in self._optional_files() if exists}
+        contents = sorted(filter(None, (present | self._files() | self._sources.ambient).values()))
         return {"library": digest(self._sources.library), "files": digest(contents) if contents else None}
 
     def _files(self) -> dict[str, str | None]:

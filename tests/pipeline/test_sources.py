@@ -1,15 +1,21 @@
 """A command never gives an old result for a new question: not after an edit to a plug-in's files, nor to clue_ft."""
 
+import importlib
 import json
 import os
 import random
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
+from clue_ft.launch.processes import constants_to_hand_over
+from clue_ft.pipeline.configure import configure
+from clue_ft.plugins.loading import load_plugins
 from clue_ft.results import sources
+from clue_ft.results.folder import RunFolder
 from clue_ft.training.trainer import Trainer
 from tests.corpus import write
 from tests.helpers import RELEASED, logged, prediction_files, run_of
@@ -229,3 +235,131 @@ def test_predict_keeps_a_runs_predictions_of_a_test_file_that_has_changed(train,
     write(file, "中国\n支持\n学习\n")
     assert "--input" in refusal("predict", run.path)
     assert prediction_files(run) == before
+
+
+# Each input that no file's content shows: what comes before the loss, the expression, and how to make it 3.
+AMBIENT = {
+    "a variable": ("", "float(os.getenv('FACTOR', 1))", lambda patch: patch.setenv("FACTOR", "3")),
+    "in lower case": ("", "float(os.getenv('k', 1))", lambda patch: patch.setenv("k", "3")),
+    "no secret": ("", "float(os.getenv('TOKEN_RATE', 1))", lambda patch: patch.setenv("TOKEN_RATE", "3")),
+    "a number": ("K = 1.0", "K", lambda patch: patch.setattr("mine.K", 3.0)),
+    "a sum": ("HALF = 1 / 2\nK = 2 * HALF", "K", lambda patch: patch.setattr("mine.K", 3.0)),
+    "a tuple": ("K = (1, 2)", "K[0]", lambda patch: patch.setattr("mine.K", (3, 2))),
+    "a dict": ("K = {'k': 1}", "K.get('k')", lambda patch: patch.setitem(sys.modules["mine"].K, "k", 3)),
+    "a helper's": ("import knobs", "knobs.K", lambda patch: patch.setattr("knobs.K", 3)),
+    "an imported one": ("from knobs import K", "K", lambda patch: patch.setattr("mine.K", 3)),
+    "a flag": ("", "(3 if os.path.exists('k.flag') else 1)", lambda patch: Path("k.flag").touch()),
+}
+
+
+@pytest.fixture
+def stopped(cli, tiny, monkeypatch):
+    """Stops a run with `mine.loss` after two updates, and returns its command."""
+
+    def call():
+        command = ["task=ocnli", *tiny, "data.limit_test=0", "loss._target_=mine.loss"]
+        with monkeypatch.context() as patch:
+            on_call(patch, Trainer, "update", 2, lambda: os.kill(os.getpid(), signal.SIGTERM))
+            assert cli(*command).status == 143
+        return command
+
+    return call
+
+
+@pytest.mark.parametrize("way", AMBIENT)
+def test_a_stopped_run_is_not_resumed_under_another_setting(cli, refusal, scaled, module, stopped, monkeypatch, way):
+    before, factor, change = AMBIENT[way]
+    module("knobs", "K = 1")
+    scaled(f"import os\n{before}", factor)
+    command = stopped()
+    with monkeypatch.context() as patch:
+        change(patch)
+        message = refusal(*command)
+        assert "if_stale=retrain" in message
+        assert "if_stale=keep" in message
+        other = run_of(cli(*command, "if_stale=retrain"))
+        assert run_of(cli(*command)).path == other.path
+    Path("k.flag").unlink(missing_ok=True)
+    resumed = cli(*command)
+    assert "Resuming after update 2" in resumed.err
+    assert logged(other, "loss")[0] == pytest.approx(3 * logged(run_of(resumed), "loss")[0])
+    assert other.result()["sources"] != run_of(resumed).result()["sources"]
+
+
+def test_a_key_resumes_a_run_without_the_switch_that_stopped_it(cli, refusal, scaled, stopped, monkeypatch):
+    scaled("import os", "(1 + 0 * len(os.getenv('DEBUG', '')))")
+    monkeypatch.setenv("DEBUG", "1")
+    command = stopped()
+    monkeypatch.delenv("DEBUG")
+    assert "$DEBUG" in refusal(*command)
+    assert "Resuming after update 2" in cli(*command, "if_stale=keep").err
+    assert "finished already" in cli(*command).err
+
+
+def test_a_run_that_saved_nothing_asks_nothing(cli, tiny, scaled, monkeypatch):
+    scaled("import os", "float(os.environ['FACTOR'])")
+    command = ["task=ocnli", *tiny, *QUICK, "loss._target_=mine.loss"]
+    monkeypatch.setenv("FACTOR", "1")
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "update", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            cli(*command)
+    monkeypatch.setenv("FACTOR", "2")
+    assert cli(*command).status == 0
+
+
+@pytest.mark.parametrize("is_new_process", [False, True])
+def test_a_requeue_and_what_training_changes_do_not_stop_a_resume(
+    cli, scaled, module, stopped, monkeypatch, is_new_process
+):
+    module("knobs", "CALLS = 0")
+    places = ["SLURM_JOB_ID", "SLURM_RESTART_COUNT", "PBS_JOBID", "HOSTNAME", "TORCHELASTIC_RUN_ID", "HF_TOKEN"]
+    busy = f"""
+import os, knobs
+STEP, SEEN, COUNTS = 0, [], {{"calls": 0}}
+def note():
+    global STEP
+    STEP += 1
+    knobs.CALLS += 1
+    COUNTS["calls"] += 1
+    SEEN.append([{", ".join(f"os.getenv({name!r})" for name in places)}])
+    if not os.path.exists("diary.txt"):
+        open("diary.txt", "w").close()
+    return 1
+"""
+    scaled(busy, "note()")
+    command = stopped()
+    for name in places:
+        monkeypatch.setenv(name, "7")
+    if is_new_process:
+        del sys.modules["mine"], sys.modules["knobs"]
+    assert "Resuming after update 2" in cli(*command).err
+    del sys.modules["mine"], sys.modules["knobs"]
+    assert "finished already" in cli(*command).err
+
+
+@pytest.mark.parametrize("door", ["by name", "as an object"])
+def test_other_processes_get_the_constants_that_the_caller_changed(finetune, scaled, module, monkeypatch, door):
+    monkeypatch.setattr("clue_ft.plugins.source_code._IMPORTED", {})  # which remembers other tests' `mine`
+    module("knobs", "K = 1\nLEFT = 1")
+    before = "import knobs\nfrom knobs import LEFT\nK = 1.0\nTABLE = {'k': 1}"
+    os.utime(scaled(before, "K * TABLE['k'] * knobs.K * LEFT"), (0, 0))  # as if written before this program began
+    os.utime("knobs.py", (0, 0))
+    sys.path.insert(0, str(Path.cwd()))
+    mine = importlib.import_module("mine")
+    mine.K, mine.TABLE["k"], mine.knobs.K, mine.knobs.LEFT = 2.0, 3, 5, 7
+    loss = {"_target_": "mine.loss"} if door == "by name" else mine.loss
+    settings = {"loss": loss, "model__dropout": 0, "train__max_steps": 1, "data__limit_test": 0}
+    two = RunFolder(finetune("ocnli", train__processes=2, **settings).path)
+    one = RunFolder(finetune("ocnli", output_dir="alone", **settings).path)
+    assert logged(one, "loss")[0] > 20
+    assert logged(two, "loss") == pytest.approx(logged(one, "loss"), rel=1e-5)
+    assert finetune("ocnli", **settings).path.name == two.path.name
+
+
+def test_other_processes_get_no_constant_from_before_an_edit(scaled, tiny):
+    scaled("K = 1.0", "K")
+    config = configure("task=ocnli", *tiny, "loss._target_=mine.loss")
+    load_plugins(config)
+    scaled("K = 2.0", "K")
+    assert constants_to_hand_over(config, {}) == {}

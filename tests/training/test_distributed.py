@@ -86,8 +86,8 @@ def test_a_sampling_object_trains_in_two_processes_as_in_one_and_resumes_exactly
         def load_state_dict(self, saved):
             vars(self).update(saved)
 
-    def train(processes, output_dir):
-        settings = {"model__dropout": 0, "train__epochs": 3, "train__save_every": 2, "train__processes": processes}
+    def train(processes, output_dir, **settings):
+        settings |= {"model__dropout": 0, "train__epochs": 3, "train__save_every": 2, "train__processes": processes}
         return RunFolder(finetune("ocnli", methods={"drift": Drifting()}, output_dir=output_dir, **settings).path)
 
     one, two = train(1, "one"), train(2, "two")
@@ -101,7 +101,7 @@ def test_a_sampling_object_trains_in_two_processes_as_in_one_and_resumes_exactly
         train(2, "killed")
     assert saved_step(RunFolder(Path("killed", two.path.name))) == 4  # one update into the second epoch
     monkeypatch.setenv("DIE_AT", "1")  # which only a run that began again would reach
-    resumed = train(2, "killed")
+    resumed = train(2, "killed", if_stale="keep")
     assert logged(resumed, "loss") == logged(two, "loss")
     assert weights(resumed) == weights(two)
 

@@ -85,6 +85,6 @@ def test_a_killed_run_resumes_with_another_number_of_processes(cli, train, tiny,
     monkeypatch.setenv("DIE_AT", "3")
     assert "SIGKILL" in cli("task=ocnli", *tiny, *sharded, "train.processes=2").err
     monkeypatch.delenv("DIE_AT")
-    resumed = train("ocnli", *sharded, "train.processes=3")
+    resumed = train("ocnli", *sharded, "train.processes=3", "if_stale=keep")
     assert_alike(resumed, single)
     assert logged(resumed, "held") == pytest.approx([1 / 2, 1 / 2, 1 / 3, 1 / 3], abs=0.05)
