@@ -12,6 +12,7 @@ from clue_ft.config.schema import Config
 from clue_ft.config.serialization import read_flat
 from clue_ft.pipeline.inputs import Inputs
 from clue_ft.results.folder import RunFolder
+from clue_ft.results.migrations import methods_given_zeros
 from clue_ft.results.naming import presentation_settings, run_name
 from clue_ft.results.result import read_result
 from clue_ft.results.sources import Sources, library_code
@@ -45,7 +46,7 @@ def choose_folder(config: Config, inputs: Inputs) -> RunFolder:
     if of_other_code and config.if_stale != "retrain":
         latest = _latest(of_other_code)
         if config.if_stale == "stop":
-            _refuse_if_edited(latest, of_other_code[latest])
+            _refuse_if_stale(config, inputs, latest, of_other_code[latest])
         return latest
     if in_doubt and config.if_stale != "retrain":
         latest = _latest(in_doubt)
@@ -83,9 +84,17 @@ def _settle_doubt(config: Config, folder: RunFolder, names: list[str]) -> None:
     log.warning("%s Resuming it, since if_stale=keep.", fact)
 
 
-def _refuse_if_edited(folder: RunFolder, sources: Sources | None) -> None:
-    """An upgrade keeps earlier runs. Other code under the same version is the user's edit."""
-    if sources and sources.version == __version__:
+def _refuse_if_stale(config: Config, inputs: Inputs, folder: RunFolder, sources: Sources | None) -> None:
+    """An upgrade keeps earlier runs, unless it has fixed their result. Other code under the same version is an edit."""
+    if sources is None:
+        methods = methods_given_zeros(config, inputs.plugins, inputs.head_traits, inputs.checkpoint)
+        if methods and (not folder.finished or read_result(folder).unpadded):
+            raise UserError(
+                f"{folder.path} was trained by clue_ft 0.1.0, and {some(methods)} may call the encoder itself. That "
+                "version gave such a call zeros at all positions but [CLS], or the masks. Add if_stale=retrain to "
+                "train it again beside that run, or if_stale=keep if the method reads no other position."
+            )
+    elif sources.version == __version__:
         raise UserError(
             f"clue_ft's own code has changed since {folder.path} began, in {some(sources.edited_modules())}. "
             "Add if_stale=retrain to train it again beside that run, or if_stale=keep if the edit cannot affect it."

@@ -47,6 +47,14 @@ def sources_behind(value: Any) -> dict[str, Source]:
     return found
 
 
+def words_behind(value: Any) -> set[str]:
+    """The names and texts in the user's code that it can reach, with the modules that this imports as it runs."""
+    code = code_behind(value)
+    imported = [source for block in code for module in _imported_by(block) for source in read_sources(module).values()]
+    code += [block for source in imported for block in with_inner_blocks(compile(source.code, source.file, "exec"))]
+    return {word for block in code for word in (*block.co_names, *block.co_consts) if isinstance(word, str)}
+
+
 def _reached(value: Any) -> list[Any]:
     walk = _Walk()
     walk.hash(value)

@@ -9,12 +9,16 @@
 A checkpoint carries the number from layout 3 on. result.json still says format 1, since every release can read it.
 """
 
+import json
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from clue_ft.config.schema import Config
-from clue_ft.plugins.traits import HeadTraits
+from clue_ft.plugins.fingerprint import words_behind
+from clue_ft.plugins.plugin import Plugin, Plugins, name_of
+from clue_ft.plugins.source_code import package_fingerprint
+from clue_ft.plugins.traits import HeadTraits, traits_of
 
 LAYOUT = 3
 UNRECORDED = "unrecorded"  # the precision of a checkpoint of layout 1, in which `auto` was fp32 on any CPU
@@ -28,6 +32,12 @@ _HEAD_TRAITS = {
     "generate": HeadTraits(needs="decoder", zero_shot=True),
 }
 _IGNORED_HYDRA_FLAGS = ("_partial_", "_recursive_", "_convert_")
+
+# Where 0.1.0 computed the last layer at the head's positions alone, and the names by which code reaches that encoder.
+_PRUNED_FAMILIES = ("albert", "bert", "electra", "ernie", "roberta", "xlm-roberta")
+_POOLED_HEADS = ("choice", "classification", "multilabel", "regression")
+_TO_THE_ENCODER = {*_PRUNED_FAMILIES, "base_model", "getattr", "get_submodule", "_modules"}
+_TO_THE_ENCODER |= {"children", "named_children", "modules", "named_modules"}
 
 
 def upgrade_result(stored: dict[str, Any]) -> dict[str, Any]:
@@ -71,6 +81,26 @@ def checkpoint_precision(values: dict[str, Any]) -> tuple[str, bool]:
         return UNRECORDED, False
     _, precision = values["precisions"][-1]
     return precision, values["emulated"]
+
+
+def methods_given_zeros(config: Config, plugins: Plugins, head: HeadTraits, checkpoint: Path) -> list[str]:
+    """The keys of the methods that may have read zeros under 0.1.0, at the positions that the head does not read."""
+    methods = [plugin for key, plugin in plugins.items() if key.startswith("methods.")]
+    is_stock = config.head.get("pooling", "cls") == "cls" and not plugins.keys() & {"head", "head.module"}
+    reads_few_positions = head.needs == "masked_lm" or (is_stock and config.head["name"] in _POOLED_HEADS)
+    if not (methods and reads_few_positions and config.train.unpad):
+        return []
+    family = config.model.type or json.loads((checkpoint / "config.json").read_bytes()).get("model_type")
+    return [method.key for method in methods if family in _PRUNED_FAMILIES and _may_read_last_layer(method)]
+
+
+def _may_read_last_layer(method: Plugin) -> bool:
+    """By calling the encoder on a batch's inputs, or by a hook on the pooler."""
+    if package_fingerprint(name_of(method.target)):  # installed, so its code is not followed
+        return traits_of(method.target).calls_model_freely
+    words = words_behind(method.target)
+    calls_encoder = "inputs" in words and bool(words & _TO_THE_ENCODER)
+    return calls_encoder or ("pooler" in words and any(word.startswith("register_forward") for word in words))
 
 
 def leak_record_in(model: Path) -> Path:
