@@ -7,10 +7,9 @@ from clue_ft.cli.options import add_data_dir, add_encoding, path
 from clue_ft.data.io.text import Dialect
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
-from clue_ft.results.outputs import is_predictions
+from clue_ft.results.outputs import is_predictions, record_output
 from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.files import write_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -51,14 +50,15 @@ def main(arguments: argparse.Namespace) -> int:
     from clue_ft.inference.predict import RunPredictor, predict_file, predict_test
     from clue_ft.results.trust import Trust
 
-    predictor, written = RunPredictor(folder, Trust(arguments.trust_code, "--trust-code")), arguments.output
+    predictor = RunPredictor(folder, Trust(arguments.trust_code, "--trust-code"))
+    output = arguments.output
     if arguments.input:
         dialect = Dialect(arguments.encoding, arguments.header, arguments.delimiter, arguments.quotes, arguments.sheet)
-        text = predict_file(predictor, arguments.input, written, arguments.probabilities, arguments.top_k, dialect)
+        text = predict_file(predictor, arguments.input, output, arguments.probabilities, arguments.top_k, dialect)
+        sys.stdout.write(f"Wrote {output}\n" if output else text)
     else:
-        file = predict_test(predictor, arguments.data_dir, arguments.test_version, arguments.diagnostics)
-        text, written = file.read_text(encoding="utf-8"), written or file
-        if arguments.output:
-            write_text(arguments.output, text)
-    sys.stdout.write(f"Wrote {written}\n" if written else text)
+        written = predict_test(predictor, arguments.data_dir, arguments.test_version, arguments.diagnostics, output)
+        print(f"Wrote {written}")
+    if output:
+        record_output(output, "predictions")
     return 0

@@ -34,7 +34,7 @@ from clue_ft.training.precision import precision_or_fp32
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import keeping_random_state
 from clue_ft.utils.errors import MissingData, UserError
-from clue_ft.utils.files import write_text
+from clue_ft.utils.files import checksum, write_text
 
 log = logging.getLogger(__name__)
 
@@ -119,8 +119,13 @@ def predict_file(
     return text
 
 
-def predict_test(predictor: RunPredictor, data_dir: str | None, version: str | None, diagnostics: bool) -> Path:
-    """Predicts the whole set, whatever limit the run had, and files it in the run folder, where `submit` looks."""
+def predict_test(
+    predictor: RunPredictor, data_dir: str | None, version: str | None, diagnostics: bool, output: Path | None = None
+) -> Path:
+    """Predicts the whole set, whatever limit the run had, and files it in the run folder, where `submit` looks.
+
+    It also goes to `output`, and there alone if the run has other predictions under its name. Returns the file to show.
+    """
     folder, config = predictor.folder, predictor.config
     task = _diagnostics(config.task) if diagnostics else config.task
     data = DataConfig(
@@ -137,25 +142,36 @@ def predict_test(predictor: RunPredictor, data_dir: str | None, version: str | N
     split = load_split(task, data, "test")
     if split is None:
         raise UserError(f"{folder.path} has no test set. Name a file with --input.")
-    if data.test_file:
-        _check_is_the_same_test(predictor, split)
-    name = task.test_set(data.test_version).submission
+    file = folder.path / task.test_set(data.test_version).submission
     with folder.locked():
-        save_test_predictions(folder, name, task, split, predictor(split.examples))
-    return folder.path / name
+        loss = _lost_by_replacing(folder, file, split)
+        if loss and not output:
+            raise UserError(
+                f"{file} {loss}, and would be lost. Name another file with --output, or give the test file as --input. "
+                "To put the new predictions into the run, where `submit` looks, move that file away first."
+            )
+        scores = predictor(split.examples)
+        if loss:
+            log.info("Keeping %s, which %s.", file, loss)
+        else:
+            save_test_predictions(folder, file.name, task, split, scores)
+    if output:
+        write_text(output, format_predictions(task, split.examples, scores))
+    return output or file
 
 
-def _check_is_the_same_test(predictor: RunPredictor, split: Split) -> None:
-    """The run's name stands for the test set that it had, so its predictions must stay those of that set."""
-    recorded = read_result(predictor.folder).data.get("test")
-    if recorded is None:
-        return
-    limit = predictor.config.data.limit_test
-    if fingerprint(sample(split.examples, limit) if limit else split.examples) != recorded.fingerprint:
-        raise UserError(
-            f"{split.source} has changed since this run predicted it, and its predictions would be lost. "
-            "To predict the file as it is now, name it with --input."
-        )
+def _lost_by_replacing(folder: RunFolder, file: Path, split: Split) -> str | None:
+    """A run's predictions give way only to those for the same examples, or for the set that they are a sample of."""
+    if not file.is_file():
+        return None
+    if provenance := folder.provenance().get(file.name):
+        if checksum(file) != provenance.sha256:
+            return "has been changed since it was predicted"
+        is_same = fingerprint(sample(split.examples, provenance.rows)) == provenance.fingerprint
+    else:
+        own = read_result(folder).data.get("test")
+        is_same = own is not None and fingerprint(sample(split.examples, own.examples)) == own.fingerprint
+    return None if is_same else f"holds predictions for other examples than those now in {split.source}"
 
 
 def _diagnostics(trained_on: TaskConfig) -> TaskConfig:

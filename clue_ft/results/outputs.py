@@ -1,15 +1,20 @@
-"""Recognise the files that commands write, by their content. Only these may be replaced by a new output.
+"""Recognise the files that commands have written. Only these may be replaced by a new output.
 
-Nothing is recorded about an output, so it is recognised after a move, on another machine and from any release.
+A file's shape cannot tell who wrote it, or whether it was edited since. So an output is known by a recorded checksum.
 """
 
-import csv
 import json
 import re
-import zipfile
+from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
-from clue_ft.data.io.export import TABLE_ENDINGS
+import platformdirs
+
+from clue_ft.utils.errors import UserError
+from clue_ft.utils.files import checksum, digest, real_path, write_text
+
+Kind = Literal["predictions", "report", "figure"]
 
 _OPENING_CHARACTERS = 1 << 20
 _REPORT = re.compile(
@@ -21,9 +26,13 @@ _REPORT = re.compile(
     """,
     re.VERBOSE | re.DOTALL,
 )
-_LAST_COLUMNS = re.compile(r"\0prediction(_new)*(\0(probability|top\d+|p\([^\0]*\))(_new)*)*\Z")
-_FIELDS = {"id", "label", "answer", "probability", "probabilities"}
 _MATPLOTLIB_SIGNS = (b"%PDF-1.4\n%\xac\xdc \xab\xba", b"tEXtSoftware\0Matplotlib")
+
+
+def record_output(file: Path, kind: Kind) -> None:
+    """Let this user's later commands replace a file that has just been written, as long as it is unchanged."""
+    with suppress(UserError):  # a cluster's home may be read-only
+        write_text(_record_of(file), f"{kind} {checksum(file)}")
 
 
 def is_report(file: Path) -> bool:
@@ -37,19 +46,13 @@ def is_figure(file: Path) -> bool:
 
 
 def is_predictions(file: Path) -> bool:
-    """A table to which the user has added a column at the end, such as of corrections, is no longer one."""
-    opening = _opening(file)
-    if opening.startswith('{\n "'):  # CMRC's and ChID's submission format, with its unusual indent of 1
-        return all(isinstance(answer, str | int) for answer in json.loads(file.read_bytes()).values())
-    if opening.startswith('{"id": '):
-        row = json.loads(opening.partition("\n")[0])
-        return len(row) > 1 and row.keys() <= _FIELDS
-    return file.suffix.lower() in TABLE_ENDINGS and bool(_LAST_COLUMNS.search("\0".join(_header(file))))
+    return _is_recorded(file, "predictions")
 
 
 def is_submission(file: Path) -> bool:
-    with zipfile.ZipFile(file) as archive:
-        return all(re.fullmatch(r"\w+_predict(_\w+)?\.json", name) for name in archive.namelist())
+    """Its manifest is its record, and moves with it."""
+    manifest = file.with_name(f"{file.name.removesuffix('.zip')}.manifest.json")
+    return json.loads(manifest.read_bytes())["sha256"] == checksum(file)
 
 
 def is_manifest(file: Path) -> bool:
@@ -61,17 +64,9 @@ def _opening(file: Path) -> str:
         return handle.read(_OPENING_CHARACTERS)
 
 
-def _header(file: Path) -> list[str]:
-    """A table's column names. A workbook has none here unless its only sheet is the one that `predict` writes."""
-    ending = file.suffix.lower()
-    if ending == ".parquet":
-        import pyarrow.parquet
+def _is_recorded(file: Path, kind: Kind) -> bool:
+    return _record_of(file).read_text(encoding="utf-8") == f"{kind} {checksum(file)}"
 
-        return pyarrow.parquet.read_schema(file).names
-    if ending == ".xlsx":
-        import pandas as pd
 
-        sheets = pd.read_excel(file, sheet_name=None, nrows=0)
-        return list(sheets["predictions"]) if list(sheets) == ["predictions"] else []
-    with file.open(encoding="utf-8-sig", newline="") as handle:
-        return next(csv.reader(handle, delimiter="\t" if ending == ".tsv" else ","))
+def _record_of(file: Path) -> Path:
+    return platformdirs.user_state_path("clue_ft") / "outputs" / digest(str(real_path(file)))

@@ -1,4 +1,4 @@
-"""What an output may replace: an earlier output of its kind, unless that belongs to a run or is a run's data."""
+"""What an output may replace: an unchanged earlier output of its kind, unless it is a run's part or data."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -36,8 +36,8 @@ def check_output(
             raise UserError(f"The output would overwrite {what}, {output}. Choose another file.")
         if output.stat().st_size and not any(_passes(test, output) for test in replaces):
             raise UserError(
-                f"The output would overwrite {output}, which is not an earlier output of this command. "
-                "Choose another file, or delete that one first."
+                f"The output would overwrite {output}, which is not an earlier output of this command, or has "
+                "been changed or moved since. Choose another file, or delete that one first."
             )
 
 
@@ -59,7 +59,7 @@ def _passes(test: Callable[[Path], bool], file: Path) -> bool:
 
 
 def _what_it_is(file: Path, runs: list[RunFolder], inputs: Iterable[Path]) -> str | None:
-    """Why a file must stay even if it looks like an output, as predictions do that a run has then trained on."""
+    """Why a file must stay even if it is an output, such as predictions that a run has then trained on."""
     if any(path.exists() and file.samefile(path) for path in inputs):
         return "the input"
     if not file.stat().st_mode & 0o222:

@@ -114,3 +114,64 @@ def test_a_lone_seed_is_called_lucky_only_beside_seeds_of_the_same_dev_set(cli):
         for seed in (1, 2):
             variant(STORED, f"{study}/{seed}", 1e-5, seed=seed, score=50.0, data=data)
         assert ("may be lucky" in cli("submit", study, "--unofficial").out) == (study == "same")
+
+
+def test_a_users_file_of_an_outputs_shape_stays(refusal):
+    run = make_run("outputs/run")
+    rows = write(Path("rows.csv"), "sentence1,sentence2\n我,他\n")
+    table = ROWS.assign(prediction="neutral")
+    table.to_csv("mine.csv", index=False)
+    table.to_excel("mine.xlsx", sheet_name="predictions", index=False)
+    table.to_parquet("mine.parquet")
+    write(Path("mine.jsonl"), lines([{"id": 0, "label": "neutral"}]))
+    write(Path("mine.json"), '{\n "q1": "北京"\n}')
+    with zipfile.ZipFile("by hand.zip", "w") as archive:
+        archive.write("mine.jsonl", "ocnli_50k_predict.json")
+    before = snapshot()
+    for file in Path().glob("mine.*"):
+        assert "not an earlier output" in refusal("predict", run.path, "--input", rows, "--output", file)
+    assert "not an earlier output" in refusal("submit", run.path, "--unofficial", "--output", "by hand.zip")
+    assert snapshot() == before
+
+
+def test_an_output_that_the_user_has_changed_or_copied_stays(cli, refusal, train):
+    run = train("ocnli", "train.epochs=0")
+    rows = write(Path("rows.csv"), "sentence1,sentence2\n我,他\n")
+    for name, flags in {"a.csv": ["--input", rows], "a.jsonl": ["--input", rows], "a.json": []}.items():
+        command = ["predict", run.path, *flags, "--output"]
+        assert cli(*command, name).status == 0
+        assert "not an earlier output" in refusal(*command, shutil.copy(name, f"copy of {name}"))
+        text = Path(name).read_text(encoding="utf-8")
+        write(Path(name), text + text.splitlines(keepends=True)[-1])
+        assert "not an earlier output" in refusal(*command, name)
+    assert cli("submit", run.path, "--unofficial").status == 0
+    with zipfile.ZipFile("submit.zip", "a") as archive:
+        archive.write("a.json", "tnews11_predict.json")
+    assert "not an earlier output" in refusal("submit", run.path, "--unofficial")
+
+
+@pytest.mark.parametrize("limit", ["null", 2])
+@pytest.mark.parametrize("flag", ["--data-dir", "--test-version"])
+def test_a_run_keeps_its_predictions_for_the_users_test_file(cli, refusal, train, data_dir, flag, limit):
+    file = write(Path("new.txt"), "我们\n学习\n车站\n")
+    run = train("tnews", "train.epochs=0", f"data.test_file={file}", f"data.limit_test={limit}")
+    command = ["predict", run.path, flag, data_dir if flag == "--data-dir" else "1.1"]
+    before = snapshot(run.path)
+    assert "--output" in refusal(*command)
+    assert cli(*command, "--output", "official.json").status == 0
+    assert snapshot(run.path) == before
+    (own,) = run.path.glob("*_predict.json")
+    own.rename("own.json")
+    assert cli(*command).status == 0
+    assert own.read_bytes() == Path("official.json").read_bytes()
+    assert "--output" in refusal("predict", run.path)
+
+
+def test_a_run_keeps_predictions_that_the_user_has_corrected(cli, refusal, train):
+    run = train("ocnli", "train.epochs=0")
+    run.provenance_file.unlink()
+    assert cli("predict", run.path).status == 0
+    write(run.path / "ocnli_50k_predict.json", lines([{"id": 0, "label": "neutral"}]))
+    before = snapshot(run.path)
+    assert "--output" in refusal("predict", run.path)
+    assert snapshot(run.path) == before
