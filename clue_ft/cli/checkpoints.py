@@ -12,7 +12,7 @@ from clue_ft.cli.options import add_config_dir, path
 from clue_ft.config.overrides import as_overrides, hydra_session
 from clue_ft.reports.formats import as_terminal
 from clue_ft.reports.output import TABLES
-from clue_ft.results.outputs import is_figure, is_report
+from clue_ft.results.outputs import is_figure, is_report, record_output
 from clue_ft.results.protection import check_output
 from clue_ft.sweeps.grid import compose_sweep
 from clue_ft.sweeps.over_checkpoints import Curve, over_checkpoints
@@ -59,10 +59,12 @@ def main(arguments: argparse.Namespace) -> int:
         if output := arguments.output:
             check_output(output, steps, replaces=[is_report])
             write_text(output, TABLES[output.suffix.lower()](table))
+            record_output(output, "report")
             print(f"Wrote {output}")
         plot = arguments.plot or output_dir / "checkpoints.png"
         check_output(plot, steps, replaces=[is_figure])
         scores.plot(plot)
+        record_output(plot, "figure")
         print(f"Wrote {plot}")
     raise_failures(outcomes)
     return 0

@@ -522,8 +522,8 @@ class Config:
     output_dir: str = "outputs"
     """The folder that holds the run folders."""
     if_stale: str = "stop"
-    """What to do when clue_ft's own code has changed since the run began: `stop`, `retrain` beside the old run, or
-    `keep` the old run."""
+    """What to do with a run that may be stale, as after an edit to clue_ft or to an unfinished run's plug-in settings:
+    `stop`, `retrain` beside the old run, or `keep` the old run."""
 
 
 @dataclass

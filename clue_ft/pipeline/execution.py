@@ -102,7 +102,7 @@ class Execution:
             if self._transforms:
                 record.save()
             record.sign_model()
-            self.sources.save(is_last=True)
+            self.sources.save()
             self._write_predictions(evaluations, test_scores)
             result.seconds = round(trainer.earlier_seconds + time.perf_counter() - started, 1)
             write_result(self.folder, result)

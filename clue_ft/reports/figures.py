@@ -9,7 +9,7 @@ from clue_ft.reports.charts import Chart, Series
 from clue_ft.reports.table import Study
 from clue_ft.results.finished import FinishedRun, SeedGroup, swept_values
 from clue_ft.results.naming import safe_name
-from clue_ft.results.outputs import is_figure
+from clue_ft.results.outputs import is_figure, record_output
 from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
 
@@ -41,6 +41,7 @@ def save_figures(study: Study, folder: Path, kind: str) -> Iterator[Path]:
             file = folder / safe_name(f"{task}-{chart.y_label}-by-{chart.x_label}.{kind}")
             check_output(file, study.runs, replaces=[is_figure])
             chart.save(file, figures.legend)
+            record_output(file, "figure")
             yield file
 
 

@@ -12,7 +12,7 @@ from clue_ft.reports.table import Study, Table, configs_table, models_table
 from clue_ft.results.dev import check_scores
 from clue_ft.results.finished import SeedGroup, sift_runs
 from clue_ft.results.folder import find_runs
-from clue_ft.results.outputs import is_report
+from clue_ft.results.outputs import is_report, record_output
 from clue_ft.results.protection import check_output
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import write_text
@@ -29,13 +29,16 @@ class Report(NamedTuple):
     def write(self, file: Path) -> None:
         """Write to the `output` that `make_report` was given."""
         check_output(file, [part for run in self.study.runs for part in run.parts], replaces=[is_report])
-        if file.suffix.lower() in TABLES:
-            write_text(file, TABLES[file.suffix.lower()](self.table))
-            return
+        write_text(file, self._as_text(file.suffix.lower()))
+        record_output(file, "report")
+
+    def _as_text(self, ending: str) -> str:
+        if ending in TABLES:
+            return TABLES[ending](self.table)
         from clue_ft.reports.page import as_page  # which imports matplotlib
 
         table = self.table if self.table.baseline else models_table(self.study)
-        write_text(file, as_page(self.study, table, self.data_dir, self.comparison))
+        return as_page(self.study, table, self.data_dir, self.comparison)
 
 
 def make_report(

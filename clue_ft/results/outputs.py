@@ -4,7 +4,6 @@ A file's shape cannot tell who wrote it, or whether it was edited since. So an o
 """
 
 import json
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -16,18 +15,6 @@ from clue_ft.utils.files import checksum, digest, real_path, write_text
 
 Kind = Literal["predictions", "report", "figure"]
 
-_OPENING_CHARACTERS = 1 << 20
-_REPORT = re.compile(
-    r"""
-      \s*<!doctype\ html>.{0,400}<title>clue_ft\ report</title>
-    | %\ Needs\ \\usepackage\{booktabs[,a-z]*\},\ and\ ctex
-    | (model|variant|task|step),[^\n]*_sd,[^\n]*_seeds,[^\n]*_data
-    | (\|\ )?(model|variant|task|step)\ [^\n]*\n[-:|\ ]+\n.*[Mm]ean\ ±\ sd\ over
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-_MATPLOTLIB_SIGNS = (b"%PDF-1.4\n%\xac\xdc \xab\xba", b"tEXtSoftware\0Matplotlib")
-
 
 def record_output(file: Path, kind: Kind) -> None:
     """Let this user's later commands replace a file that has just been written, as long as it is unchanged."""
@@ -36,13 +23,11 @@ def record_output(file: Path, kind: Kind) -> None:
 
 
 def is_report(file: Path) -> bool:
-    return bool(_REPORT.match(_opening(file)))
+    return _is_recorded(file, "report")
 
 
 def is_figure(file: Path) -> bool:
-    with file.open("rb") as handle:
-        opening = handle.read(100)
-    return any(sign in opening for sign in _MATPLOTLIB_SIGNS)
+    return _is_recorded(file, "figure")
 
 
 def is_predictions(file: Path) -> bool:
@@ -57,11 +42,6 @@ def is_submission(file: Path) -> bool:
 
 def is_manifest(file: Path) -> bool:
     return json.loads(file.read_bytes()).keys() >= {"clue_ft", "board", "sha256", "files"}
-
-
-def _opening(file: Path) -> str:
-    with file.open(encoding="utf-8-sig", errors="replace") as handle:
-        return handle.read(_OPENING_CHARACTERS)
 
 
 def _is_recorded(file: Path, kind: Kind) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clue_ft.config.serialization import read_flat
-from clue_ft.data.splits import SPLITS
+from clue_ft.data.splits import FILES
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.results.neighbours import known_runs, places_of
@@ -77,8 +77,8 @@ def _files_read(run: RunFolder) -> set[str]:
     names: set[str] = set()
     with suppress(UserError):
         config = read_flat(run.config_file)
-        keys = [f"data.{split}_file" for split in SPLITS] + ["model.tokenizer"]
-        keys += [key for key in config if key.startswith(("head.", "loss.", "methods.", "metrics."))]
+        keys = [f"data.{split}_file" for split in FILES] + ["model.tokenizer"]
+        keys += [key for key in config if key.startswith(("head.", "loss.", "methods.", "metrics.", "per_task."))]
         for value in map(config.get, keys):
             names.update(item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str))
     with suppress(UserError):  # unfinished, or damaged

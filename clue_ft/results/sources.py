@@ -92,7 +92,7 @@ class SourceRecorder:
         if (ambient := _ambient(plugins)) != self._sources.ambient_left:
             self._sources.ambient = ambient
 
-    def save(self, is_last: bool = False) -> None:
+    def save(self) -> None:
         if self.is_of_earlier_release:  # what such a run began with is not known
             return
         sources = replace(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 import clue_ft
 from tests.corpus import lines, write
@@ -175,3 +176,14 @@ def test_a_run_keeps_predictions_that_the_user_has_corrected(cli, refusal, train
     before = snapshot(run.path)
     assert "--output" in refusal("predict", run.path)
     assert snapshot(run.path) == before
+
+
+def test_an_edited_report_and_the_users_own_plot_stay(cli, refusal):
+    run = variant(STORED, "study/run")
+    for ending in ("md", "tex", "csv", "txt", "html"):
+        file = Path(f"report.{ending}")
+        assert cli("report", run.path, "--output", file).status == 0
+        write(file, file.read_text(encoding="utf-8") + "My notes.\n")
+        assert "not an earlier output" in refusal("report", run.path, "--output", file)
+    Figure().savefig("ocnli-training-loss-by-update.pdf")
+    assert "not an earlier output" in refusal("report", run.path, "--figures", ".")
