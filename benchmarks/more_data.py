@@ -23,7 +23,7 @@ SEEDS = (1, 2, 3)
 LABELLED = 1000
 UNLABELLED = 10_000
 
-COMMON = "model=bert-base train.eval_every=100000 train.save_every=100000"
+COMMON = "model=bert-base train.eval_every=100000"
 OCNLI = "experiment=ocnli-3k per_task.cmnli.data.limit_dev=1000"
 EPRSTMT = "task=fewclue/eprstmt data.split=all data.limit_test=0 data.limit_test_public=1000"
 TNEWS = f"task=tnews data.limit_train={LABELLED} data.limit_test=0 train.batch_size=32 train.lr=5e-5"

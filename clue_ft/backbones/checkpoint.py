@@ -1,5 +1,6 @@
 """From `model.path` to a folder on disk, and a hash of what is in it."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,8 +10,11 @@ from clue_ft.backbones.layout import CONFIG, TOKENIZER_FILES, VOCABULARY_FILES, 
 from clue_ft.config.schema import ModelConfig
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import checksum, digest
+from clue_ft.utils.memo import remembered
 
 HEAD_WEIGHTS = "head.safetensors"  # those of a run's head that the `transformers` model does not hold
+_SLOW_TO_HASH = 2**24  # bytes
+_COARSEST_TICK = 3  # seconds
 
 
 def locate(model: ModelConfig, weights: bool = True) -> Path:
@@ -64,4 +68,14 @@ def code_fingerprint(folder: Path) -> str | None:
 
 def _sha256(file: Path) -> str:
     blob = file.resolve()  # the hub's cache names a large file by its hash, which saves reading it
-    return blob.name if blob.parent.name == "blobs" and len(blob.name) == 64 else checksum(file)
+    if blob.parent.name == "blobs" and len(blob.name) == 64:
+        return blob.name
+    return remembered("checksum", lambda: _stamp(file), lambda: checksum(file))
+
+
+def _stamp(file: Path) -> tuple[int, ...] | None:
+    """Changes with any write, even one that restores the modification time. A clock's tick could hide a recent one."""
+    found = file.stat()
+    if found.st_size < _SLOW_TO_HASH or time.time() - max(found.st_ctime, found.st_mtime) < _COARSEST_TICK:
+        return None
+    return found.st_dev, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

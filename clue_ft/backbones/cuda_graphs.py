@@ -15,7 +15,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from clue_ft.backbones.packing import Packing
-from clue_ft.utils.errors import first_line
+from clue_ft.utils.environment import shares_gpu
+from clue_ft.utils.errors import first_line, is_out_of_memory
 
 Step = Callable[[], None]
 
@@ -133,6 +134,8 @@ class _Recording:
                 self.forward, self.backward = _capture([self._forward, self._backward], self.shared)
             pairs = zip(trial(), expected, strict=True)
         except RuntimeError as error:
+            if shares_gpu() and is_out_of_memory(error):
+                raise
             return first_line(error)
         return None if all(found.dist(true) <= 0.05 * true.norm() for found, true in pairs) else "their results differ"
 

@@ -20,7 +20,8 @@ from clue_ft.backbones.checks.weights import LAYER
 from clue_ft.backbones.loading import load_config, load_model
 from clue_ft.backbones.tokenizer import Tokenizer, TokenSequence
 from clue_ft.config.schema import ModelConfig
-from clue_ft.utils.errors import UserError, first_line
+from clue_ft.utils.errors import UserError, first_line, is_out_of_memory
+from clue_ft.utils.memo import remembered
 
 Autocast = Callable[[], AbstractContextManager[Any]]
 
@@ -108,14 +109,30 @@ class Transformer(Backbone):
     def _unpadded_problem(self, autocast: Autocast) -> str | None:
         """The path leans on the insides of `transformers` and on the device's kernels, so it has to prove itself.
 
-        Rounding differs with the precision and the model, so it may err a few times as much as the stock model does.
+        Jobs of one command that have the same architecture, device and precision share one proof.
         """
+
+        def key() -> str:
+            with autocast():
+                device = self.model.device
+                precision = torch.is_autocast_enabled(device.type) and torch.get_autocast_dtype(device.type)
+            architecture = self.model.config.to_dict() | {"_name_or_path": None}
+            return repr((type(self.model), architecture, device, precision, self.flash))
+
+        if (problem := remembered("proof", key, lambda: self._compare_paths(autocast))) is None:
+            self._install()
+        return problem
+
+    def _compare_paths(self, autocast: Autocast) -> str | None:
+        """Rounding differs with the precision and the model, so ours may err a few times as much as the stock path."""
         exact = self._probe(unpad=False, autocast=nullcontext)
         stock = exact if autocast is nullcontext else self._probe(False, autocast)
         try:
             self._install()
             found = self._probe(True, autocast)
         except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            if is_out_of_memory(error):  # which says nothing about the path
+                raise
             return first_line(error)
         slack = 1e-3 if self.model.device.type == "cpu" else 0.02  # on a GPU even fp32 is rounded, to TF32
         parts = zip(found, stock, exact, strict=True)

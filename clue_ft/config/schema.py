@@ -394,8 +394,10 @@ class TrainConfig:
     """Shard weights, gradients and optimizer state over the processes (FSDP2), for a model too large for one GPU."""
     log_every: int = 10
     """Log the loss every N updates."""
-    save_every: int = 500
-    """Save a checkpoint to resume from every N updates."""
+    save_minutes: float = 3.0
+    """Save a checkpoint to resume from this often, but spend no more than a tenth of the time on that."""
+    save_every: int | None = None
+    """Save one every N updates instead."""
     freeze: int | None = None
     """Freeze the embeddings and the first N layers. 0 freezes the embeddings alone."""
     class_weights: Any = None
@@ -470,6 +472,8 @@ class SweepConfig:
 
     keep_weights: int | None = None
     """Keep `model/` only for the N best runs of each task and dev set."""
+    jobs_per_gpu: Any = 1
+    """The runs that share a GPU, in a sweep or in `tune`: a number, or `auto` for as many as its memory holds."""
     grid: dict[str, Any] = field(default_factory=dict)
     """In an experiment file: for each task, the keys and values to sweep for that task alone."""
 

@@ -18,13 +18,14 @@ SCHEDULES = (
     "constant_with_warmup",
 )
 MOST_JOBS = 10_000  # of one sweep. Hydra composes them all before it starts any, at a tenth of a second each.
+MOST_JOBS_PER_GPU = 32
 _RANGES: dict[str, tuple[float, float]] = {
     "seed": (0, 2**32 - 1),
     "model.num_layers": (1, math.inf),
     "model.dropout": (0, 0.99),
     "data.max_length": (8, math.inf),
     **{f"train.{key}": (0, 1) for key in ("warmup", "layer_decay", "label_smoothing", "ema", "teacher_weight")},
-    **{f"train.{key}": (0, math.inf) for key in ("fgm", "rdrop", "lora", "freeze", "tapt", "tapt_lr")},
+    **{f"train.{key}": (0, math.inf) for key in ("fgm", "rdrop", "lora", "freeze", "tapt", "tapt_lr", "save_minutes")},
     "train.stop_at": (0.001, 1),
     "train.micro_batch_size": (1, math.inf),
     "train.temperature": (0.01, math.inf),
@@ -64,9 +65,15 @@ def check_ranges(values: dict[str, Any]) -> None:
             raise UserError(f"{key}={value} is out of range: it must be {allowed}.")
 
 
+def check_jobs_per_gpu(value: Any) -> None:
+    if value != AUTO and not (type(value) is int and 1 <= value <= MOST_JOBS_PER_GPU):
+        raise UserError(f"sweep.jobs_per_gpu={value} must be `auto`, or a number from 1 to {MOST_JOBS_PER_GPU}.")
+
+
 def validate(config: Config) -> None:
     values = flatten(vars(config))
     check_ranges(values)
+    check_jobs_per_gpu(config.sweep.jobs_per_gpu)
     for key, choices in _CHOICES.items():
         if values[key] not in choices:
             raise unknown(key, values[key], filter(None, choices))

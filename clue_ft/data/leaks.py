@@ -70,14 +70,15 @@ def measure_leak(
 ) -> Leak:
     """`trained_on` has the hashes of `train`, and of all that came before it."""
     size = len(split.examples)
-    hashes = copy_hashes(split.examples)
-    spellings = [hashes, content_hashes(split.examples)]
+    hashes = split.derived(copy_hashes)
+    spellings = [hashes, split.derived(content_hashes)]
     if convert:
         spellings.append(hashes := copy_hashes(split.examples, convert))
     found = int(np.isin(spellings, trained_on).any(axis=0).sum())
     allowed = _official_overlap(task, size) if name == "dev" else 0
     if found > allowed and train and train.is_tasks_own and split.is_tasks_own:  # exact, also where none is pinned
-        allowed = max(allowed, int(np.isin(hashes, copy_hashes(train.examples, convert)).sum()))
+        own = copy_hashes(train.examples, convert) if convert else train.derived(copy_hashes)
+        allowed = max(allowed, int(np.isin(hashes, own).sum()))
     return Leak(found, allowed, found / size, found - allowed > _HARMLESS_SHARE * size)
 
 

@@ -1,16 +1,16 @@
 """Loading a split: find its files, read them, tell whether they are the official ones, and take the sample."""
 
+import copy
 import hashlib
 import logging
 import random
 import zipfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import cast
+from typing import Any, TypeVar, cast
 
 from clue_ft.config import catalog
 from clue_ft.config.schema import FIRST_RULES, UNLABELED, DataConfig, TaskConfig, TestSet
@@ -20,7 +20,7 @@ from clue_ft.data.guess.context import GuessingContext
 from clue_ft.data.guess.readers import GUESSING_READERS
 from clue_ft.data.holdout import hold_out
 from clue_ft.data.io.records import Node
-from clue_ft.data.io.text import GUESSED, Dialect, File
+from clue_ft.data.io.text import GUESSED, Dialect, File, content_key
 from clue_ft.data.readers.context import Readable, ReaderContext
 from clue_ft.data.readers.plugin import read_examples
 from clue_ft.data.readers.registry import READERS
@@ -28,6 +28,9 @@ from clue_ft.data.sources.locate import data_folder, find_file
 from clue_ft.utils.errors import MissingData, UserError, unknown
 from clue_ft.utils.files import checksum
 from clue_ft.utils.garbage import pausing_gc
+from clue_ft.utils.memo import remembered
+
+T = TypeVar("T")
 
 SPLITS = ("train", "dev", "test_public", "test")
 FILES = (*SPLITS, UNLABELED)  # each has a key `data.NAME_file`
@@ -51,9 +54,24 @@ class Split:
     is_tasks_own: bool = False  # whether it is the official split, or a sample of that
     fold_of: str | None = None  # the fingerprint of the set that was cut into folds
 
-    @cached_property
+    def __post_init__(self) -> None:
+        self._derived: dict[Callable[..., Any], Any] = {}
+
+    def derived(self, function: Callable[[Sequence[Example]], T]) -> T:
+        """A function of the examples, computed once for this split and its copies."""
+        if function not in self._derived:
+            self._derived[function] = function(self.examples)
+        return self._derived[function]
+
+    @property
     def fingerprint(self) -> str:
-        return fingerprint(self.examples)
+        return self.derived(fingerprint)
+
+    def copy(self) -> "Split":
+        """One to whose `repairs` a run may add."""
+        twin = copy.copy(self)
+        twin.repairs = dict(self.repairs)
+        return twin
 
 
 def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = True) -> Split | None:
@@ -71,6 +89,17 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
     files = find_files(task, data, whole, download)
     if not files:
         return None
+
+    def key() -> str | None:
+        content = None if task.reader_plugin.section else content_key(files)  # a user's reader may read anything
+        return content and repr((task, replace(data, max_length=0), name, content))
+
+    split = remembered("split", key, lambda: _split_of(files, task, data, name, limit))
+    return split.copy()
+
+
+def _split_of(files: list[File], task: TaskConfig, data: DataConfig, name: str, limit: int | None) -> Split:
+    whole = read_as(task, data, name)
     dialect = dialect_of(data, whole)
     is_official = task.name in catalog.options("task") and not data.own_files(whole) and not dialect.describes_a_table
     split = read_split(task, files, labelled=name not in ("test", UNLABELED), dialect=dialect, is_official=is_official)

@@ -4,7 +4,8 @@ import logging
 import os
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from itertools import cycle, product
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
@@ -18,6 +19,7 @@ from clue_ft.utils.errors import UserError
 log = logging.getLogger(__name__)
 
 _BUSY_SHARE = 0.1  # of its memory; a desktop takes less
+_JOBS_ON_A_CPU = 2  # joblib's own default is one for each core, and BERT-base takes gigabytes
 
 
 class Workers(NamedTuple):
@@ -25,10 +27,24 @@ class Workers(NamedTuple):
 
     processes: int
     gpus: Sequence[str] = ()  # as CUDA_VISIBLE_DEVICES takes them; none leaves that variable as it is
+    share_gpus: bool = False  # with other jobs
+
+
+class Pool(NamedTuple):
+    """The GPUs that parallel jobs share out. A machine without any has an empty one."""
+
+    gpus: Sequence[str]
+    jobs_per_gpu: int = 1
+    whole: bool = False  # whether this job takes every place on its GPUs
+
+    @property
+    def jobs(self) -> int:
+        """How many run at a time."""
+        return len(self.gpus) * self.jobs_per_gpu or _JOBS_ON_A_CPU
 
 
 @contextmanager
-def allocate(asked: int | None, isolated: bool = False, pool: Sequence[str] | None = None) -> Iterator[Workers | None]:
+def allocate(asked: int | None, isolated: bool = False, pool: Pool | None = None) -> Iterator[Workers | None]:
     """Yield the workers for a run with `train.processes=asked`, and hold their GPUs. None says to train right here.
 
     A parallel sweep passes the `pool` that was free when it began, since its own jobs make those GPUs look busy.
@@ -46,12 +62,12 @@ def allocate(asked: int | None, isolated: bool = False, pool: Sequence[str] | No
         if "SLURM_JOB_ID" in os.environ:  # all the GPUs that such a job sees were asked for
             count = asked or present or 1
         elif present > 1:
-            pool = free_gpus(needed=count)
+            pool = Pool(free_gpus(needed=count))
     if pool is None:
         yield Workers(count) if isolated or count > 1 else None
     else:  # a process cannot change its GPU, so even one GPU takes a new process
         with claim(pool, count) as gpus:
-            yield Workers(count, gpus)
+            yield Workers(count, gpus, share_gpus=bool(gpus) and pool.jobs_per_gpu > 1 and not pool.whole)
 
 
 def _count_gpus() -> int:
@@ -87,25 +103,31 @@ def free_gpus(needed: int = 0) -> list[str]:
 
 
 @contextmanager
-def claim(gpus: Sequence[str], count: int) -> Iterator[list[str]]:
-    """Waits for `count` of the GPUs. The system frees them when this process ends, however it ends."""
-    if 0 < len(gpus) < count:
-        raise UserError(f"train.processes={count}, but only {len(gpus)} GPUs are free.")
-    held: dict[str, FileLock] = {}
-    try:
-        if gpus:
-            with _lock("queue"):  # or two jobs could each hold a part of what they need, and wait for ever
-                while len(held) < count:
-                    for gpu in gpus:
-                        if gpu not in held and len(held) < count:
-                            with suppress(Timeout):
-                                lock = _lock(gpu)
-                                lock.acquire(timeout=0.1)
-                                held[gpu] = lock
-        yield list(held)
-    finally:
-        for lock in held.values():
-            lock.release()
+def claim(pool: Pool, count: int) -> Iterator[list[str]]:
+    """Waits for a place on `count` of the GPUs. The system frees them when this process ends, however it ends."""
+    if 0 < len(pool.gpus) < count:
+        raise UserError(f"train.processes={count}, but only {len(pool.gpus)} GPUs are free.")
+    wanted = pool.jobs_per_gpu if pool.whole else 1
+    held: dict[str, dict[int, FileLock]] = {gpu: {} for gpu in pool.gpus}  # by the number of the place
+
+    def complete() -> list[str]:
+        return [gpu for gpu, places in held.items() if len(places) == wanted]
+
+    with ExitStack() as locks:
+        # In a queue, or two jobs could each hold a part of what they need, and wait for ever.
+        with _lock("queue") if pool.gpus else nullcontext():
+            # Every GPU's first place is tried before any second one, which spreads the jobs.
+            for place, gpu in cycle(product(range(pool.jobs_per_gpu), pool.gpus)):
+                if len(complete()) == count:
+                    break
+                if place not in held[gpu] and gpu not in complete():
+                    with suppress(Timeout):
+                        lock = _lock(f"{gpu}-{place}" if place else gpu)
+                        held[gpu][place] = locks.enter_context(lock.acquire(timeout=0.02))
+        for gpu in held.keys() - complete():
+            for lock in held[gpu].values():
+                lock.release()
+        yield complete()
 
 
 def _lock(name: str) -> FileLock:

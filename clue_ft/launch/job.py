@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from clue_ft.config.schema import Config
 from clue_ft.data.splits import load_split
-from clue_ft.launch.gpus import allocate
+from clue_ft.launch.gpus import Pool, allocate
 from clue_ft.launch.processes import supervise
 from clue_ft.launch.stages import check_stages, stage_objects, through_stages
 from clue_ft.pipeline.inputs import Inputs, SplitLoader, load_inputs
@@ -21,7 +21,7 @@ from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.folder import RunFolder
 from clue_ft.training.signals import requeue_signal
 from clue_ft.utils.environment import is_main_process, world_size
-from clue_ft.utils.errors import Busy, Interrupted
+from clue_ft.utils.errors import Busy, GpuFull, Interrupted
 from clue_ft.utils.files import cannot_write, digest, remove
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Job:
     objects: Plugins = field(default_factory=dict)  # the plug-ins that were passed to `finetune`
     pruner: "Pruner | None" = None  # asked after each evaluation of the job's own run
     isolated: bool = False  # train in new processes, whose crash this one survives
-    gpu_pool: tuple[str, ...] | None = None  # the GPUs that a parallel sweep shares out; it implies `isolated`
+    gpu_pool: Pool | None = None  # the GPUs that a parallel sweep shares out; it implies `isolated`
     waits: bool = False  # for another command that is training the same run, in place of raising Busy
 
     def run(self) -> RunFolder:
@@ -111,6 +111,9 @@ class Job:
                 return RunFolder(self._start())
             except Interrupted as stop:  # by now the run has saved its state
                 _requeue_or_go_on(stop)
+            except GpuFull:
+                log.warning("Out of memory beside other jobs. Waiting for a whole GPU, to go on from the last save.")
+                return replace(self, gpu_pool=self.gpu_pool and self.gpu_pool._replace(whole=True))._train()
             except Busy:
                 if not self.waits or world_size() > 1:
                     raise
@@ -120,7 +123,7 @@ class Job:
     def _start(self) -> Path:
         with allocate(self.config.train.processes, self.isolated, self.gpu_pool) as workers:
             if workers:
-                return supervise(self.config, workers.processes, self.pruner, workers.gpus, self.objects)
+                return supervise(self.config, workers, self.pruner, self.objects)
         from clue_ft.pipeline.run import run  # which imports torch
 
         return run(self.config, self.pruner, self.objects)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Pipe, wait
@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 
 from clue_ft.config.schema import TARGET, Config
+from clue_ft.launch.gpus import Workers
 from clue_ft.plugins.ambient import ambient_of_sources
 from clue_ft.plugins.fingerprint import sources_behind
 from clue_ft.plugins.loading import NO_OBJECTS
@@ -25,38 +26,77 @@ from clue_ft.plugins.plugin import Plugin, Plugins
 from clue_ft.plugins.sections import plugin_settings
 from clue_ft.plugins.source_code import sources_kept
 from clue_ft.training.signals import requeue_signal, stop_signals
-from clue_ft.utils.errors import Busy, Interrupted, Pruned, UserError, first_line
+from clue_ft.utils.environment import SHARED_GPU
+from clue_ft.utils.errors import Busy, GpuFull, Interrupted, Pruned, UserError, first_line
+from clue_ft.utils.values import flatten
 
 if TYPE_CHECKING:
     from clue_ft.training.trainer import Pruner
 
 _GRACE_SECONDS = 5  # for the other workers to end by themselves, once one has failed
+_IDLE_SECONDS = 20  # for which a worker waits for another job, which would save it the imports and the data
 
 
-def supervise(
-    config: Config, count: int, pruner: "Pruner | None" = None, gpus: Sequence[str] = (), objects: Plugins = NO_OBJECTS
-) -> Path:
-    """Train in `count` new processes, which see only `gpus` if any are named. Returns the run's folder."""
+def supervise(config: Config, where: Workers, pruner: "Pruner | None" = None, objects: Plugins = NO_OBJECTS) -> Path:
+    """Train in other processes, and return the run's folder."""
     pickled = {key: _pickled(plugin) for key, plugin in objects.items()}
     constants = constants_to_hand_over(config, objects)
+    # A plug-in may leave anything behind in its process, and a process group cannot be made twice.
+    can_stay = where.processes == 1 and not any(key.endswith(TARGET) for key in flatten(vars(config)))
     with tempfile.TemporaryDirectory(prefix="clue_ft-") as scratch, ExitStack() as started:
         workers = []
-        for rank in range(count):
-            workers.append(_Worker(_environment(rank, count, gpus, Path(scratch))))
-            started.callback(workers[-1].end)
+        for rank in range(where.processes):
+            environment = _environment(rank, where, Path(scratch))
+            workers.append(_IDLE.take(environment, is_wanted=can_stay) or _Worker(environment))
+            started.callback(_IDLE.keep_or_end, workers[-1])
         for worker in workers:
-            worker.send((list(map(str, sys.path)), config, pickled, constants, pruner is not None))
+            worker.send(("job", (list(map(str, sys.path)), config, pickled, constants, pruner is not None, can_stay)))
         with _forwarding_signals(workers) as received:
             _serve(workers, pruner)
     if (requeue := requeue_signal()) and requeue in received:  # however the workers ended
         raise Interrupted(requeue)
+    if received and workers[0].is_idle:  # the signal came as the job ended, and is meant for the command too
+        raise Interrupted(received[0])
     return _outcome(workers)
+
+
+class _Idle(threading.local):
+    """The worker that has just finished a job for this thread, and waits a while for the next."""
+
+    _waiting: "tuple[_Worker, threading.Timer] | None" = None
+
+    def keep_or_end(self, worker: "_Worker") -> None:
+        if not worker.is_idle:
+            worker.end()
+            return
+        timer = threading.Timer(_IDLE_SECONDS, worker.end)
+        timer.daemon = True
+        timer.start()
+        self._waiting = worker, timer
+
+    def take(self, environment: dict[str, str], is_wanted: bool) -> "_Worker | None":
+        """The worker, if it was started as a new one would be. Otherwise it ends, and so frees its GPU."""
+        if self._waiting is None:
+            return None
+        (worker, timer), self._waiting = self._waiting, None
+        timer.cancel()
+        timer.join()
+        if not (is_wanted and worker.is_alive() and worker.started_with == (environment, Path.cwd())):
+            worker.end()
+            return None
+        worker.outcome, worker.status, worker.is_idle = None, None, False
+        return worker
+
+
+_IDLE = _Idle()
 
 
 class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         self.outcome: Path | BaseException | None = None  # as it has reported it
         self.status: int | None = None  # stays None if we had to kill it
+        self.is_idle = False  # whether it is ready for another job
+        self.started_with = environment, Path.cwd()
         self.connection, its_end = Pipe()
         with its_end:
             self._process = subprocess.Popen(
@@ -66,6 +106,9 @@ class _Worker:
                 start_new_session=True,  # or a terminal's Ctrl-C would reach it twice
                 **_inheriting(its_end.fileno()),
             )
+
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def send(self, message: tuple[Any, ...]) -> None:
         with suppress(OSError):  # it has died, as `receive` will find
@@ -79,6 +122,8 @@ class _Worker:
             return
         if kind == "score" and pruner:
             self.send(("prune", pruner(*value)))
+        elif kind == "idle":
+            self.status, self.is_idle = 0, True
         else:
             self.outcome = value
 
@@ -96,7 +141,8 @@ def _inheriting(handle: int) -> dict[str, Any]:
     return {"pass_fds": [handle]}
 
 
-def _environment(rank: int, count: int, gpus: Sequence[str], scratch: Path) -> dict[str, str]:
+def _environment(rank: int, where: Workers, scratch: Path) -> dict[str, str]:
+    count = where.processes
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     defaults = {"OMP_NUM_THREADS": str(max(1, cores // count))}
     if sys.platform == "linux":
@@ -105,8 +151,10 @@ def _environment(rank: int, count: int, gpus: Sequence[str], scratch: Path) -> d
     if count > 1:  # with LOCAL_RANK set, Accelerate would look for other processes
         variables |= {"LOCAL_RANK": str(rank), "LOCAL_WORLD_SIZE": str(count), "MASTER_ADDR": "127.0.0.1"}
         variables["CLUE_FT_RENDEZVOUS"] = f"file://{scratch / 'rendezvous'}"  # a file needs no free port
-    if gpus:
-        variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
+    if where.gpus:
+        variables["CUDA_VISIBLE_DEVICES"] = ",".join(where.gpus)
+    if where.share_gpus:
+        variables[SHARED_GPU] = "1"
     return defaults | os.environ | variables
 
 
@@ -182,7 +230,7 @@ def _serve(workers: list[_Worker], pruner: "Pruner | None") -> None:
 def _outcome(workers: list[_Worker]) -> Path:
     """Return the run's folder, or raise the first cause of its failure and not a consequence."""
     outcomes = [worker.outcome for worker in workers]
-    for kind in (Interrupted, Busy, UserError, Pruned, Path):
+    for kind in (Interrupted, Busy, GpuFull, UserError, Pruned, Path):
         match next((outcome for outcome in outcomes if isinstance(outcome, kind)), None):
             case Path() as folder:
                 return folder

@@ -22,11 +22,10 @@ from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugin, Plugins, check_signature, is_code, parameters_of
 from clue_ft.plugins.sections import arguments_of
 from clue_ft.plugins.traits import traits_of
-from clue_ft.training.batching import is_out_of_memory
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.predictor import Predictor
 from clue_ft.training.seeds import seed_everything
-from clue_ft.utils.errors import UserError, unexpected, unknown
+from clue_ft.utils.errors import UserError, is_out_of_memory, unexpected, unknown
 from clue_ft.utils.files import digest
 
 log = logging.getLogger(__name__)

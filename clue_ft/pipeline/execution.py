@@ -74,15 +74,15 @@ class Execution:
         status.start(trainer.last)
         self._try_saving(trainer)
         progress = trainer.fit()
-        trainer.save_model(self.folder.model)
-
-        evaluations = self._evaluations(trainer)
-        decoding = evaluations["dev"].decoding if "dev" in evaluations else self.choice.decoding
-        if "test_public" in self._splits:
-            evaluations["test_public"] = self._evaluator("test_public").evaluate(decoding)
-        test_scores = self._test_scores(evaluations.get("test_public"), decoding)
-        is_fresh = "dev" in evaluations and trainer.best_evaluation is None
-        self._check_saved(self.folder.model, is_last=True, known=evaluations["dev"].scores if is_fresh else None)
+        with trainer.saving_if_cut_short():
+            trainer.save_model(self.folder.model)
+            evaluations = self._evaluations(trainer)
+            decoding = evaluations["dev"].decoding if "dev" in evaluations else self.choice.decoding
+            if "test_public" in self._splits:
+                evaluations["test_public"] = self._evaluator("test_public").evaluate(decoding)
+            test_scores = self._test_scores(evaluations.get("test_public"), decoding)
+            is_fresh = "dev" in evaluations and trainer.best_evaluation is None
+            self._check_saved(self.folder.model, is_last=True, known=evaluations["dev"].scores if is_fresh else None)
 
         if self._transforms:
             leaks = record.leaks()

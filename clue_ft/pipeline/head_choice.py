@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from clue_ft.config import catalog
 from clue_ft.config.keys import check_head_keys, heads_by_key
 from clue_ft.config.schema import AUTO, TARGET, Config, TaskConfig
 from clue_ft.data.infer_task import infer_task
+from clue_ft.data.io.text import content_key
 from clue_ft.data.kinds import kind_for, task_from_reader
 from clue_ft.data.splits import dialect_of, find_files
 from clue_ft.plugins.loading import load_plugins
@@ -17,6 +19,7 @@ from clue_ft.plugins.plugin import Plugins
 from clue_ft.plugins.traits import HeadTraits, traits_of
 from clue_ft.results.trust import locate_model
 from clue_ft.utils.errors import UserError, unknown
+from clue_ft.utils.memo import remembered
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +74,12 @@ def _infer_task(config: Config, task: TaskConfig, name: str, objects: Plugins) -
     if task.reader_plugin.section:
         return task_from_reader(task, find_files(task, config.data, "train"), kind_for(answers))
     files = list(map(Path, config.data.own_files("train")))
-    return infer_task(task, files, kind_for(answers), dialect_of(config.data, "train"))
+    arguments = task, files, kind_for(answers), dialect_of(config.data, "train")
+
+    def key() -> str | None:
+        return (content := content_key(files)) and repr((arguments, content))
+
+    return deepcopy(remembered("task", key, lambda: infer_task(*arguments)))
 
 
 def _head_section(task: TaskConfig, name: str, given: dict[str, Any]) -> dict[str, Any]:

@@ -43,9 +43,10 @@ class TrainingRecord:
         train = inputs.splits.get("train")
         trains = config.train.epochs and config.train.max_steps != 0
         self._parts: list[np.ndarray] = []
-        self._add(train.examples if train and trains else shown)
-        for other in inputs.auxiliary.values() if trains else ():
-            self._add(other.splits["train"].examples)
+        self._add(() if train and trains else shown)
+        for split in (task.splits.get("train") for task in (inputs, *inputs.auxiliary.values())):
+            if split and trains:
+                self._add(split.examples, split.derived(copy_hashes))
         models = [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers), *named_models(inputs.plugins)]
         self._parts += map(self._learnt_by, models)
         earlier = list(filter(None, (_run_behind(model, Path(config.output_dir)) for model in models)))
@@ -126,8 +127,8 @@ class TrainingRecord:
         own = copy_hashes(dev.examples if dev and has_own_files else [], self._convert)
         return _with_earlier(own, (run.chosen_on for run in earlier))
 
-    def _add(self, examples: Sequence[Example]) -> None:
-        self._parts.append(copy_hashes(examples))
+    def _add(self, examples: Sequence[Example], hashes: np.ndarray | None = None) -> None:
+        self._parts.append(copy_hashes(examples) if hashes is None else hashes)
         if self._convert:
             self._parts.append(copy_hashes(examples, self._convert))
 

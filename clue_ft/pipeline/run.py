@@ -33,10 +33,12 @@ from clue_ft.training.seeds import keeping_random_state
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.trainer import Pruner
 from clue_ft.utils.errors import Pruned, UserError
+from clue_ft.utils.memo import remembering
 
 log = logging.getLogger(__name__)
 
 
+@remembering()
 def run(
     config: Config, pruner: Pruner | None = None, objects: Plugins = NO_OBJECTS, load: SplitLoader = load_split
 ) -> Path:

@@ -16,7 +16,7 @@ _NOT_IN_NAME = re.compile(
     r"output_dir|if_stale|(tracker|submit|sweep|tune|per_task)\..*|task\.(?!name$|labels$|metric$).*"
     r"|model\.(name|path|revision|tokenizer|type|trust_remote_code|as_is)"
     r"|data\.(dir|\w+_file|limit_\w+|encoding|header|delimiter|quotes|sheet|rules|columns\..*)"
-    r"|train\.(max_tokens|processes|shard|log_every|save_every|activation_checkpointing|cuda_graphs)"
+    r"|train\.(max_tokens|processes|shard|log_every|save_\w+|activation_checkpointing|cuda_graphs)"
     r"|train\.(teacher|transfer|tapt|tapt_lr)"
 )
 # These change no weight, but a run keeps them for its prediction files and for reading new inputs.

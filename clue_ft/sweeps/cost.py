@@ -60,12 +60,14 @@ class Measurement:
         predictions = sum(len(split.examples) * passes.get(name, 1) for name, split in inputs.splits.items())
         predicting = predictions * self.seconds_per_prediction + evaluations * self.auxiliary_seconds
         # A checkpoint holds the weights and AdamW's two moments. The best weights and the last lie beside them.
-        checkpoints = min(updates // train.save_every, 3)
+        seconds = tokens * self.seconds_per_token
+        saves = updates / train.save_every if train.save_every else seconds / max(1, 60 * train.save_minutes)
+        checkpoints = min(int(saves), 3)
         return Cost(
             tokens=tokens,
             disk=self.weight_bytes,
             scratch=self.trained_bytes * (3 * checkpoints + 2),
-            train_seconds=tokens * self.seconds_per_token,
+            train_seconds=seconds,
             other_seconds=self.load_seconds + predicting,
         )
 

@@ -19,7 +19,7 @@ _SAME_SHAPE = {
     *("seed", "variant", "data.fold", "model.name", "model.path", "model.revision"),
     *("train.lr", "train.head_lr", "train.warmup", "train.weight_decay", "train.adam_epsilon", "train.label_smoothing"),
     *("train.epochs", "train.max_steps", "train.stop_at", "train.patience", "train.tapt", "train.transfer"),
-    *("train.eval_every", "train.min_evaluations", "train.save_every", "train.log_every"),
+    *("train.eval_every", "train.min_evaluations", "train.save_every", "train.save_minutes", "train.log_every"),
 }
 
 log = logging.getLogger(__name__)

@@ -2,6 +2,7 @@
 
 import logging
 
+from clue_ft.launch.job import Draft
 from clue_ft.sweeps.survey import Invalid, Survey, quietly
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.values import group_by
@@ -18,3 +19,8 @@ def check_jobs(overrides: list[str]) -> None:
         causes = group_by(dict.fromkeys(faults), lambda fault: fault.cause)
         lines = [f"  {some(fault.name for fault in alike)}: {cause}" for cause, alike in causes.items()]
         raise UserError("No job was started, since these cannot run:\n" + "\n".join(lines))
+
+
+def valid_runs(overrides: list[str]) -> list[Draft]:
+    with quietly(logging.ERROR):
+        return [run for run in Survey().runs(overrides) if isinstance(run, Draft)]

@@ -5,6 +5,7 @@ import os
 import threading
 import time
 import traceback
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -16,15 +17,18 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig
 
 from clue_ft.config.schema import Config
-from clue_ft.launch.gpus import free_gpus
+from clue_ft.config.validation import check_jobs_per_gpu
+from clue_ft.launch.gpus import Pool, free_gpus
 from clue_ft.launch.job import Job
 from clue_ft.launch.packing import noting_earlier_zip, submit_if_asked
+from clue_ft.launch.series import free_last_job, series_of_jobs
 from clue_ft.pipeline.configure import to_config
 from clue_ft.reports.summary import compare, summarize
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import record_job
 from clue_ft.sweeps.grid import compose_sweep, count_jobs, products
-from clue_ft.sweeps.preflight import check_jobs
+from clue_ft.sweeps.preflight import check_jobs, valid_runs
+from clue_ft.sweeps.sharing import gpu_pool
 from clue_ft.sweeps.weights import WeightKeeper
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import adopt_launcher, is_main_process, world_size
@@ -32,8 +36,6 @@ from clue_ft.utils.errors import UserError, cause_of, first_line
 from clue_ft.utils.files import cannot_write, digest
 
 log = logging.getLogger(__name__)
-
-_JOBS_ON_A_CPU = 2  # joblib's own default is one for each core, and BERT-base takes gigabytes
 
 
 class Done(NamedTuple):
@@ -66,14 +68,17 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
     """Needs a Hydra session. `hydra.main` would take over the command line and the reporting of errors."""
     hydra: Any = GlobalHydra.instance().hydra
     whole = compose_sweep(overrides)
+    if whole.sweep.jobs_per_gpu != 1 and whole.hydra.runtime.choices["hydra/launcher"] != "joblib":
+        overrides = _with_joblib(whole, overrides)
+        whole = compose_sweep(overrides)
     choices = whole.hydra.runtime.choices
     launcher = choices["hydra/launcher"]
     extra = ["hydra.mode=MULTIRUN"]
     if launcher != "basic" and world_size() > 1:
         raise UserError(f"hydra/launcher={launcher} starts its own processes. Start one copy of the command.")
-    gpu_pool = tuple(free_gpus()) if launcher == "joblib" else None
-    if launcher == "joblib" and whole.hydra.launcher.n_jobs == -1:
-        extra.append(f"hydra.launcher.n_jobs={len(gpu_pool or ()) or _JOBS_ON_A_CPU}")
+    pool = gpu_pool(whole.sweep.jobs_per_gpu, lambda: valid_runs(overrides)) if launcher == "joblib" else None
+    if pool and whole.hydra.launcher.n_jobs == -1:
+        extra.append(f"hydra.launcher.n_jobs={pool.jobs}")
 
     # The same command gives the same name, so the jobs of a resumed sweep join their group.
     group = os.environ.get("WANDB_RUN_GROUP") or f"{choices['experiment'] or 'sweep'}-{digest(sorted(overrides))[:6]}"
@@ -81,8 +86,9 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
     parts = products(whole, overrides)
     if count_jobs(whole, parts) > 1:
         check_jobs(overrides)
-    with WeightKeeper(Path(whole.hydra.sweep.dir)) as keeper:
-        task = _Task(launcher, os.getpid(), group, gpu_pool, keeper)
+    in_this_process = series_of_jobs() if launcher == "basic" else nullcontext()
+    with WeightKeeper(Path(whole.hydra.sweep.dir)) as keeper, in_this_process:
+        task = _Task(launcher, os.getpid(), group, pool, keeper)
         for part in parts:
             try:
                 batches = hydra.multirun("config", task, [*part, *extra], False)
@@ -101,6 +107,14 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
             else:
                 outcomes += [returned.return_value for batch in batches for returned in batch]
     return outcomes
+
+
+def _with_joblib(whole: DictConfig, overrides: list[str]) -> list[str]:
+    """Jobs that share a GPU are parallel jobs. Without a GPU the key changes nothing."""
+    check_jobs_per_gpu(whole.sweep.jobs_per_gpu)
+    if (launcher := whole.hydra.runtime.choices["hydra/launcher"]) != "basic":
+        raise UserError(f"sweep.jobs_per_gpu shares this machine's GPUs, so it cannot go with {launcher}.")
+    return [*overrides, "hydra/launcher=joblib"] if free_gpus() else overrides
 
 
 def _was_refused(error: RuntimeError) -> bool:
@@ -122,7 +136,7 @@ class _Task:
     launcher: str
     sweep_pid: int
     group: str
-    gpu_pool: tuple[str, ...] | None  # under joblib
+    gpu_pool: Pool | None  # under joblib
     keeper: WeightKeeper
 
     def __call__(self, composed: DictConfig) -> Done | Failed:
@@ -134,6 +148,8 @@ class _Task:
                 set_up_console(quiet=not is_main_process())
             if self.launcher == "joblib":
                 _die_with(self.sweep_pid)
+            elif self.launcher == "basic":
+                free_last_job()
             record(None)
             config = to_config(composed)
             config.tracker.group = config.tracker.group or self.group

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -13,22 +12,20 @@ import torch
 from clue_ft.heads.base import Batch, Feature
 from clue_ft.training.distributed import Distributed
 from clue_ft.training.sampling import BatchSampler
-from clue_ft.utils.errors import UserError
+from clue_ft.utils.environment import shares_gpu
+from clue_ft.utils.errors import UserError, is_out_of_memory
+
+GPU_TOKENS = 16384
+CPU_TOKENS = 2048
 
 log = logging.getLogger(__name__)
-
-
-def is_out_of_memory(error: Exception) -> bool:
-    """Only torch's own CUDA allocator has a class for it. cuBLAS, cuDNN and the other devices say it in words."""
-    words = r"out of memory|can't allocate memory|not enough memory|STATUS_ALLOC_FAILED"
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(re.search(words, str(error)))
 
 
 class TokenBudget:
     """Gradient accumulation: splits a batch into micro-batches of at most `max_tokens`. The batch size is unchanged."""
 
     def __init__(self, max_tokens: int | None, device: torch.device, counts_padding: bool) -> None:
-        self.max_tokens = max_tokens or (16384 if device.type == "cuda" else 2048)
+        self.max_tokens = max_tokens or (GPU_TOKENS if device.type == "cuda" else CPU_TOKENS)
         self._counts_padding = counts_padding
 
     def split(self, features: Sequence[Feature], rank: int, processes: int, cap: float = math.inf) -> list[list[int]]:
@@ -53,8 +50,11 @@ class TokenBudget:
         return [0]
 
     def shrink(self, error: Exception, failed: Sequence[Feature], processes: int) -> None:
-        """Handle an error in a micro-batch: halve the budget if memory ran out and that can help, and else raise."""
-        if not is_out_of_memory(error):
+        """Handle an error in a micro-batch: halve the budget if memory ran out and that can help, and else raise.
+
+        Beside other jobs on a GPU it always raises, since the dropout masks must not depend on those jobs.
+        """
+        if shares_gpu() or not is_out_of_memory(error):
             raise error
         if len(failed) == 1:
             raise UserError(

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 
 from clue_ft.heads.base import Batch, Feature
 from clue_ft.methods.base import Method, State
-from clue_ft.training.batching import is_out_of_memory, to_device
+from clue_ft.training.batching import to_device
 from clue_ft.training.hooks import Hooks
 from clue_ft.training.loaded import LoadedModel
 from clue_ft.training.sampling import BatchSampler
 from clue_ft.training.seeds import seed_everything
 from clue_ft.training.snapshot import Snapshot
-from clue_ft.utils.errors import UserError
+from clue_ft.utils.errors import UserError, is_out_of_memory
 
 _ROUNDING = 3e-4  # of the gradient's norm, in fp32
 _BEYOND_CHANCE = 3  # times the distance between two random draws

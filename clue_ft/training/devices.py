@@ -1,6 +1,7 @@
 """A machine's NVIDIA cards, as the driver lists them, and whether torch can use the device that it chose."""
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import pynvml
@@ -48,6 +49,18 @@ def list_cards() -> list[tuple[str, str, float]]:
         return [(str(index), pynvml.nvmlDeviceGetUUID(card), _used_share(card)) for index, card in enumerate(handles)]
     finally:
         pynvml.nvmlShutdown()
+
+
+def smallest_memory() -> int:
+    """In bytes, among the cards that tell theirs. 0 if none does."""
+    sizes = []
+    with suppress(pynvml.NVMLError):
+        pynvml.nvmlInit()
+        for index in range(pynvml.nvmlDeviceGetCount()):
+            with suppress(pynvml.NVMLError):
+                sizes.append(pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetHandleByIndex(index)).total)
+        pynvml.nvmlShutdown()
+    return min(sizes, default=0)
 
 
 def _used_share(card: object) -> float:

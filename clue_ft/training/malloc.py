@@ -15,18 +15,24 @@ _KEEPING = {_TRIM_THRESHOLD: 2**31 - 1, _MMAP_MAX: 0}
 # Any call of mallopt stops glibc from adapting its thresholds, so these are the values that it adapts up to.
 _USUAL = {_TRIM_THRESHOLD: 2**26, _MMAP_THRESHOLD: 2**25, _MMAP_MAX: 2**16}
 
+_is_keeping = False
+
 
 @contextmanager
 def keeping_freed_memory(device: torch.device) -> Iterator[None]:
-    if device.type != "cpu" or platform.libc_ver()[0] != "glibc":
+    """Only the outermost one gives the memory back."""
+    global _is_keeping
+    if _is_keeping or device.type != "cpu" or platform.libc_ver()[0] != "glibc":
         yield
         return
+    _is_keeping = True
     libc = ctypes.CDLL(None)
     for option in _KEEPING.items():
         libc.mallopt(*option)
     try:
         yield
     finally:
+        _is_keeping = False
         for option in _USUAL.items():
             libc.mallopt(*option)
         libc.malloc_trim(0)

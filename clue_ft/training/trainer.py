@@ -4,7 +4,8 @@ import json
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +19,6 @@ from clue_ft.config.schema import Config
 from clue_ft.methods.base import Method
 from clue_ft.plugins.traits import PLAIN_TRAINING, Traits
 from clue_ft.results.folder import RunFolder
-from clue_ft.training.batching import is_out_of_memory
 from clue_ft.training.checkpoints import Checkpoint, Checkpoints, TrainerProgress, gather_distinct
 from clue_ft.training.hooks import Hooks
 from clue_ft.training.loaded import LoadedModel
@@ -33,7 +33,7 @@ from clue_ft.training.sharding import Replicated, Sharded
 from clue_ft.training.task import TrainingTask
 from clue_ft.training.tracking import Tracker
 from clue_ft.training.weights import TrainedWeights
-from clue_ft.utils.errors import Interrupted, Pruned, UserError
+from clue_ft.utils.errors import Interrupted, Pruned, UserError, is_out_of_memory
 from clue_ft.utils.files import cannot_write, write_text
 from clue_ft.utils.progress import progress_bar
 
@@ -43,6 +43,7 @@ log = logging.getLogger(__name__)
 
 # Updates in a row with a gradient that is not finite. Under fp16 the loss scale needs some to find its level.
 _OVERFLOWS_ALLOWED = {"fp32": 3, "bf16": 3, "fp16": 25}
+_MOST_SPENT_ON_SAVING = 0.1  # of the time
 # In a seed's key, in place of the rank: hooks that run in every process must draw the same numbers in each.
 _BEFORE_BATCH, _BEFORE_STEP, _AFTER_EVALUATION, _FINISH = range(2**31, 2**31 + 4)
 
@@ -101,6 +102,8 @@ class Trainer:
         self.best_evaluation: Evaluation | None = None  # unknown if it came before a resume
         self.earlier_seconds = 0.0  # before a resume
         self._started = time.perf_counter()
+        self._next_save = self._started + 60 * self.settings.save_minutes
+        self._is_best_unsaved = False
         self._unchecked: list[Tensor] = []  # whether each recent update overflowed, still on the device
 
     @cached_property
@@ -179,6 +182,36 @@ class Trainer:
         self._finish()
         return self.progress
 
+    @contextmanager
+    def saving_if_cut_short(self) -> Iterator[None]:
+        """For the steps between `fit` and the run's result: a failure or a signal in them loses no training."""
+        if not self._skips_last_save:
+            yield
+            return
+        with self.stop:
+            try:
+                yield
+                self._obey_stop_request()
+            except (Exception, Interrupted):
+                self._save()
+                self.checkpoints.wait()
+                raise
+
+    @property
+    def _skips_last_save(self) -> bool:
+        """The model is about to be saved anyway. This needs one process, and weights that no method changes later."""
+        is_changed_later = self.traits.may_do_anything or self.hooks.has("finish") or self.hooks.has("evaluating")
+        return bool(self.total) and not (
+            self.settings.save_every or self.distributed.world_size > 1 or is_changed_later
+        )
+
+    def _is_save_due(self) -> bool:
+        if self._finished():
+            return not self._skips_last_save
+        if every := self.settings.save_every:
+            return self.progress.step % every == 0
+        return bool(self.distributed.all_reduce_max(int(time.perf_counter() >= self._next_save)))
+
     def save_model(self, folder: Path) -> None:
         weights = self.placement.gather(self.model.weights()) if isinstance(self.placement, Sharded) else None
         self.distributed.on_main(lambda: self.model.save(folder, weights))
@@ -207,7 +240,7 @@ class Trainer:
                 bar.update()
                 self._obey_stop_request()
                 self._evaluate_if_due()
-                if progress.step % settings.save_every == 0 or self._finished():
+                if self._is_save_due():
                     self._save()
         self.distributed.on_main(self.checkpoints.wait)  # so that every process hears of a failed write
         self._obey_stop_request()
@@ -270,11 +303,17 @@ class Trainer:
         if progress.best_score is not None and not score > progress.best_score:
             progress.stale_evaluations += 1
             return False
-        weights = self.placement.gather(self.weights.changed())
-        self.distributed.on_main(lambda: self.checkpoints.save_best(progress.step, weights))
+        self._is_best_unsaved = progress.step == self.last and self._skips_last_save
+        if not self._is_best_unsaved:
+            self._save_best()
         progress.best_step, progress.best_score, progress.stale_evaluations = progress.step, score, 0
         self.best_evaluation = evaluation
         return True
+
+    def _save_best(self) -> None:
+        weights = self.placement.gather(self.weights.changed())
+        self.distributed.on_main(lambda: self.checkpoints.save_best(self.progress.step, weights))
+        self._is_best_unsaved = False
 
     def _report(self, metrics: dict[str, float]) -> None:
         """Give the dev metrics to the methods, the log and the pruner."""
@@ -338,6 +377,9 @@ class Trainer:
         return entries
 
     def _save(self) -> None:
+        started = time.perf_counter()
+        if self._is_best_unsaved:
+            self._save_best()
         self._check_overflows()
         self._log()
         scaler = self.distributed.accelerator.scaler
@@ -355,6 +397,8 @@ class Trainer:
         checkpoint = Checkpoint(self.progress, *self.placement.gather((self.weights.changed(), components)))
         self.distributed.on_main(self._before_save)
         self.distributed.on_main(lambda: self.checkpoints.save(checkpoint))
+        now = time.perf_counter()
+        self._next_save = now + max(60 * self.settings.save_minutes, (now - started) / _MOST_SPENT_ON_SAVING)
 
     def _sampled(self) -> dict[str, BatchSampler]:
         """By their key in a checkpoint, those whose order may depend on the methods' state when their epoch began."""
@@ -401,7 +445,7 @@ class Trainer:
     def _finish(self) -> None:
         """Put the weights to keep into the model: the best on dev, or else the last as an evaluation would see them."""
         best = self.progress.best_step
-        if best is not None and (best != self.progress.step or self.hooks.methods):
+        if best is not None and not self._is_best_unsaved and (best != self.progress.step or self.hooks.methods):
             self.weights.restore(self.placement.read(lambda: self.checkpoints.best(best)))
         elif self.hooks.has("evaluating"):
             with self.hooks.evaluating():

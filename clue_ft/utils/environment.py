@@ -11,6 +11,8 @@ _OTHER_LAUNCHERS = (
     ("PMI_SIZE", "PMI_RANK", "MPI_LOCALRANKID"),
 )
 
+SHARED_GPU = "CLUE_FT_SHARED_GPU"  # set in a worker whose GPU also serves other jobs of its sweep
+
 
 def adopt_launcher() -> None:
     """Join the copies that srun or mpirun started into one run, or refuse to let them train apart."""
@@ -34,3 +36,7 @@ def world_size() -> int:
 
 def is_main_process() -> bool:
     return world_size() == 1 or os.environ.get("RANK", "0") == "0"
+
+
+def shares_gpu() -> bool:
+    return SHARED_GPU in os.environ

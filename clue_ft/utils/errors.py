@@ -32,6 +32,10 @@ class LostProcess(UserError):
     """Another process of the run is gone. The cause is in that process's output."""
 
 
+class GpuFull(UserError):
+    """Memory ran out on a GPU that the job shares with others of its sweep."""
+
+
 class Pruned(Exception):
     """A run's dev scores so far show that it is not worth finishing."""
 
@@ -42,6 +46,13 @@ class Interrupted(BaseException):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.signal_number = signal_number
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only torch's own CUDA allocator has a class for it. cuBLAS, cuDNN and the other devices say it in words."""
+    words = r"out of memory|can't allocate memory|not enough memory|STATUS_ALLOC_FAILED"
+    has_class = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return has_class or bool(re.search(words, str(error)))
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -46,7 +46,7 @@ def test_a_run_takes_one_free_gpu_unless_it_asks_for_more(cards, monkeypatch, pr
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
     monkeypatch.setenv("SLURM_JOB_ID", "7") if slurm else monkeypatch.delenv("SLURM_JOB_ID", raising=False)
     with gpus.allocate(processes) as workers:
-        assert workers == expected
+        assert workers == gpus.Workers(*expected)
 
 
 def test_ddp_gets_the_cards_real_index_and_never_a_lone_process(monkeypatch):

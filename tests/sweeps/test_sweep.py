@@ -9,7 +9,7 @@ from hydra.plugins.launcher import Launcher
 from hydra.plugins.sweeper import Sweeper
 
 from clue_ft.config.overrides import hydra_session
-from clue_ft.launch.gpus import claim, free_gpus
+from clue_ft.launch.gpus import Pool, claim, free_gpus
 from clue_ft.results.folder import find_runs
 from clue_ft.sweeps.sweep import sweep
 from clue_ft.training.trainer import Trainer
@@ -118,17 +118,17 @@ def test_a_job_waits_for_its_gpus():
     got = []
 
     def wants_two():
-        with claim(["a", "b", "c"], 2) as gpus:
+        with claim(Pool(["a", "b", "c"]), 2) as gpus:
             got.extend(gpus)
 
-    with claim(["a", "b", "c"], 1) as first:
-        with claim(["a", "b", "c"], 1) as second:
+    with claim(Pool(["a", "b", "c"]), 1) as first:
+        with claim(Pool(["a", "b", "c"]), 1) as second:
             (waiting := threading.Thread(target=wants_two)).start()
             waiting.join(0.5)
             assert (first, second, got) == (["a"], ["b"], [])
         waiting.join()
     assert sorted(got) == ["b", "c"]
-    with pytest.raises(UserError, match="only 1 GPUs"), claim(["a"], 2):
+    with pytest.raises(UserError, match="only 1 GPUs"), claim(Pool(["a"]), 2):
         pass
 
 

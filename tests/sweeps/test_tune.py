@@ -11,6 +11,7 @@ from optuna.trial import TrialState
 
 import clue_ft
 from clue_ft.config.overrides import hydra_session, parse
+from clue_ft.launch.gpus import Workers
 from clue_ft.launch.processes import supervise
 from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import find_runs
@@ -153,6 +154,6 @@ def test_a_trial_in_other_processes_is_pruned_too(tiny, processes):
     asked = []
     with pytest.raises(Pruned):
         config = configure("task=tnews", *tiny, "train.epochs=4")
-        supervise(config, processes, lambda fraction, score: asked.append(fraction) or len(asked) == 2)
+        supervise(config, Workers(processes), lambda fraction, score: asked.append(fraction) or len(asked) == 2)
     assert asked == [0.25, 0.5]
     assert not only_run().checkpoints.exists()

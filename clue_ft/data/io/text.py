@@ -1,8 +1,10 @@
 """From a file's bytes to its text, in the encodings that Chinese text is saved in."""
 
+import hashlib
 import re
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,6 +53,13 @@ def read_bytes(file: File) -> bytes:
         raise UserError(f"Cannot read {file}: {error.strerror or error}.") from error
     except ZIP_ERRORS as error:
         raise UserError(f"Cannot unpack {file}: {first_line(error)}. Get a fresh copy of the zip.") from error
+
+
+def content_key(files: Sequence[File]) -> str | None:
+    """Differs after any edit of these files. None if one cannot be read twice, as a pipe cannot."""
+    if not all(file.is_file() for file in files):
+        return None
+    return repr([(str(file), hashlib.sha256(read_bytes(file)).digest()) for file in files])
 
 
 def read_text(file: File, encoding: str | None = None) -> str:
