@@ -22,6 +22,12 @@ tune:
       lr: tag(log, interval(1e-5, 1e-4))
       batch_size: choice(16, 32, 64)
       warmup: interval(0, 0.2)
+  # With a budget it also tries these. `gain` is the points to expect, at about half of what docs/scores.md measured or
+  # others have published. `cost` is in runs of the recipe without the idea, and is timed where it is left out.
+  ideas:
+    layer_decay: {set: train.layer_decay=0.85, lr_factor: 2, gain: 0.5, cost: 1}
+    fgm: {set: train.fgm=0.02, gain: 0.7, cost: 2}
+    ema: {set: train.ema=0.99, gain: 0.25, cost: 1.1}
 
 # A run names its own folder, so Hydra gets one hidden place for its record of the last sweep.
 hydra:

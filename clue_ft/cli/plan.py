@@ -3,6 +3,7 @@
 clue-ft plan task=afqmc,tnews seed=1,2,3
 clue-ft plan experiment=clue11-seeds
 clue-ft plan checkpoints pretraining task=tnews
+clue-ft plan tune experiment=clue11 tune.budget=8h
 """
 
 import argparse
@@ -32,7 +33,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 @pausing_gc()
 def main(arguments: argparse.Namespace) -> int:
-    runs = plan(_overrides(arguments))
+    runs = _planned(arguments)
+    if not runs:
+        print("The search has nothing left to train. A larger tune.budget would go on with it.")
+        return 0
     invalid = dict.fromkeys(run.cause for run in runs if run.state == "invalid")
     if not all(run.state == "invalid" for run in runs):
         headers = ("job", "state", "tokens", "disk", "time left", "run")
@@ -44,15 +48,17 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _overrides(arguments: argparse.Namespace) -> list[str]:
+def _planned(arguments: argparse.Namespace) -> list[PlannedRun]:
     match arguments.overrides:
-        case ["tune", *_]:
-            raise UserError("tune draws its trials as it goes. Plan one trial, and multiply by tune.trials.")
+        case ["tune", *overrides]:
+            from clue_ft.sweeps.tune import plan_search
+
+            return plan_search(overrides, arguments.config_dir)
         case ["checkpoints", folder, *overrides]:
             from clue_ft.sweeps.over_checkpoints import find_checkpoints, over_checkpoints
 
-            return over_checkpoints(find_checkpoints(path(folder)), as_overrides(overrides, arguments.config_dir))
-    return as_overrides(arguments.overrides, arguments.config_dir)
+            return plan(over_checkpoints(find_checkpoints(path(folder)), as_overrides(overrides, arguments.config_dir)))
+    return plan(as_overrides(arguments.overrides, arguments.config_dir))
 
 
 def _row(run: PlannedRun) -> list[str]:

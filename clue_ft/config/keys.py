@@ -38,6 +38,8 @@ _SYNONYMS = {
     "train.freeze": "freeze_layers frozen_layers",
     "train.auxiliary": "aux aux_tasks auxiliary_tasks helpers multitask multi_task tasks",
     "data.unlabeled_file": "unlabeled unlabelled unlabeled_data unlabelled_file",
+    "data.train_file": "train_data",
+    "tune.budget": "time_limit timeout time_budget max_time",
     "data.max_length": "max_len max_seq_len max_seq_length",
     "model.path": "model_name_or_path",
     "loss._target_": "loss loss_fn criterion",
@@ -101,6 +103,9 @@ def check_keys(composed: DictConfig) -> None:
     for own in values["per_task"].values():
         added += _beyond_schema(Config, own if isinstance(own, dict) else {})
     for key in added:
+        if key not in referred and key in _known_keys() and "." in key:
+            section, name = key.split(".", 1)
+            raise UserError(f"In a YAML file, write {key} as a nested key: `{section}: {{{name}: ...}}`.")
         if key not in referred:
             raise unknown_key(key)
 

@@ -72,7 +72,11 @@ def _quote(word: str) -> str:
     key, equals, value = word.partition("=")
     if not equals and not word.startswith("~"):
         raise UserError(f"{word!r} is not of the form key=value. If it is part of a path, put the path in quotes.")
-    if key.lstrip("+").startswith(("per_task.", "train.task_weights")):
+    if key.lstrip("+") == "train.task_weights" and not value.startswith("{"):
+        raise UserError(f"{word} names no task. Write train.task_weights={{cmnli:0.5}}.")
+    if key.lstrip("+").startswith("per_task.") and not key.isascii():
+        raise UserError(f"{key}: a task's name must be in ASCII letters, such as per_task.reviews.")
+    if key.lstrip("+").startswith(("per_task.", "train.task_weights", "tune.ideas.")):
         # Hydra's grammar takes no slash in a key with dots, and it wants a plus before a key that is not there yet.
         key = ("" if key.startswith("+") else "++") + key.replace("/", "__")
         word = key + equals + value

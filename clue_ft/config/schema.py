@@ -301,6 +301,9 @@ class DataConfig:
     """Which of FewCLUE's training sets: `0` (the default) to `4`, or `all`."""
     holdout: float = 0.1
     """The share of train that is held out as dev, if there is no dev set."""
+    reserve: float = 0.0
+    """The share of dev that has no part in choosing the checkpoint. Nor then do dev examples that occur in train. A
+    search with `tune.budget` reserves 0.33 unless this is set, and scores its result on that."""
     folds: int | None = None
     """K-fold cross-validation: cut train into this many parts, of which `data.fold` is dev."""
     fold: int | None = None
@@ -484,6 +487,10 @@ class TuneConfig:
 
     trials: int = 20
     """The number of trials, pruned ones included, over all workers. Raise it to continue a search."""
+    budget: str | None = None
+    """A time limit in place of `tune.trials`, such as `90m` or `8h`. It is wall time, summed over restarts."""
+    ideas: dict[str, Any] = field(default_factory=dict)
+    """What a search with a budget may try besides seeds, encoders and rates. Set one to `null` to leave it out."""
     space: dict[str, Any] = field(default_factory=dict)
     """The search space: keys, with values in Hydra's sweep syntax."""
     prune: bool = True

@@ -35,6 +35,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "tune.trials": (1, math.inf),
     **{f"data.limit_{split}": (0, math.inf) for split in ("train", "dev", "test", "test_public", UNLABELED)},
     "data.holdout": (0.001, 0.9),
+    "data.reserve": (0, 0.9),
     "data.folds": (2, 100),
     **{
         f"train.{key}": (0, math.inf)

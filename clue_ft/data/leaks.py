@@ -47,6 +47,15 @@ def text_hashes(examples: Sequence[Example], convert: Conversion | None = None) 
     return _respelt_hashes((example.shared_text for example in examples), convert)
 
 
+def count_read(examples: Sequence[Example], read: np.ndarray, convert: Conversion | None = None) -> int:
+    """How many are among these `text_hashes`: whole, or by one of their texts that was read as a line of its own."""
+    found = np.isin(text_hashes(examples, convert), read)
+    owners = np.array([row for row, example in enumerate(examples) for _ in example.texts])
+    alone = _respelt_hashes(((text,) for example in examples for text in example.texts), convert)
+    found[owners[np.isin(alone, read)]] = True
+    return int(found.sum())
+
+
 def _respelt_hashes(contents: Iterable[Hashable], convert: Conversion | None) -> np.ndarray:
     @cache  # passages and options repeat a lot
     def spelling(text: str) -> str:

@@ -20,7 +20,7 @@ from clue_ft.data.guess.context import GuessingContext
 from clue_ft.data.guess.readers import GUESSING_READERS
 from clue_ft.data.holdout import hold_out
 from clue_ft.data.io.records import Node
-from clue_ft.data.io.text import GUESSED, Dialect, File, content_key
+from clue_ft.data.io.text import GUESSED, Dialect, File, content_key, read_text
 from clue_ft.data.readers.context import Readable, ReaderContext
 from clue_ft.data.readers.plugin import read_examples
 from clue_ft.data.readers.registry import READERS
@@ -107,7 +107,9 @@ def _split_of(files: list[File], task: TaskConfig, data: DataConfig, name: str, 
         split = _fold(split, name, task, data) if data.folds else _part(split, name, task, data)
     elif name == "test" and task.source.archive:
         split.unofficial = _why_unofficial(split, files[0], task, data.test_version)
-    elif name != UNLABELED:
+    elif name == UNLABELED:
+        split = _texts_to_learn(split)
+    else:
         split.unofficial = _why_changed(split, name, task, data)
         split.is_tasks_own = name in task.rows and not split.unofficial
     if limit is None or limit >= split.total:
@@ -115,6 +117,22 @@ def _split_of(files: list[File], task: TaskConfig, data: DataConfig, name: str, 
     limited = f"{LIMITED} {limit:,} of {split.total:,} examples"
     reason = f"{split.unofficial}, and {limited}" if split.unofficial else limited
     return replace(split, examples=sample(split.examples, limit), left_out=frozenset(), unofficial=reason)
+
+
+def _texts_to_learn(whole: Split) -> Split:
+    """No answer is owed for each row, as it is in prediction. So empty rows go, and ids mean nothing."""
+    kept = [example for example in whole.examples if "".join(example.texts).strip()]
+    if not kept:
+        raise UserError(f"{whole.source} holds no text.")
+    examples = [example._replace(id=number) for number, example in enumerate(kept)]
+    repairs = {"empty rows left out": whole.total - len(kept)} if len(kept) < whole.total else whole.repairs
+    return replace(whole, examples=examples, total=len(examples), repairs=repairs)
+
+
+def is_plain_text(file: Path, data: DataConfig) -> bool:
+    """Whether it can only be one text on each line."""
+    is_table = dialect_of(data, UNLABELED).describes_a_table
+    return file.suffix.lower() == ".txt" and not is_table and "\t" not in read_text(file, data.encoding)
 
 
 def read_as(task: TaskConfig, data: DataConfig, name: str) -> str:

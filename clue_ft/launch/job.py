@@ -20,7 +20,7 @@ from clue_ft.pipeline.run_folder import choose_folder
 from clue_ft.plugins.plugin import Plugins
 from clue_ft.results.folder import RunFolder
 from clue_ft.training.signals import requeue_signal
-from clue_ft.utils.environment import is_main_process, world_size
+from clue_ft.utils.environment import OUT_OF_TIME, is_main_process, world_size
 from clue_ft.utils.errors import Busy, GpuFull, Interrupted
 from clue_ft.utils.files import cannot_write, digest, remove
 
@@ -166,7 +166,7 @@ def _stage_lock(stage: Config) -> FileLock:
 def _requeue_or_go_on(stop: Interrupted) -> None:
     """Return if training should go on. Outside submitit's jobs, every signal ends the job."""
     requeue = requeue_signal()
-    if requeue is None or stop.signal_number == signal.SIGINT:
+    if requeue is None or stop.signal_number in (signal.SIGINT, OUT_OF_TIME):
         raise stop
     if stop.signal_number == requeue:
         signal.raise_signal(requeue)  # now for submitit's handler, which queues the job again and exits

@@ -12,17 +12,22 @@ from clue_ft.utils.errors import UserError
 
 
 def submit_if_asked(config: Config, folders: list[RunFolder]) -> None:
+    if config.submit.board:
+        print(pack(config, folders))
+
+
+def pack(config: Config, folders: list[RunFolder], all_of_them: bool = False) -> str:
+    """Returns the account to show. `all_of_them` averages each task's runs, in place of `submit.select`."""
     settings = config.submit
-    if settings.board:
-        account = submit(
-            folders,
-            load_board(settings.board),
-            _zip_of(config),
-            select=settings.select,
-            unofficial=settings.unofficial,
-            unofficial_switch="submit.unofficial=true",
-        )
-        print(account)
+    return submit(
+        folders,
+        load_board(str(settings.board)),
+        _zip_of(config),
+        select="ensemble" if all_of_them else settings.select,
+        every_config=all_of_them,
+        unofficial=settings.unofficial,
+        unofficial_switch="submit.unofficial=true",
+    )
 
 
 @contextmanager

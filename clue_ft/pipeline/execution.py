@@ -92,8 +92,10 @@ class Execution:
         result.test_public_in_dev = record.test_in_dev()
         result.unlabeled_in = record.unlabeled_overlap()
         result.unlabeled_updates = trainer.drawn.get(UNLABELED, 0) if len(trainer.tasks) > 1 else 0
+        result.other_tasks = record.other_tasks
         result.auxiliary = auxiliary_records(self.inputs, trainer, record)
         result.decoding = decoding
+        result.choosing_score = progress.best_score if self.config.data.reserve else None
         result.chosen_by = self.choice.run
         result.sources = self.sources.fingerprints()
         result.warnings = record.warnings(leaks) + result.warnings
@@ -188,7 +190,13 @@ class Execution:
 
     def _evaluations(self, trainer: Trainer) -> dict[str, Evaluation]:
         seed_everything(0)  # a head may draw as it predicts, and the saved model is compared under this seed
-        return {"dev": trainer.best_evaluation or trainer.dev.evaluate()} if trainer.dev else {}
+        if trainer.dev is None:
+            return {}
+        chosen_by = trainer.best_evaluation or trainer.dev.evaluate()
+        if not self.config.data.reserve:
+            return {"dev": chosen_by}
+        seed_everything(0)
+        return {"dev": self._evaluator("dev").evaluate(chosen_by.decoding)}
 
     def _test_scores(self, public: Evaluation | None, decoding: Decoding) -> Scores | None:
         """Where the test file itself has labels, it has just been read as test_public."""

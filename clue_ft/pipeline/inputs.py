@@ -11,7 +11,7 @@ from clue_ft.backbones.generation import generation_fingerprint
 from clue_ft.config.schema import READER, UNLABELED, Config, DataConfig, TaskConfig
 from clue_ft.data.examples import Example
 from clue_ft.data.readers.plugin import attach, whole_fingerprint
-from clue_ft.data.splits import SPLITS, Split, load_split
+from clue_ft.data.splits import SPLITS, Split, is_plain_text, load_split
 from clue_ft.pipeline.head_choice import head_traits
 from clue_ft.pipeline.other_tasks import about_auxiliary, auxiliary_config, objects_for, own_batch_size
 from clue_ft.pipeline.teachers import find_teachers
@@ -106,7 +106,7 @@ def _task_inputs(config: Config, objects: Plugins, load: SplitLoader) -> TaskInp
     names = [*SPLITS] if traits.predicts else ["train"]  # pretraining sees no scored text
     if config.train.teacher or not traits.predicts:  # otherwise they were for a first stage
         names.append(UNLABELED)
-    splits = {name: split for name in names if (split := _load(config, name, load))}
+    splits = {name: split for name in names if (split := _load(config, name, load, traits))}
     if not splits:
         raise UserError("All splits are skipped, so there is nothing to do.")
     fingerprints = {name: split.fingerprint for name, split in splits.items()}
@@ -140,8 +140,12 @@ def _evaluate_metric(config: Config) -> Plugins:
     return {EVALUATE: Plugin(EVALUATE, metric, metric.fingerprint)}
 
 
-def _load(config: Config, name: str, load: SplitLoader) -> Split | None:
-    split = load(config.task, config.data, name)
+def _load(config: Config, name: str, load: SplitLoader, traits: HeadTraits) -> Split | None:
+    task, file = config.task, config.data.unlabeled_file
+    takes_any_text = name == UNLABELED and not traits.predicts and not task.reader_plugin.section
+    if takes_any_text and file and is_plain_text(Path(file), config.data):  # a masked LM needs no pair or question
+        task = TaskConfig(name=task.name, reader="texts", fields={"text": ["text"]})
+    split = load(task, config.data, name)
     if split:
         repairs = "".join(f"; {what}: {count:,}" for what, count in split.repairs.items())
         log.info("%s %s: %s examples%s", config.task.name, name, f"{len(split.examples):,}", repairs)

@@ -13,13 +13,14 @@ import numpy as np
 from clue_ft.backbones.tokenizer import Tokenizer
 from clue_ft.config.schema import UNLABELED, Config
 from clue_ft.data.examples import Example
-from clue_ft.data.leaks import Leak, copy_hashes, measure_leak, text_hashes
+from clue_ft.data.leaks import Leak, copy_hashes, count_read, measure_leak, text_hashes
 from clue_ft.data.splits import SPLITS
 from clue_ft.pipeline.inputs import Auxiliary, Inputs
 from clue_ft.results.folder import RunFolder, is_run
 from clue_ft.results.migrations import leak_record_in
 from clue_ft.results.neighbours import known_runs, register
 from clue_ft.results.origin import find_origin, is_export, read_origin
+from clue_ft.results.result import read_result
 from clue_ft.results.sources import named_models
 from clue_ft.training.hooks import Transform
 from clue_ft.utils.errors import UserError, first_line
@@ -50,6 +51,9 @@ class TrainingRecord:
         models = [inputs.checkpoint, *(teacher.model for teacher in inputs.teachers), *named_models(inputs.plugins)]
         self._parts += map(self._learnt_by, models)
         earlier = list(filter(None, (_run_behind(model, Path(config.output_dir)) for model in models)))
+        self.other_tasks = sorted(
+            {*inputs.auxiliary, *(name for run in earlier for name in _tasks_of(run))} - {config.task.name}
+        )
         self._chosen_on = self._dev_hashes(earlier)
         unlabeled = inputs.splits[UNLABELED].examples if trains and UNLABELED in inputs.splits else []
         self._unlabeled = _with_earlier(text_hashes(unlabeled, self._convert), (run.read_unlabeled for run in earlier))
@@ -79,7 +83,7 @@ class TrainingRecord:
         if not len(self._unlabeled):
             return {}
         return {
-            name: int(np.isin(text_hashes(split.examples, self._convert), self._unlabeled).sum())
+            name: count_read(split.examples, self._unlabeled, self._convert)
             for name, split in self._splits.items()
             if name in (*SCORED_SPLITS, "test")
         }
@@ -160,6 +164,14 @@ def _run_behind(model: Path, output_dir: Path) -> RunFolder | None:
         name = json.loads((model / _ORIGIN).read_text(encoding="utf-8"))["run"]
         return next((run for run in known_runs([output_dir, model]) if run.path.name == name), None)
     return find_origin(model, output_dir)
+
+
+def _tasks_of(run: RunFolder) -> list[str]:
+    """Those that it has learnt from. One that has no result tells nothing."""
+    with suppress(UserError):
+        result = read_result(run)
+        return [*([result.task] if result.steps else []), *result.other_tasks]
+    return []
 
 
 def _with_earlier(own: np.ndarray, files: Iterable[Path]) -> np.ndarray:

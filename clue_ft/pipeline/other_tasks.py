@@ -19,7 +19,8 @@ OF_THE_MACHINE = ("precision", "unpad", "compile", "activation_checkpointing", "
 # An auxiliary task has its own batches and loss. The encoder, the optimizer and the schedule are the run's.
 _OWN_TRAIN_KEYS = ("batch_size", "class_weights", "label_smoothing", "rdrop", "fgm")
 _OWN_KEY = re.compile(
-    rf"(task|head|loss|metrics|methods)\b.*|data\.(?!(limit_)?(test|unlabeled)).*|train\.({'|'.join(_OWN_TRAIN_KEYS)})"
+    rf"task\.(?!name$).*|(head|loss|metrics|methods)\b.*|"
+    rf"data\.(?!(limit_)?(test|unlabeled)).*|train\.({'|'.join(_OWN_TRAIN_KEYS)})"
 )
 
 log = logging.getLogger(__name__)
@@ -64,10 +65,10 @@ def objects_for(name: str, objects: Plugins) -> Plugins:
 def auxiliary_config(config: Config, name: str, objects: Plugins) -> Config:
     """It has only what is its own: `serving` adds what it takes from the run."""
     if unused := [f"per_task.{name}.{key}" for key in keys_for(config, name) if not _OWN_KEY.fullmatch(key)]:
-        log.warning("An auxiliary task shares the run's model and optimizer, so %s is not used.", some(unused))
+        log.warning("Not used, since an auxiliary task has only its own batches, loss and dev set: %s.", some(unused))
     reset = {"transfer": None, "auxiliary": None, "teacher": None, "tapt": 0}
     unread = {"limit_test": 0, "limit_test_public": 0, "unlabeled_file": None}
-    other = configure_other(config, name, objects, last={"train": reset, "data": unread})
+    other = configure_other(config, name, objects, last={"task": {"name": name}, "train": reset, "data": unread})
     given = keys_for(config, name)
     train = TrainConfig(**{key: getattr(other.train, key) for key in _OWN_TRAIN_KEYS if f"train.{key}" in given})
     kept = {key: getattr(other, key) for key in ("task", "head", "data", "loss", "metrics", "methods")}

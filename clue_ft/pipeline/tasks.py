@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config.schema import UNLABELED, Config
 from clue_ft.data.examples import Example
+from clue_ft.data.reserve import divide_dev
 from clue_ft.methods.registry import methods_without_labels
 from clue_ft.pipeline.inputs import Inputs, TaskInputs
 from clue_ft.pipeline.other_tasks import about_auxiliary, serving
@@ -50,7 +51,8 @@ def _task(config: Config, inputs: TaskInputs, parts: Parts, predictor: Predictor
     head, methods, splits = predictor.head, parts.components.methods, inputs.splits
     dev = None
     if "dev" in splits:
-        dev = Evaluator(splits["dev"].examples, predictor, answer_type_of(config.task), parts.metrics)
+        choosing = [splits["dev"].examples[row] for row in divide_dev(config, splits["dev"], splits.get("train"))[0]]
+        dev = Evaluator(choosing, predictor, answer_type_of(config.task), parts.metrics)
     head.counts.clear()
     transform = observing(parts.transform) if parts.transform else None
     sample = compose_samples(methods, parts.examples, config.seed, predictor.distributed)

@@ -41,7 +41,8 @@ def find_teachers(config: Config, traits: HeadTraits, train: Split | None) -> li
         teachers = [run for run in teachers if run.fingerprint("train") == train.fingerprint]
     if not teachers or not traits.predicts:
         raise UserError(
-            f"train.teacher={place} holds no run that can teach this one. It needs the same task and split."
+            f"train.teacher={place} holds no run that can teach this one. It needs the same task and split. "
+            "With your own data or folds, a folder's runs must also have this run's training set; or name just one run."
         )
     for run in teachers:
         kind = run.config["task.labels"], run.config["task.answer"], "task.fields.pair" in run.config

@@ -88,6 +88,8 @@ def _pooled(runs: list[FinishedRun]) -> Iterator[str]:
 
 def _remark(run: FinishedRun) -> str:
     remarks = [f"{split} leaked" for split in (DEV, PUBLIC) if run.leak_on(split)]
+    if any(run.result.unlabeled_in.values()):
+        remarks.append("scored text among the unlabelled")
     if not remarks and (_caveats(run) or run.public_caveat):
         remarks.append("limited or unofficial")
     if run.search_size:

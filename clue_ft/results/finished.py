@@ -112,9 +112,9 @@ class FinishedRun:
 
     @property
     def other_tasks(self) -> list[str]:
-        """Those that it has learnt from, before its own or beside it."""
+        """Those that it has learnt from, which an older run's config alone tells."""
         first = TrainConfig(transfer=self.config["train.transfer"]).first_tasks
-        return [name for name in dict.fromkeys([*first, *self.result.auxiliary]) if name != self.task]
+        return [name for name in dict.fromkeys([*first, *self.result.other_tasks]) if name != self.task]
 
     def unlabeled_caveat(self, split: str) -> str | None:
         count = self.result.unlabeled_in.get(split)

@@ -62,6 +62,7 @@ class Result:
     metric: str
     score: FiniteFloat | None
     dev: dict[str, float]
+    choosing_score: float | None = None  # with `data.reserve`, the score on the part of dev that chose the checkpoint
     test_public: dict[str, float] = field(default_factory=dict)
     majority: FiniteFloat | None
     baselines: dict[str, float] = field(default_factory=dict)
@@ -79,6 +80,7 @@ class Result:
     test_public_in_dev: Leak | None = None
     unlabeled_in: dict[str, int] = field(default_factory=dict)  # by split, the examples that were unlabelled text too
     auxiliary: dict[str, AuxiliaryRecord] = field(default_factory=dict)
+    other_tasks: list[str] = field(default_factory=list)  # learnt beside its own, before it, or through a teacher
     unknown_token_share: float = 0.0
 
     steps: int

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from clue_ft.results.finished import FinishedRun, show_share
 from clue_ft.results.folder import RunFolder, find_folders
+from clue_ft.utils.environment import OUT_OF_TIME
 from clue_ft.utils.errors import Interrupted, Pruned, UserError, cause_of
 from clue_ft.utils.files import digest, remove, write_json
 
@@ -52,7 +53,8 @@ class StatusFile:
             self._write(state="failed", cause=cause_of(error))
         else:
             number = error.signal_number if isinstance(error, Interrupted) else signal.SIGINT
-            self._write(state="stopped", cause=f"by {signal.Signals(number).name}")
+            cause = "at the end of tune.budget" if number == OUT_OF_TIME else f"by {signal.Signals(number).name}"
+            self._write(state="stopped", cause=cause)
 
     def _write(self, **values: Any) -> None:
         self._values |= values

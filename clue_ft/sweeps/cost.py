@@ -51,12 +51,13 @@ class Measurement:
     seconds_per_token: float = 0
     auxiliary_seconds: float = 0  # to score the auxiliary tasks once
 
-    def cost(self, train: TrainConfig, inputs: Inputs) -> Cost:
+    def cost(self, train: TrainConfig, inputs: Inputs, reserve: float) -> Cost:
         total = total_updates(train, self.updates_per_epoch)
         updates = round(total * (train.stop_at or 1))
         tokens = round(updates * self.tokens_per_update)
         evaluations = math.ceil(updates / evaluation_interval(train, self.updates_per_epoch, total)) if updates else 1
-        passes = {"train": len(inputs.teachers), UNLABELED: len(inputs.teachers), "dev": evaluations}
+        dev_passes = evaluations * (1 - reserve) + bool(reserve)
+        passes = {"train": len(inputs.teachers), UNLABELED: len(inputs.teachers), "dev": dev_passes}
         predictions = sum(len(split.examples) * passes.get(name, 1) for name, split in inputs.splits.items())
         predicting = predictions * self.seconds_per_prediction + evaluations * self.auxiliary_seconds
         # A checkpoint holds the weights and AdamW's two moments. The best weights and the last lie beside them.

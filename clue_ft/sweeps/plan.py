@@ -41,7 +41,7 @@ class PlannedRun:
 
 def plan(overrides: list[str]) -> list[PlannedRun]:
     runs: dict[object, PlannedRun] = {}
-    measured: dict[object, Measurement | str] = {}  # for each shape, or else why it failed
+    planner = Planner()
     with quietly(logging.WARNING, log), keeping_random_state(), hydra_session():
         for draft in Survey().runs(overrides):
             if isinstance(draft, Invalid):
@@ -49,11 +49,40 @@ def plan(overrides: list[str]) -> list[PlannedRun]:
                 continue
             identity = draft.folder.path if draft.folder else repr(draft.config)  # several jobs may lead to one run
             if identity not in runs:
-                runs[identity] = _with_cost(_planned(draft), draft, measured)
+                runs[identity] = planner.planned(draft)
     return list(runs.values())
 
 
-def _planned(draft: Draft) -> PlannedRun:
+class Planner:
+    """Measures each shape of run once."""
+
+    def __init__(self) -> None:
+        self._measured: dict[object, Measurement | UserError] = {}
+
+    def planned(self, draft: Draft) -> PlannedRun:
+        run = _without_cost(draft)
+        if not run.left or draft.config.train.shard:
+            return run
+        try:
+            run.cost = self.measurement(draft).cost(draft.config.train, draft.inputs, draft.config.data.reserve)
+        except UserError as error:
+            return PlannedRun(run.name, "invalid", left=0, cause=str(error))
+        return run
+
+    def measurement(self, draft: Draft) -> Measurement:
+        if (shape := _shape(draft)) not in self._measured:
+            log.info("Timing %s.", draft.name)
+            try:
+                self._measured[shape] = measure(draft.config, draft.inputs)
+            except UserError as error:
+                self._measured[shape] = UserError(str(error))  # without the frames, which hold a model
+            gc.collect()  # so that one model is in memory at a time
+        if isinstance(found := self._measured[shape], UserError):
+            raise found
+        return found
+
+
+def _without_cost(draft: Draft) -> PlannedRun:
     folder = draft.folder
     if folder is None:
         return PlannedRun(draft.name, "waiting")
@@ -67,24 +96,6 @@ def _planned(draft: Draft) -> PlannedRun:
     elif status.total:
         step = status.step if status.state == "running" else saved_step(folder)
         run.left = max(1e-9, 1 - (step or 0) / status.total)  # after its last update, it has yet to predict
-    return run
-
-
-def _with_cost(run: PlannedRun, draft: Draft, measured: dict[object, Measurement | str]) -> PlannedRun:
-    if not run.left or draft.config.train.shard:
-        return run
-    shape = _shape(draft)
-    if shape not in measured:
-        log.info("Timing %s.", run.name)
-        try:
-            measured[shape] = measure(draft.config, draft.inputs)
-        except UserError as error:
-            measured[shape] = str(error)
-        gc.collect()  # so that one model is in memory at a time
-    found = measured[shape]
-    if isinstance(found, str):
-        return PlannedRun(run.name, "invalid", left=0, cause=found)
-    run.cost = found.cost(draft.config.train, draft.inputs)
     return run
 
 

@@ -55,10 +55,18 @@ class Survey:
         """Return `Job(config).drafts()`, less the run with dev held out that a finished final fit no longer needs."""
         family = settings_without(config, _WITHIN_FAMILY)
         if family not in self._families:
-            self._families[family] = Job(config).drafts(self._load)
+            self._families[family] = Job(config).drafts(self.load)
         drafts = [draft if draft.is_stage else _varied(draft, config) for draft in self._families[family]]
         if drafts[-1].is_done:
             return [draft for draft in drafts if draft.is_stage or draft is drafts[-1]]
+        return drafts
+
+    def checked(self, config: Config) -> list[Draft]:
+        """The same, but raises the first fault that would stop one of them."""
+        drafts = self.drafts(config)
+        for draft in drafts:
+            if not draft.is_done and (cause := self._fault(draft)):
+                raise UserError(cause)
         return drafts
 
     def _fault(self, draft: Draft) -> str | None:
@@ -78,7 +86,7 @@ class Survey:
             return str(error)
         return None
 
-    def _load(self, task: TaskConfig, data: DataConfig, name: str) -> Split | None:
+    def load(self, task: TaskConfig, data: DataConfig, name: str) -> Split | None:
         if (key := repr((task, data, name))) not in self._splits:
             self._splits[key] = load_split(task, data, name)
         return self._splits[key]

@@ -111,10 +111,15 @@ def sweep(overrides: list[str]) -> list[Done | Failed]:
 
 def _with_joblib(whole: DictConfig, overrides: list[str]) -> list[str]:
     """Jobs that share a GPU are parallel jobs. Without a GPU the key changes nothing."""
-    check_jobs_per_gpu(whole.sweep.jobs_per_gpu)
-    if (launcher := whole.hydra.runtime.choices["hydra/launcher"]) != "basic":
-        raise UserError(f"sweep.jobs_per_gpu shares this machine's GPUs, so it cannot go with {launcher}.")
+    refuse_sharing(whole.sweep.jobs_per_gpu, whole.hydra.runtime.choices["hydra/launcher"])
     return [*overrides, "hydra/launcher=joblib"] if free_gpus() else overrides
+
+
+def refuse_sharing(jobs_per_gpu: Any, launcher: str) -> None:
+    """Raise if this `sweep.jobs_per_gpu`, which is not 1, cannot be."""
+    check_jobs_per_gpu(jobs_per_gpu)
+    if launcher not in ("basic", "joblib"):
+        raise UserError(f"sweep.jobs_per_gpu shares this machine's GPUs, so it cannot go with {launcher}.")
 
 
 def _was_refused(error: RuntimeError) -> bool:
@@ -143,13 +148,7 @@ class _Task:
         overrides = list(HydraConfig.get().overrides.task)
         record = partial(record_job, Path(HydraConfig.get().sweep.dir).parent, overrides)
         try:
-            if self.launcher != "basic":
-                adopt_launcher()
-                set_up_console(quiet=not is_main_process())
-            if self.launcher == "joblib":
-                _die_with(self.sweep_pid)
-            elif self.launcher == "basic":
-                free_last_job()
+            enter_job(self.launcher, self.sweep_pid)
             record(None)
             config = to_config(composed)
             config.tracker.group = config.tracker.group or self.group
@@ -169,6 +168,17 @@ class _Task:
             record(cause)
             log.warning("%s", cause if expected else f"{cause}\n{traceback.format_exc()}")
             return Failed(overrides, cause)
+
+
+def enter_job(launcher: str, sweep_pid: int) -> None:
+    """Prepare the process in which the launcher has started a job."""
+    if launcher == "basic":
+        free_last_job()
+        return
+    adopt_launcher()
+    set_up_console(quiet=not is_main_process())
+    if launcher == "joblib":
+        _die_with(sweep_pid)
 
 
 @cache

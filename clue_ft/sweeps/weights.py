@@ -45,10 +45,10 @@ class WeightKeeper:
             beaten = beaten_runs(runs, keep)
             write_json(file, [str(other.folder.path) for other in runs if other not in beaten])
             for other in beaten:
-                _remove_weights(other.folder)
+                remove_weights(other.folder)
 
 
-def _remove_weights(folder: RunFolder) -> None:
+def remove_weights(folder: RunFolder) -> None:
     if reason := why_kept(folder):
         log.info("Keeping the weights of %s: %s.", folder.path.name, reason)
         return
@@ -58,4 +58,4 @@ def _remove_weights(folder: RunFolder) -> None:
     except Busy:
         log.info("Keeping the weights of %s: another command is using them.", folder.path.name)
     else:
-        log.info("Removed the weights of %s, as sweep.keep_weights asks.", folder.path.name)
+        log.info("Removed the weights of %s. sweep.keep_weights says how many runs keep theirs.", folder.path.name)

@@ -8,6 +8,8 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any
 
+from clue_ft.utils.environment import OUT_OF_TIME, is_out_of_time
+
 log = logging.getLogger(__name__)
 
 
@@ -24,8 +26,13 @@ def stop_signals() -> list[int]:
 
 class StopRequest:
     def __init__(self) -> None:
-        self.signal_number = 0
+        self._received = 0
         self._previous: dict[int, Any] = {}
+
+    @property
+    def signal_number(self) -> int:
+        """0 as long as the run may go on."""
+        return self._received or (OUT_OF_TIME if is_out_of_time() else 0)
 
     def __enter__(self) -> "StopRequest":
         if threading.current_thread() is threading.main_thread():
@@ -37,10 +44,10 @@ class StopRequest:
             signal.signal(number, handler)
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if number == self.signal_number == signal.SIGINT:
+        if number == self._received == signal.SIGINT:
             raise KeyboardInterrupt
-        if self.signal_number != requeue_signal():  # the SIGTERM that follows it must not cancel the requeue
-            self.signal_number = number
+        if self._received != requeue_signal():  # the SIGTERM that follows it must not cancel the requeue
+            self._received = number
         if log.isEnabledFor(logging.INFO):
             # Not through sys.stderr, which raises if the signal arrived in the middle of a write to it.
             with suppress(OSError):

@@ -1,6 +1,10 @@
 """What the launcher (torchrun, srun, mpirun) says of this process: its rank, and the world size."""
 
+import math
 import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from clue_ft.utils.errors import UserError
 
@@ -12,6 +16,8 @@ _OTHER_LAUNCHERS = (
 )
 
 SHARED_GPU = "CLUE_FT_SHARED_GPU"  # set in a worker whose GPU also serves other jobs of its sweep
+OUT_OF_TIME = 14  # in place of a signal's number, for a run that stops at its deadline. It is that of SIGALRM.
+_DEADLINE = "CLUE_FT_DEADLINE"
 
 
 def adopt_launcher() -> None:
@@ -40,3 +46,18 @@ def is_main_process() -> bool:
 
 def shares_gpu() -> bool:
     return SHARED_GPU in os.environ
+
+
+@contextmanager
+def until(deadline: float | None) -> Iterator[None]:
+    """Runs in this process and its workers save and stop at this `time.time()`, as they would on a signal."""
+    if deadline is not None:
+        os.environ[_DEADLINE] = str(deadline)
+    try:
+        yield
+    finally:
+        os.environ.pop(_DEADLINE, None)
+
+
+def is_out_of_time() -> bool:
+    return time.time() > float(os.environ.get(_DEADLINE, math.inf))

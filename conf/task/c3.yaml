@@ -53,6 +53,8 @@ train:
   batch_size: 24
 
 tune:
+  ideas:
+    onepass: {set: head=onepass, gain: 0.5}
   space:
     train:
       lr: tag(log, interval(1e-5, 5e-5))

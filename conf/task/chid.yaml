@@ -48,6 +48,8 @@ train:
   warmup: 0.06
 
 tune:
+  ideas:
+    cloze: {set: head=cloze, gain: 0.5}
   space:
     train:
       lr: tag(log, interval(1e-5, 5e-5))

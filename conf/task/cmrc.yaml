@@ -47,6 +47,8 @@ train:
   batch_size: 32
 
 tune:
+  ideas:
+    drcd: {set: train.transfer=drcd, gain: 0.7}
   space:
     train:
       lr: tag(log, interval(1e-5, 5e-5))

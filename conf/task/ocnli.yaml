@@ -58,3 +58,7 @@ train:
   epochs: 5
   lr: 2e-5
   batch_size: 32
+
+tune:
+  ideas:
+    cmnli: {set: train.transfer=cmnli, gain: 0.8}

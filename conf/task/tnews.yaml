@@ -62,3 +62,7 @@ train:
   epochs: 3
   lr: 3e-5
   batch_size: 64
+
+tune:
+  ideas:
+    rdrop: {set: train.rdrop=4 model.dropout=0.3, gain: 0.5, cost: 2}

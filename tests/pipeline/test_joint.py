@@ -212,6 +212,23 @@ def test_a_joint_first_stage_is_shared_by_every_seed_and_task(cli, tiny):
     }
 
 
+def test_an_arm_without_helpers_is_the_plain_run_and_says_so(cli, train, tiny):
+    finished = cli("task=ocnli", *tiny, "train.task_temperature=2", "train.task_weights={afqmc:3}")
+    assert "is not used" in finished.err
+    assert run_of(finished).path == train("ocnli").path
+
+
+def test_a_helper_keeps_the_name_that_the_run_gives_it(train):
+    run = train("ocnli", "train.auxiliary=[afqmc]", "per_task.afqmc.task.name=other")
+    assert run.result()["auxiliary"]["afqmc"]["updates"] == logged(run, "task").count("afqmc") > 0
+
+
+def test_other_tasks_are_remembered_through_teachers_and_starting_weights(train):
+    joint = train("fewclue/tnews", "train.auxiliary=[afqmc]", "train.transfer=c3")
+    student = train("fewclue/tnews", f"train.teacher={joint.path}")
+    assert train("fewclue/tnews", f"model.path={student.path}").result()["other_tasks"] == ["afqmc", "c3"]
+
+
 def test_a_list_of_one_first_task_is_that_task(train):
     assert train("ocnli", "train.transfer=[afqmc]").path == train("ocnli", "train.transfer=afqmc").path
 
@@ -222,7 +239,7 @@ def test_a_list_of_one_first_task_is_that_task(train):
         ("train.auxiliary=[ocnli]", "cannot help itself"),
         ("train.auxiliary=[afqmc,afqmc]", "each once"),
         ("train.auxiliary=[afqmx]", "Did you mean afqmc?"),
-        ("train.auxiliary=[custom]", "per_task.custom.data.train_file=FILE"),
+        ("train.auxiliary=[custom]", "per_task.NAME.data.train_file=FILE"),
         ("train.auxiliary=[a] per_task.a.data.train_file=gone.csv", "The auxiliary task a"),
         ("train.auxiliary=[afqmc] per_task.afqmc.data.limit_train=0", "no data"),
         ("train.auxiliary=[afqmc] data.limit_train=0", "cannot be 0"),
@@ -232,11 +249,13 @@ def test_a_list_of_one_first_task_is_that_task(train):
         ("train.auxiliary=[afqmc] train.task_weights={afqmc:-1}", "above 0"),
         ("train.auxiliary=[afqmc] train.task_temperature=0", "out of range"),
         ("train.auxiliary=[afqmc] train.shard=true", "train.shard"),
-        ("train.task_temperature=2", "one task"),
+        ("train.task_weights=0.5", "names no task"),
+        ("task=custom data.train_file=a.csv train.transfer=custom per_task.custom.data.train_file=a.csv", "own file"),
         ("train.transfer=[afqmc,c3] per_task.c3.head=span", "cannot do c3"),
     ],
 )
 def test_a_fault_is_refused_before_any_run_begins(refusal, tiny, words, message):
+    reviews("a.csv")
     assert message in refusal("task=ocnli", *tiny, *words.split())
     assert not list(Path().glob("outputs/*-seed*"))
 

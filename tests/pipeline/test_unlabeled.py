@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from clue_ft.data.splits import load_split
+from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import RunFolder, find_runs
 from tests.corpus import HANZI, write
 from tests.helpers import finish, logged, weights
@@ -101,6 +103,20 @@ def test_pretraining_reads_the_unlabelled_text_too(finetune, pretrained):
     assert stage.result()["steps"] == 5  # 136 texts, 32 at a time
     assert (run.result()["steps"], run.result()["unlabeled_in"]) == (5, {"dev": 40})
     assert run.result()["dev_in_train"]["examples"] == 0
+
+
+def test_empty_rows_change_nothing(train, self_training):
+    spaced = write(Path("spaced.txt"), "\n" + texts().read_text(encoding="utf-8").replace("\n", "\n \n"))
+    assert len({train("custom", *self_training, f"data.unlabeled_file={file}").path for file in (texts(), spaced)}) == 1
+
+
+@pytest.mark.parametrize("task", ["ocnli", "cmrc"])
+def test_pretraining_takes_plain_lines_for_any_task_and_counts_those_of_dev(train, tiny, pretrained, task):
+    config = configure(f"task={task}", *tiny)
+    dev = load_split(config.task, config.data, "dev").examples
+    write(Path("lines.txt"), texts().read_text(encoding="utf-8") + dev[0].texts[1])
+    run = train(task, f"model.path={pretrained}", "train.tapt=1", "data.unlabeled_file=lines.txt")
+    assert run.result()["unlabeled_in"]["dev"] == sum(dev[0].texts[1] in example.texts for example in dev)
 
 
 def test_an_unlabelled_file_that_nothing_would_read_is_refused(refusal, tiny):

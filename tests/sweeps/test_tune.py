@@ -15,7 +15,7 @@ from clue_ft.launch.gpus import Workers
 from clue_ft.launch.processes import supervise
 from clue_ft.pipeline.configure import configure
 from clue_ft.results.folder import find_runs
-from clue_ft.sweeps.space import build_space
+from clue_ft.sweeps.search.space import build_space
 from clue_ft.utils.errors import Pruned
 from tests.helpers import TASKS, finish, wait_for
 from tests.training.test_recovery import only_run, terminate_at

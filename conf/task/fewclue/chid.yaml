@@ -55,6 +55,8 @@ train:
   batch_size: 8
 
 tune:
+  ideas:
+    cloze: {set: head=cloze, gain: 5}
   space:
     train:
       batch_size: choice(4, 8, 16)

@@ -60,6 +60,8 @@ train:
   batch_size: 8
 
 tune:
+  ideas:
+    prompt: {set: head=prompt, gain: 5}
   space:
     train:
       batch_size: choice(4, 8, 16)

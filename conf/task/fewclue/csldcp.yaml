@@ -67,3 +67,7 @@ train:
   epochs: 10
   lr: 2e-5
   batch_size: 16
+
+tune:
+  ideas:
+    prompt: {set: head=prompt, gain: 5}

@@ -24,6 +24,10 @@ _FIXED = ("task", "seed", "experiment", "task.metric", "data.dev_file", "data.li
 _FORMS = "Write interval(0, 0.2), tag(log, interval(1e-5, 1e-4)), range(2, 6) or choice(16, 32)."
 
 
+class NothingToSearch(UserError):
+    pass
+
+
 def build_space(configured: dict[str, Any], overrides: Sequence[Override]) -> Space:
     """On the command line a sweep adds or replaces a dimension, and a single value pins it."""
     dimensions = {key: _parse(key, values) for key, values in flatten(configured).items() if values is not None}
@@ -36,7 +40,9 @@ def build_space(configured: dict[str, Any], overrides: Sequence[Override]) -> Sp
     if fixed := [key for key in dimensions if key in _FIXED]:
         raise UserError(f"tune cannot search over {fixed[0]}, since trials must be comparable. Give it one value.")
     if not dimensions:
-        raise UserError("There is nothing to search. Add a range, such as 'train.lr=tag(log, interval(1e-5, 1e-4))'.")
+        raise NothingToSearch(
+            "There is nothing to search. Add a range, such as 'train.lr=tag(log, interval(1e-5, 1e-4))'."
+        )
     return {key: _distribution(key, dimensions[key]) for key in sorted(dimensions)}
 
 
