@@ -46,6 +46,7 @@ nav:
       - export.md
       - decoders.md
       - python.md
+      - tune.md
       - studies.md
       - reports.md
       - leaderboard.md

@@ -1,6 +1,6 @@
 """Measure what other tasks and unlabelled text give, for docs/scores.md. Each arm has three seeds.
 
-python -m benchmarks.more_data DATA_DIR OUTPUT_DIR [--jobs N] [model.num_layers=4 ...]
+python -m benchmarks.more_data DATA_DIR OUTPUT_DIR [--jobs N] [--study NAME] [model.num_layers=4 ...]
 
 Every arm keeps its last weights, so dev chooses no checkpoint. The same command goes on after a stop.
 """
@@ -9,6 +9,7 @@ import argparse
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -88,19 +89,19 @@ def main() -> None:
     parser.add_argument("output_dir", type=Path)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--jobs", type=int, default=1, help="runs at a time")
+    parser.add_argument("--study", choices=["ocnli", "eprstmt", "tnews"], help="by default all")
     arguments = parser.parse_intermixed_args()
     root = arguments.output_dir.absolute()
-    write_unlabelled(arguments.data_dir, titles := root / "titles.txt")
     bench = Bench(arguments.data_dir.absolute(), root, arguments.jobs, arguments.overrides)
-    with ThreadPoolExecutor(len(HELPED) + 1) as arms:
-        started = [
-            arms.submit(bench.self_training, titles),
-            *(arms.submit(bench.train, *arm) for arm in HELPED.items()),
-        ]
-        for arm in started:
-            arm.result()
+    arms = {arm: partial(bench.train, arm, recipe) for arm, recipe in HELPED.items()}
+    arms["tnews/"] = partial(bench.self_training, root / "titles.txt")
+    write_unlabelled(arguments.data_dir, root / "titles.txt")
+    with ThreadPoolExecutor(len(arms)) as threads:
+        for started in [threads.submit(train) for arm, train in arms.items() if arm.startswith(arguments.study or "")]:
+            started.result()
     for study, baseline in {"ocnli": "alone", "eprstmt": "alone", "tnews": "alone", "student": "labelled"}.items():
-        _clue_ft("report", str(root / study), "--baseline", baseline)
+        if (root / study / baseline).is_dir():
+            _clue_ft("report", str(root / study), "--baseline", baseline)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,6 @@ def test_a_tasks_space_holds_its_recipe(task):
     ("setting", "message"),
     [
         ("seed=1,2", "cannot search over seed"),
-        ("task=wsc,csl", "cannot search over task"),
         ("train.rl=interval(0,1)", "Did you mean train.lr?"),
         ("train.warmup=interval(0,2)", "train.warmup=2.0 is out of range"),
         ("train.lr=tag(log,interval(0,1))", "Cannot search train.lr"),

@@ -69,7 +69,8 @@ def cut_to_fit(quotes: Sequence[Quote], seconds: float, jobs: int) -> list[int]:
         return [quote.most_updates(cap) for quote in quotes]
 
     def needs(tenths: int) -> float:
-        return duration(list(map(Quote.seconds, quotes, updates(tenths / 10))), jobs)
+        counts = updates(tenths / 10)
+        return duration([quote.seconds(count) for quote, count in zip(quotes, counts, strict=True)], jobs)
 
     caps = range(math.ceil(10 * seconds) + 1)
     return updates(max(0, bisect.bisect(caps, seconds, key=needs) - 1) / 10)

@@ -1,6 +1,7 @@
 """Which of a task's runs make its result. Only the choosing part of dev is asked, and the reserve scores the answer."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from clue_ft.results.finished import FinishedRun
 Runs = Sequence[FinishedRun]
 
 _SAMPLES = 200
-_BEYOND_NOISE = 1.645  # standard errors, which chance exceeds one time in twenty
+_FALSE_CHANGES = 0.1  # how often chance alone may unseat the default
 _MOST_AVERAGED = 8
 
 
@@ -34,10 +35,13 @@ class Judge:
 
     def choose(self, defaults: Runs, others: Runs) -> Runs:
         """The best run with those as good as it within noise, if their average clearly beats the default's seeds."""
-        best, *rest = ranking = sorted([*defaults, *others], key=lambda run: -self.merit([run]))
-        rivals = [run for run in ranking if self.lead([best], [run]) <= 1][:_MOST_AVERAGED]
-        is_other = rest and not set(rivals) <= set(defaults)
-        return rivals if is_other and self.lead(rivals, defaults) > _BEYOND_NOISE else defaults
+        ranking = sorted([*defaults, *others], key=lambda run: -self.merit([run]))
+        rivals = [run for run in ranking if self.lead(ranking[:1], [run]) <= 1][:_MOST_AVERAGED]
+        if set(rivals) <= set(defaults):
+            return defaults
+        # The more runs there are to pick from, the further chance takes the best (Bonferroni).
+        noise = NormalDist().inv_cdf(1 - _FALSE_CHANGES / len(others))
+        return rivals if self.lead(rivals, defaults) > noise else defaults
 
     def merit(self, runs: Runs) -> float:
         """The score of their average on the choosing part."""

@@ -130,8 +130,11 @@ class Outcome:
         """A night's search would fill a disk, and an average needs only the runs' scores."""
         keep = self._config.sweep.keep_weights
         ranking = sorted(task.contenders(), key=lambda run: (run not in result, -task.judge.merit([run])))
-        for run in ranking[len(result) + _KEPT_BESIDES if keep is None else keep :]:
-            if run.folder.model.is_dir():
+        kept = (
+            [*ranking[: len(result) + _KEPT_BESIDES], task.run_of(task.current[0])] if keep is None else ranking[:keep]
+        )
+        for run in ranking:
+            if run not in kept and run.folder.model.is_dir():
                 remove_weights(run.folder)
 
 
