@@ -8,7 +8,7 @@ from clue_ft.utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from clue_ft.answers.scores import Scores
-    from clue_ft.api import Run, finetune, load, report, runs, submit
+    from clue_ft.api import Run, analyze, finetune, load, report, runs, submit
     from clue_ft.backbones.base import Backbone
     from clue_ft.conformance.check import check_head, check_method
     from clue_ft.data.examples import BlankExample, ChoiceExample, Mention, SpanExample, TaggedExample, TextExample
@@ -43,6 +43,7 @@ __all__ = [
     "TextExample",
     "Traits",
     "UserError",
+    "analyze",
     "check_head",
     "check_method",
     "finetune",
@@ -54,7 +55,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "api": ("Run", "finetune", "load", "report", "runs", "submit"),
+    "api": ("Run", "analyze", "finetune", "load", "report", "runs", "submit"),
     "answers.scores": ("Scores",),
     "backbones.base": ("Backbone",),
     "conformance.check": ("check_head", "check_method"),

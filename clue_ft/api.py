@@ -3,7 +3,7 @@
 import logging
 import os
 import signal
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from clue_ft.config import catalog
 from clue_ft.data.in_memory import read_values
+from clue_ft.inference.challenges import score_challenges
 from clue_ft.inference.presentation import as_dicts
 from clue_ft.launch.job import Job
 from clue_ft.launch.packing import submit_if_asked
 from clue_ft.leaderboard import submit as packing
 from clue_ft.pipeline.arguments import configure_from
 from clue_ft.plugins.plugin import Plugins, remember_use
-from clue_ft.reports.analysis import error_analysis
 from clue_ft.reports.formats import as_records
 from clue_ft.reports.report import make_report
-from clue_ft.results.dev import dev_examples
-from clue_ft.results.finished import FinishedRun, read_runs
+from clue_ft.results.dev import DataAccess
+from clue_ft.results.finished import DEV, FinishedRun, read_runs
 from clue_ft.results.folder import RunFolder, find_runs
 from clue_ft.results.naming import affects_result
 from clue_ft.results.trust import Trust
@@ -32,6 +32,7 @@ from clue_ft.utils.files import reporting_disk_faults
 
 if TYPE_CHECKING:
     import pandas as pd
+    from sklearn.utils import Bunch
 
     from clue_ft.inference.predict import RunPredictor
 
@@ -113,16 +114,23 @@ class Run:
 
         The columns are `id`, `text`, `gold`, `predicted`, `confidence`, any slices such as OCNLI's `genre`, and `mark`:
         1 if right and 0 if wrong; a tagging's own F1; for a number, 1 less its error as a share of dev's range.
+        Each class or option has a column `p(NAME)`, with its probability.
 
         Args:
             data_dir: Where the dev set is, if it has moved. A run folder holds no data.
         """
-        folder = None if data_dir is None else os.fspath(data_dir)
-        results = error_analysis(self._run, dev_examples(self._run, folder, self._trust, self._objects))
-        frame = _frame(
-            {k: v for k, v in result._asdict().items() if k != "slices"} | result.slices for result in results
-        )
+        from clue_ft.reports.analysis.examples import every_answer
+        from clue_ft.reports.analysis.subject import Subject
+
+        if self.score is None:
+            raise UserError(f"{self.path} skipped dev.")
+        access = DataAccess(None if data_dir is None else os.fspath(data_dir), self._trust, self._objects)
+        frame = _frame(every_answer(Subject.of([self._run], DEV, access)))
         return frame.astype({"gold": float, "predicted": float}) if self._run.answer_type.continuous else frame
+
+    def analyze(self, against: Any = (), **options: Any) -> "Bunch":
+        """Return this run's error analysis, as DataFrames. It takes the arguments of [analyze][clue_ft.analyze]."""
+        return _analysis([self.path], against, self._trust, self._objects, **options)
 
     @cached_property
     def _predictor(self) -> "RunPredictor":
@@ -184,6 +192,58 @@ def load(run: PathLike, trust_code: bool = False) -> Run:
         trust_code: Let `predict` and `dev` import the code that the run names, such as its head. Scores need none.
     """
     return Run(run, trust_code)
+
+
+def analyze(
+    *runs: PathLike,
+    against: PathLike | Iterable[PathLike] = (),
+    split: str = "dev",
+    by: str | Iterable[str] = (),
+    slices: Mapping[str, Callable[[Any], Any]] | None = None,
+    challenges: Mapping[str, PathLike] | None = None,
+    data_dir: PathLike | None = None,
+    trust_code: bool = False,
+) -> "Bunch":
+    """Return an error analysis from saved scores, as `clue-ft analyze` does.
+
+    The result is a dict whose keys are also attributes. `ece` is a number, and `absent` says why a part is None. The
+    others are DataFrames: `per_class`, `reliability`, `coverage`, `slices`, `shortcuts`, `errors`, `fixed`, `broken`,
+    `suspects` and `conflicts`.
+
+    Args:
+        *runs: A run, the seeds of one config, or a folder of either. For `suspects`, that of a cross-validation.
+        against: A baseline, named in the same way.
+        split: `dev`, or `test_public` for a labelled test set.
+        by: Columns of the data to slice by.
+        slices: By name, functions of an example. Each returns whether it is in the slice, or the name of its slice.
+        challenges: By name, further labelled files to score. This loads the model.
+        data_dir: Where the data is, if it has moved.
+        trust_code: Let it import the reader or the head that the runs name.
+    """
+    trust = Trust(trust_code, "trust_code=True")
+    return _analysis(runs, against, trust, {}, split, by, slices, challenges, data_dir)
+
+
+def _analysis(
+    runs: Iterable[PathLike],
+    against: PathLike | Iterable[PathLike] | None,
+    trust: Trust,
+    objects: Plugins,
+    split: str = "dev",
+    by: str | Iterable[str] = (),
+    slices: Mapping[str, Callable[[Any], Any]] | None = None,
+    challenges: Mapping[str, PathLike] | None = None,
+    data_dir: PathLike | None = None,
+) -> "Bunch":
+    from clue_ft.reports.analysis.analysis import Analysis, open_subjects  # which imports scikit-learn
+    from clue_ft.reports.analysis.frames import as_frames
+
+    access = DataAccess(None if data_dir is None else os.fspath(data_dir), trust, objects)
+    others = [against] if isinstance(against, str | os.PathLike) else against or ()
+    subject, baseline = open_subjects(list(map(_path, runs)), list(map(_path, others)), split, access)
+    if files := {name: _path(file) for name, file in (challenges or {}).items()}:
+        score_challenges([*subject.runs, *(baseline.runs if baseline else ())], files, access, trust)
+    return as_frames(Analysis(subject, baseline, [by] if isinstance(by, str) else list(by), slices))
 
 
 def runs(*roots: PathLike) -> "pd.DataFrame":

@@ -78,6 +78,14 @@ class AnswerType(ABC):
         """The class that an answer counts for in the majority baseline and the confusion matrix, if it has one."""
         return None
 
+    def decisions(self, answer: Any) -> set[tuple[str, Hashable]] | None:
+        """What precision and recall count in an answer: each class that it gives, and where. None without classes."""
+        return None if (name := self.class_of(answer)) is None else {(str(name), None)}
+
+    def gold_probabilities(self, scores: Scores, examples: Sequence[Example]) -> np.ndarray | None:
+        """The probability of each gold answer, where the scores hold it."""
+        return None
+
     # Submission files
 
     def to_submission(self, answer: Any) -> Any:

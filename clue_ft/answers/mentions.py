@@ -3,7 +3,7 @@
 Scores have one of two forms: BIO logits for each character, or candidate mentions with a logit each, which may overlap.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar
 
@@ -76,6 +76,9 @@ class MentionsAnswer(AnswerType):
         assert scores.mention_labels is not None
         if wrong := set(scores.mention_labels.tolist()) - set(self.task.labels):
             raise UserError(f"head.scores: {unknown('label', min(wrong), self.task.labels)}")
+
+    def decisions(self, answer: Any) -> set[tuple[str, Hashable]]:
+        return {(mention.label, (mention.start, mention.end)) for mention in answer}
 
     def to_submission(self, answer: Any) -> Any:
         """CLUENER's layout, in which the end is inclusive."""

@@ -1,7 +1,7 @@
 """Multi-label classification: the answer is every label whose probability reaches a threshold."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -55,6 +55,15 @@ class LabelsAnswer(AnswerType):
 
     def _given(self, scores: Scores) -> np.ndarray:
         return np.exp(self.log_probabilities(scores)) >= _thresholds(scores)[:, None]
+
+    def decisions(self, answer: Any) -> set[tuple[str, Hashable]]:
+        return {(label, None) for label in answer}
+
+    def gold_probabilities(self, scores: Scores, examples: Sequence[Example]) -> np.ndarray:
+        """That of each text's least likely gold decision."""
+        shares = np.exp(self.log_probabilities(scores))
+        is_gold = np.array([[label in example.gold for label in scores.candidates.tolist()] for example in examples])
+        return np.where(is_gold, shares, 1 - shares).min(axis=1)
 
     def candidate_names(self, example: Example) -> Sequence[str]:
         return self.task.labels

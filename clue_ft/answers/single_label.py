@@ -4,9 +4,12 @@ import json
 from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from clue_ft.answers.base import AnswerType
 from clue_ft.answers.metrics.accuracy import Accuracy
 from clue_ft.answers.metrics.confusion import ConfusionMetric, macro_f1, mcc, weighted_f1
+from clue_ft.answers.scores import Scores
 from clue_ft.data.examples import Answer, Example
 from clue_ft.data.io.records import Node
 from clue_ft.utils.errors import UserError, some
@@ -20,6 +23,11 @@ class LabelAnswer(AnswerType):
 
     def class_of(self, answer: Any) -> Hashable:
         return answer
+
+    def gold_probabilities(self, scores: Scores, examples: Sequence[Example]) -> np.ndarray:
+        columns = {candidate: column for column, candidate in enumerate(scores.candidates.tolist())}
+        golds = [columns[example.gold] for example in examples]
+        return np.exp(self.log_probabilities(scores)[np.arange(len(golds)), golds])
 
     def candidate_names(self, example: Example) -> Sequence[str]:
         return self.task.labels

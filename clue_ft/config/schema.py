@@ -145,7 +145,9 @@ class TaskConfig:
     fields: dict[str, list[str]] = field(default_factory=dict)
     """The column names to look for, for `text`, `label` and the other keys of `data.columns`."""
     slices: dict[str, str] = field(default_factory=dict)
-    """Fields that the HTML report splits dev by, such as OCNLI's genre."""
+    """Fields that the analysis slices dev by, such as OCNLI's genre."""
+    text_names: list[str] = field(default_factory=list)
+    """What the analysis calls the two texts of a pair, such as `[premise,hypothesis]`."""
     layout: str | None = None
     """The layout of a file with one example on each line and no delimiter: `fasttext`, `text_label`, `label_text`,
     `words` or `word_tag`. By default it is guessed."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from clue_ft.utils.errors import UserError
 
@@ -34,6 +34,7 @@ class Account:
     repairs: Counter[str] = field(default_factory=Counter)  # what was mended or passed over, for the user to see
     skipped: list[str] = field(default_factory=list)  # the fault of each unusable row
     used: int = 0
+    fates: list[tuple[Any, Any]] | None = None  # if a list, each row with what was made of it, or None if skipped
     _open: int = 0  # rows that were entered, and have no fate yet
 
     def enter(self, rows: list[T]) -> list[T]:
@@ -65,6 +66,7 @@ class Account:
     def each(self, rows: Iterable[T], read: Callable[[T], Read]) -> Iterator[Read]:
         """What `read` makes of each row that is usable."""
         for row in rows:
+            made = None
             try:
                 made = read(row)
             except UserError as fault:
@@ -73,6 +75,8 @@ class Account:
                 self._open -= 1
                 self.used += 1
                 yield made
+            if self.fates is not None:
+                self.fates.append((row, made))
 
     def check_skipped(self) -> None:
         """Refuses a file that has lost too many rows so far."""

@@ -50,6 +50,7 @@ class Split:
     left_out: frozenset[int] = frozenset()  # positions of the rows that have no gold label
     unofficial: str | None = None  # why this is not the official split in full
     records: list[Node] = field(default_factory=list)  # as they were read, where that was asked for
+    fates: list[tuple[Any, Any]] = field(default_factory=list)  # with those: each row, and what was made of it
     skipped: list[str] = field(default_factory=list)  # the fault of each unusable row
     is_tasks_own: bool = False  # whether it is the official split, or a sample of that
     fold_of: str | None = None  # the fingerprint of the set that was cut into folds
@@ -100,9 +101,7 @@ def load_split(task: TaskConfig, data: DataConfig, name: str, download: bool = T
 
 def _split_of(files: list[File], task: TaskConfig, data: DataConfig, name: str, limit: int | None) -> Split:
     whole = read_as(task, data, name)
-    dialect = dialect_of(data, whole)
-    is_official = task.name in catalog.options("task") and not data.own_files(whole) and not dialect.describes_a_table
-    split = read_split(task, files, labelled=name not in ("test", UNLABELED), dialect=dialect, is_official=is_official)
+    split = read_files(files, task, data, whole)
     if whole == "train" and read_as(task, data, "dev") == "train":
         split = _fold(split, name, task, data) if data.folds else _part(split, name, task, data)
     elif name == "test" and task.source.archive:
@@ -117,6 +116,13 @@ def _split_of(files: list[File], task: TaskConfig, data: DataConfig, name: str, 
     limited = f"{LIMITED} {limit:,} of {split.total:,} examples"
     reason = f"{split.unofficial}, and {limited}" if split.unofficial else limited
     return replace(split, examples=sample(split.examples, limit), left_out=frozenset(), unofficial=reason)
+
+
+def read_files(files: list[File], task: TaskConfig, data: DataConfig, name: str, keep_records: bool = False) -> Split:
+    """The files of this split, before any part is held out or sampled."""
+    dialect = dialect_of(data, name)
+    is_official = task.name in catalog.options("task") and not data.own_files(name) and not dialect.describes_a_table
+    return read_split(task, files, name not in ("test", UNLABELED), keep_records, dialect, is_official)
 
 
 def _texts_to_learn(whole: Split) -> Split:
@@ -154,6 +160,7 @@ def read_split(
     if task.reader not in READERS:
         raise unknown("task.reader", task.reader, READERS)
     reader = (ReaderContext if is_official else GuessingContext)(task, labelled, dialect)
+    reader.account.fates = [] if keep_records else None
     source = " and ".join(map(str, files))
     if task.reader_plugin.section:
         rows = read_examples(task, cast(Sequence[File], files), labelled)
@@ -171,9 +178,8 @@ def read_split(
     if not examples:
         raise UserError(f"{source} holds no usable examples.")
     records = reader.last_records if keep_records else []
-    return Split(
-        examples, source, len(examples), dict(reader.repairs), left_out, records=records, skipped=reader.account.skipped
-    )
+    split = Split(examples, source, len(examples), dict(reader.repairs), left_out, skipped=reader.account.skipped)
+    return replace(split, records=records, fates=reader.account.fates or [])
 
 
 def sample(examples: list[Example], size: int) -> list[Example]:

@@ -4,7 +4,7 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from statistics import fmean
@@ -54,13 +54,14 @@ class Chart(NamedTuple):
             self._figure().savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         return text.getvalue()[text.getvalue().index("<svg") :]
 
-    def save(self, file: Path, legend: Sequence[str]) -> None:
-        """As PDF or PNG, by the file's ending. `legend` names the colours in order."""
+    def save(self, file: Path, legend: Mapping[str, int]) -> None:
+        """As PDF or PNG, by the file's ending. `legend` has each name's colour."""
         with _style_for_files():
             labels = [textwrap.fill(label, 60) for label in legend]
             figure = self._figure(extra_height=0.17 * sum(label.count("\n") + 1 for label in labels))
-            handles = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in COLOURS[: len(labels)]]
-            figure.legend(handles, labels, loc="outside lower left", frameon=False)
+            handles = [Line2D([], [], color=colour_of(colour), marker="o", linestyle="") for colour in legend.values()]
+            if handles:
+                figure.legend(handles, labels, loc="outside lower left", frameon=False)
             _save(figure, file)
 
     def _figure(self, extra_height: float = 0) -> Figure:
@@ -101,14 +102,28 @@ def line_chart(x_label: str, y_label: str, series: Sequence[Series]) -> Chart | 
         for line in series:
             if points := _thinned(line.points):
                 marker = "." if len(points) < 12 else ""
-                axes.plot(*zip(*points, strict=True), color=_colour(line), marker=marker, linewidth=1, gid="curve")
+                axes.plot(
+                    *zip(*points, strict=True), color=colour_of(line.colour), marker=marker, linewidth=1, gid="curve"
+                )
         axes.set_xlim(left=0)
 
     return Chart(x_label, y_label, draw) if any(line.points for line in series) else None
 
 
+def reliability_chart(bins: Sequence[tuple[float, float, float]], colour: int) -> Chart:
+    """Each bin has its mean confidence, its accuracy and its share of the answers, which sizes its dot."""
+    confidences, accuracies, shares = zip(*bins, strict=True)
+
+    def draw(axes: Axes) -> None:
+        axes.plot([0, 100], [0, 100], color=_GREY, linewidth=1, linestyle="--")
+        axes.plot(confidences, accuracies, color=colour_of(colour), linewidth=1)
+        axes.scatter(confidences, accuracies, [4 + 3 * share for share in shares], color=colour_of(colour))
+
+    return Chart("confidence", "accuracy", draw)
+
+
 def scatter_chart(x_label: str, y_label: str, series: Sequence[Series]) -> Chart:
-    dots = [(x, y, _colour(one)) for one in series for x, y in one.points]
+    dots = [(x, y, colour_of(one.colour)) for one in series for x, y in one.points]
     xs, ys, colours = map(list, zip(*dots, strict=True))
     values = list({show_value(x): x for x in xs}.values())
 
@@ -141,8 +156,8 @@ def _save(figure: Figure, file: Path) -> None:
         scratch.write_bytes(content.getvalue())
 
 
-def _colour(series: Series) -> str:
-    return COLOURS[series.colour] if series.colour < len(COLOURS) else _GREY
+def colour_of(number: int) -> str:
+    return COLOURS[number] if number < len(COLOURS) else _GREY
 
 
 def _thinned(points: Sequence[tuple[Any, float]]) -> list[tuple[Any, float]]:

@@ -17,7 +17,7 @@ def as_latex(table: Table) -> str:
     lines = tabulated(table, visible, "latex_booktabs").translate(str.maketrans(_EXTRA)).splitlines()
     if 0 < (published := sum(row.published for row in table.rows)) < len(table.rows):
         lines.insert(-2 - published, r"\midrule")
-    notes = rf"{{\footnotesize {_escape(' '.join(table.notes))}\par}}"
+    notes = rf"{{\footnotesize {escape(' '.join(table.notes))}\par}}"
     return "\n".join([r"% Needs \usepackage{booktabs}, and ctex for Chinese text.", *lines, "", notes, ""])
 
 
@@ -33,7 +33,7 @@ def _as_float(table: Table) -> str:
         scores = [_score(cell, best[name]) if cell else "" for name, cell in cells.items()]
         if body:
             body.append(r"\addlinespace")
-        body.append(line([*map(_escape, row.labels), *scores]))
+        body.append(line([*map(escape, row.labels), *scores]))
         if any(gaps := [_gap(cell) if cell else "" for cell in cells.values()]):
             body.append(line([""] * len(row.labels) + gaps))
     tested = any(cell.gap and cell.gap.p is not None for row in table.rows for cell in row.cells.values())
@@ -45,12 +45,12 @@ def _as_float(table: Table) -> str:
             r"% Needs \usepackage{booktabs,graphicx}, and ctex for Chinese text.",
             rf"\begin{{{kind}}}[t]",
             r"\centering",
-            rf"\caption{{{' '.join([_escape(table.notes[0]), legend, *map(_escape, table.notes[1:])])}}}",
+            rf"\caption{{{' '.join([escape(table.notes[0]), legend, *map(escape, table.notes[1:])])}}}",
             r"\label{tab:study}\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'c' * len(table.columns)}}}",
             r"\toprule",
-            line([_escape(name) for name in (*table.labels, *table.columns)]),
+            line([escape(name) for name in (*table.labels, *table.columns)]),
             r"\midrule",
             *body,
             r"\bottomrule",
@@ -83,5 +83,5 @@ def _gap(cell: Cell) -> str:
     return rf"{{\scriptsize ${gap.delta:+.2f}{interval}$}}"
 
 
-def _escape(text: str) -> str:
+def escape(text: str) -> str:
     return visible(text).translate(str.maketrans(LATEX_ESCAPE_RULES | _EXTRA))

@@ -20,7 +20,7 @@ FORMAT = 1
 
 # The names that a run writes, in its folder and in its two large parts. Any other is the user's.
 _OWN_ENTRIES = re.compile(
-    r"config\.yaml|(result|status|provenance|sources|tuned|demonstrations)\.json|metrics\.jsonl"
+    r"config\.yaml|(result|status|provenance|sources|tuned|demonstrations|challenges)\.json|metrics\.jsonl"
     r"|(trained_on|chosen_on|read_unlabeled)\.npy"
     r"|(dev|test_public)_predictions\.json|model|checkpoints|scores|wandb|wandb-id|tensorboard"
     r"|\.lock|\.needs|\.needed-by"
@@ -60,6 +60,7 @@ class RunFolder:
         self.trained_on = path / "trained_on.npy"
         self.chosen_on = path / "chosen_on.npy"
         self.read_unlabeled = path / "read_unlabeled.npy"
+        self.challenges_file = path / "challenges.json"
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
         self.needs = path / ".needs"

@@ -29,6 +29,7 @@ task:
     text: [sentence1, premise]
     pair: [sentence2, hypothesis]
     id: [id, index]
+  text_names: [premise, hypothesis]
   labels: ["entailment", "neutral", "contradiction"]
   metric: accuracy
   heads:

@@ -25,6 +25,7 @@ task:
       ids: "28b6a673b8826136"
       first_id: "1"
   reader: keywords
+  text_names: [keywords, abstract]
   labels: ["0", "1"]
   metric: accuracy
   heads:

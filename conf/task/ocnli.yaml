@@ -30,6 +30,7 @@ task:
     pair: [sentence2, hypothesis]
     id: [id, index]
   slices: {genre: genre, difficulty: level}
+  text_names: [premise, hypothesis]
   labels: ["entailment", "neutral", "contradiction"]
   metric: accuracy
   heads:

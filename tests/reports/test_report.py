@@ -14,7 +14,9 @@ from clue_ft.answers.scores import Scores
 from clue_ft.config.catalog import load_board
 from clue_ft.data.examples import TextExample
 from clue_ft.reports import charts
-from clue_ft.reports.analysis import confusion
+from clue_ft.reports.analysis import classes
+from clue_ft.reports.analysis.subject import Subject
+from clue_ft.results.dev import DataAccess, dev_scores
 from clue_ft.results.finished import FinishedRun
 from clue_ft.results.folder import RunFolder
 from tests.corpus import lines, write
@@ -209,7 +211,8 @@ def test_a_matrix_of_many_labels_keeps_those_with_the_most_errors():
     answers = np.array([*range(28), 29, 28])
     run.splits["dev"].examples = 30
     Scores(np.arange(30), np.eye(30)[answers], np.array(labels)).save(run.folder.scores_file("dev"))
-    matrix = confusion(run, [TextExample(label, "", label=label) for label in labels])
+    examples = [TextExample(label, "", label=label) for label in labels]
+    matrix = classes.confusion(Subject([run], "dev", examples, [dev_scores(run)], DataAccess()))
     assert (matrix.labels[-3:], matrix.merged) == (["c28", "c29", "…"], 11)
     assert [row[-3:] for row in matrix.counts[-3:]] == [[0, 1, 0], [1, 0, 0], [0, 0, 11]]
 

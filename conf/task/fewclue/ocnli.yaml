@@ -44,6 +44,7 @@ task:
     text: [sentence1]
     pair: [sentence2]
   slices: {genre: genre, difficulty: level}
+  text_names: [premise, hypothesis]
   labels: ["entailment", "neutral", "contradiction"]
   metric: accuracy
   heads:
