@@ -49,6 +49,7 @@ nav:
       - tune.md
       - studies.md
       - reports.md
+      - analysis.md
       - leaderboard.md
       - scaling.md
   - Reference:

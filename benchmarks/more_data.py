@@ -27,6 +27,7 @@ UNLABELLED = 10_000
 COMMON = "model=bert-base train.eval_every=100000"
 OCNLI = "experiment=ocnli-3k per_task.cmnli.data.limit_dev=1000"
 EPRSTMT = "task=fewclue/eprstmt data.split=all data.limit_test=0 data.limit_test_public=1000"
+REVIEWS = "per_task.chnsenticorp.data.max_length=64 per_task.chnsenticorp.data.limit_dev=200"
 TNEWS = f"task=tnews data.limit_train={LABELLED} data.limit_test=0 train.batch_size=32 train.lr=5e-5"
 # The two arms with a helper give it as many updates, of as many examples.
 HELPED = {
@@ -34,9 +35,9 @@ HELPED = {
     "ocnli/first": f"{OCNLI} train.transfer=cmnli per_task.cmnli.train.epochs=3",
     "ocnli/joint": f"{OCNLI} train.auxiliary=[cmnli]",
     "eprstmt/alone": EPRSTMT,
-    "eprstmt/first": f"{EPRSTMT} train.transfer=chnsenticorp "
-    "per_task.chnsenticorp.train.batch_size=8 per_task.chnsenticorp.train.max_steps=1550",
-    "eprstmt/joint": f"{EPRSTMT} train.auxiliary=[chnsenticorp] train.task_temperature=2",
+    "eprstmt/first": f"{EPRSTMT} {REVIEWS} train.transfer=chnsenticorp "
+    "per_task.chnsenticorp.train.batch_size=8 per_task.chnsenticorp.train.max_steps=560",
+    "eprstmt/joint": f"{EPRSTMT} {REVIEWS} train.auxiliary=[chnsenticorp] train.task_temperature=4",
 }
 
 

@@ -78,7 +78,7 @@ def test_every_command_has_known_flags_and_keys(page):
     for words in found:
         name, parser = words.pop(0) if words[0] in COMMANDS else "train", argparse.ArgumentParser()
         importlib.import_module(f"clue_ft.cli.{name}").configure(parser)
-        arguments = parser.parse_intermixed_args(words)
+        arguments = parser.parse_intermixed_args(words[1:] if [name, *words[:1]] == ["plan", "tune"] else words)
         if name in ("train", "tune", "plan", "checkpoints"):
             show_config(list(with_first_values(as_overrides(arguments.overrides, arguments.config_dir))))
 

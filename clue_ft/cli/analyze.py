@@ -1,7 +1,7 @@
 """Error analysis from saved scores: each class, calibration, slices, shortcuts, what changed, and suspect labels.
 
 clue-ft analyze RUN
-clue-ft analyze study/tnews-*-poly-* --against study/tnews-*-base-*
+clue-ft analyze study/tnews-*-poly-seed* --against study/tnews-*-base-seed*
 clue-ft analyze folds --suspects suspects.xlsx
 """
 

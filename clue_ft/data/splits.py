@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Split:
-    examples: list[Example]
+    examples: list[Example]  # never changed, since what is derived from them is kept. Use `replace`.
     source: str
     total: int  # examples before any limit
     repairs: dict[str, int] = field(default_factory=dict)

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,7 +65,7 @@ def test_the_official_sets_are_known_and_their_overlap_is_no_leak(shared, name):
     assert measure_leak(task, None, dev, hashes).allowed == task.dev_in_train
     assert np.isin(content_hashes(dev.examples), hashes).sum() == task.dev_in_train
     assert not measure_leak(task, train, dev, hashes).warning("dev")
-    dev.examples = sample(dev.examples, 200)
+    dev = replace(dev, examples=sample(dev.examples, 200))
     assert measure_leak(task, None, dev, hashes).warning("dev") is None
     assert measure_leak(task, train, dev, content_hashes(train.examples + dev.examples[:60])).leaked
 

@@ -139,7 +139,7 @@ def test_a_fault_in_the_users_code_keeps_its_traceback(cli, tiny, module, word, 
 
 def test_mistakes_in_python(finetune):
     for arguments, message in [
-        ({"methods": [clue_ft.Method()]}, "methods: expected a dict from names to components"),
+        ({"methods": [clue_ft.Method()]}, "methods: expected a dict from names to plug-ins"),
         ({"metrics": len}, "metrics: expected a dict"),
         ({"train__schedule": len}, "takes no function or class"),
         ({"loss": lambda logits: 0}, "is called with (logits, targets)"),

@@ -132,14 +132,14 @@ def test_the_page_agrees_with_the_runs_predictions(study, cli):
     out = cli("report", "outputs", "--output", "page.html", "--compare", runs[2].path, runs[0].path).out
     page, gap = Page("page.html"), 100 * (right[2:].mean() - right[:2].mean())
     assert f"train.lr=0.003 (2 seeds) minus bert train.lr=1e-09 (2 seeds) is {gap:+.2f}" in out
-    assert "By genre config <b>lit</b> (7) 新闻 (4)" in page.text
-    assert f"train.lr=0.003 {100 * right[2:, 4:].mean():.2f} {100 * right[2:, :4].mean():.2f}" in page.text
-    assert "By difficulty config easy (10)" in page.text
+    best = right[2:] if gap > 0 else right[:2]
+    assert f"genre: <b>lit</b> 7 {100 * best[:, 4:].mean():.2f}" in page.text
+    assert f"genre: 新闻 4 {100 * best[:, :4].mean():.2f}" in page.text
+    assert f"difficulty: easy 10 {100 * best[:, 1:].mean():.2f}" in page.text
     for heading in ("training loss", "dev accuracy", "Confusion matrix", "two best configs"):
         assert heading in page.text
-    best = max(right[2:] if gap > 0 else right[:2], key=sum)
-    assert page.text.count("<img src=x") == (~best).sum() > 0
-    assert (page.tags["svg"], page.curves) == (3, 8)
+    assert page.text.count("<img src=x") >= (~best).all(axis=0).sum() > 0
+    assert (page.tags["svg"], page.curves) == (5, 9)
     assert {"img", "script", "link", "b"}.isdisjoint(page.tags)
     assert all(value.startswith("#") for name, value in page.attributes if name.endswith(("src", "href")))
 

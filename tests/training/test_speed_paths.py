@@ -108,7 +108,7 @@ def test_a_failed_write_in_the_background_stops_the_run(refusal, tiny, monkeypat
 
     monkeypatch.setattr(safetensors.torch, "save_file", fail)
     monkeypatch.setattr(trainer, "Checkpoints", lambda folder, in_background: checkpoints.Checkpoints(folder, True))
-    assert "No space left" in refusal("task=ocnli", *tiny, "data.limit_dev=0")
+    assert "No space left" in refusal("task=ocnli", *tiny, "data.limit_dev=0", "train.save_every=1")
 
 
 class OneDevice(TorchDispatchMode):

@@ -101,9 +101,10 @@ def _count_ngrams(train: Sequence[str], scored: Sequence[str]) -> tuple[Any, Any
 
 
 def _ngrams(text: str) -> list[str]:
-    """Characters, their pairs, and the length of each stretch between two marks of punctuation."""
-    lengths = (f"length {len(stretch)}" for stretch in re.findall(r"\w+", text))
-    return [*text, *map(operator.add, text, text[1:]), *lengths]
+    """Characters, their pairs, and how long the stretches between marks of punctuation are."""
+    lengths = [len(stretch) for stretch in re.findall(r"\w+", text)] or [0]
+    shape = [f"shortest {min(lengths)}", f"mean length {round(fmean(lengths))}"]
+    return [*text, *map(operator.add, text, text[1:]), *shape]
 
 
 def _predict(golds: list[Any], known: Any, asked: Any) -> list[Answer]:
