@@ -18,7 +18,7 @@ from clue_ft.sweeps.grid import compose_sweep
 from clue_ft.sweeps.over_checkpoints import Curve, over_checkpoints
 from clue_ft.sweeps.sweep import Done, raise_failures, sweep
 from clue_ft.utils.environment import adopt_launcher, is_main_process
-from clue_ft.utils.errors import UserError
+from clue_ft.utils.errors import UserError, require_ending
 from clue_ft.utils.files import write_text
 
 
@@ -37,9 +37,8 @@ def main(arguments: argparse.Namespace) -> int:
     from clue_ft.reports.by_step import ScoresByStep  # which imports matplotlib
 
     for file, endings in ((arguments.plot, (".png", ".pdf")), (arguments.output, TABLES)):
-        if file and file.suffix.lower() not in endings:
-            raise UserError(f"Cannot tell a format from {file}. End its name with {', '.join(endings)}.")
         if file:
+            require_ending(file, endings)
             check_output(file, [])
     adopt_launcher()
     overrides = as_overrides(arguments.overrides, arguments.config_dir)

@@ -1,10 +1,14 @@
 """A table as LaTeX. One against a baseline is a whole float, with its caption, for a paper to take as it is."""
 
+from collections.abc import Iterable
+
 from tabulate import LATEX_ESCAPE_RULES
 
 from clue_ft.reports.formats import doubts, tabulated, visible
 from clue_ft.reports.significance import LEVEL
 from clue_ft.reports.table import Cell, Table
+
+FLOATS_NEED = r"% Needs \usepackage{booktabs,graphicx}, and ctex for Chinese text."
 
 # Beyond what tabulate escapes. After the \\ that ends a row, [ and * would be read as its options.
 _EXTRA = {"|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "*": "{*}"}
@@ -22,9 +26,6 @@ def as_latex(table: Table) -> str:
 
 
 def _as_float(table: Table) -> str:
-    def line(texts: list[str]) -> str:
-        return " & ".join(texts) + r" \\"
-
     rivals = {name: [row.cells[name] for row in table.rows if name in row.cells] for name in table.columns}
     best = {name: max((c.mean for c in cells if not c.apart), default=0) for name, cells in rivals.items()}
     body: list[str] = []
@@ -33,24 +34,33 @@ def _as_float(table: Table) -> str:
         scores = [_score(cell, best[name]) if cell else "" for name, cell in cells.items()]
         if body:
             body.append(r"\addlinespace")
-        body.append(line([*map(escape, row.labels), *scores]))
+        body.append(latex_row([*map(escape, row.labels), *scores]))
         if any(gaps := [_gap(cell) if cell else "" for cell in cells.values()]):
-            body.append(line([""] * len(row.labels) + gaps))
+            body.append(latex_row([""] * len(row.labels) + gaps))
     tested = any(cell.gap and cell.gap.p is not None for row in table.rows for cell in row.cells.values())
     marks = "; ".join(f"${mark}$: $p < {level}$" for level, mark in reversed(_MARKS.items()))
     legend = "The best mean is in bold." + (f" {marks}." if tested else "")
+    caption = " ".join([escape(table.notes[0]), legend, *map(escape, table.notes[1:])])
+    alignment = "l" * len(table.labels) + "c" * len(table.columns)
+    header = latex_row(map(escape, (*table.labels, *table.columns)))
     kind = "table*" if len(table.columns) > 3 else "table"
+    return "\n".join([FLOATS_NEED, latex_float(caption, alignment, header, body, kind, label="tab:study")])
+
+
+def latex_float(
+    caption: str, alignment: str, header: str, body: list[str], kind: str = "table", label: str = ""
+) -> str:
+    """It shrinks to the width of the text if it must. All arguments are LaTeX."""
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs,graphicx}, and ctex for Chinese text.",
             rf"\begin{{{kind}}}[t]",
             r"\centering",
-            rf"\caption{{{' '.join([escape(table.notes[0]), legend, *map(escape, table.notes[1:])])}}}",
-            r"\label{tab:study}\smallskip",
+            rf"\caption{{{caption}}}",
+            rf"\label{{{label}}}\smallskip" if label else r"\smallskip",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{'l' * len(table.labels)}{'c' * len(table.columns)}}}",
+            rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
-            line([escape(name) for name in (*table.labels, *table.columns)]),
+            header,
             r"\midrule",
             *body,
             r"\bottomrule",
@@ -59,6 +69,10 @@ def _as_float(table: Table) -> str:
             "",
         ]
     )
+
+
+def latex_row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
 
 
 def _score(cell: Cell, best: float) -> str:

@@ -14,7 +14,7 @@ from clue_ft.results.finished import SeedGroup, sift_runs
 from clue_ft.results.folder import find_runs
 from clue_ft.results.outputs import is_report, record_output
 from clue_ft.results.protection import check_output
-from clue_ft.utils.errors import UserError
+from clue_ft.utils.errors import UserError, require_ending
 from clue_ft.utils.files import write_text
 
 _PAGES = (".html", ".htm")
@@ -52,8 +52,8 @@ def make_report(
     output: Path | None = None,
 ) -> Report:
     """A run is left out, and named, if a file that this report needs is damaged. `output` is where it will go."""
-    if output and output.suffix.lower() not in (*_PAGES, *TABLES):
-        raise UserError(f"Cannot tell a format from {output}. End its name with .html, {', '.join(TABLES)}.")
+    if output:
+        require_ending(output, (*_PAGES, *TABLES))
     if baseline is not None and configs:
         raise UserError("--baseline and --configs are two different tables. Ask for one at a time.")
     needs_scores = baseline is not None or compare or (output and output.suffix.lower() in _PAGES)

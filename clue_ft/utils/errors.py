@@ -4,7 +4,8 @@ import difflib
 import errno
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
 _DISK_ERRNOS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 # Rust's libraries (tokenizers, safetensors) and SQLite keep the system's error only as text.
@@ -61,6 +62,12 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
     guess = nearest(name, names)
     hint = f"Did you mean {guess}?" if guess else f"Choose from: {', '.join(names)}."
     return UserError(f"There is no {kind} {name!r}. {hint}")
+
+
+def require_ending(file: Path, endings: Collection[str], hint: str = "") -> None:
+    """Refuse an output whose name does not say in which of these formats to write it."""
+    if file.suffix.lower() not in endings:
+        raise UserError(f"Cannot tell a format from {file}. End its name with {', '.join(endings)}. {hint}".strip())
 
 
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:

@@ -106,6 +106,22 @@ def test_a_sampling_object_trains_in_two_processes_as_in_one_and_resumes_exactly
     assert weights(resumed) == weights(two)
 
 
+def test_a_run_whose_method_differs_by_process_is_not_reused_for_another_number(finetune):
+    class Own(clue_ft.Method):
+        def after_step(self, state):
+            pass
+
+        def state_dict(self):
+            return {"rank": int(os.environ["RANK"])}
+
+        def load_state_dict(self, saved):
+            pass
+
+    finetune("ocnli", methods={"own": Own()}, train__processes=2)
+    with pytest.raises(UserError, match=r"Set train\.processes=2 for that run"):
+        finetune("ocnli", methods={"own": Own()})
+
+
 def test_a_sample_that_differs_by_rank_is_refused(finetune):
     class ByRank(clue_ft.Method):
         def sample(self, examples, epoch, random):

@@ -9,17 +9,18 @@ from tabulate import tabulate
 from clue_ft.reports.analysis.analysis import Analysis
 from clue_ft.reports.analysis.parts import Part, heading, parts
 from clue_ft.reports.formats import markdown_text, visible
-from clue_ft.reports.latex import escape
+from clue_ft.reports.latex import FLOATS_NEED, escape, latex_float, latex_row
 from clue_ft.results.naming import safe_name
 from clue_ft.results.outputs import is_figure, is_report, record_output
 from clue_ft.results.protection import check_output
-from clue_ft.utils.errors import UserError
+from clue_ft.utils.errors import require_ending
 from clue_ft.utils.files import write_text
 
 if TYPE_CHECKING:
     from clue_ft.reports.charts import Chart
 
 _WIDEST_CELL = 40  # characters of a text, outside the page and the DataFrames
+_ROWS_ON_A_PAGE = 35  # since a float cannot break
 
 
 def as_terminal(analysis: Analysis) -> str:
@@ -41,24 +42,23 @@ def as_markdown(analysis: Analysis) -> str:
 
 def as_latex(analysis: Analysis) -> str:
     """A float for each table of scores. Lists of examples are left out, since a paper picks its own."""
-    lines = [r"% Needs \usepackage{booktabs}, and ctex for Chinese text."]
+    floats = []
     for part in parts(analysis):
         if part.rows and "text" not in part.rows[0]:
             caption = escape(f"{part.title}, for {heading(analysis)}. {part.note} {_caveats(analysis)}".strip())
-            header, *body = (" & ".join(map(escape, row)) + r" \\" for row in _cells(part))
-            lines += [r"\begin{table}[t]", r"\centering\small", rf"\caption{{{caption}}}\smallskip"]
-            lines += [rf"\begin{{tabular}}{{l{'r' * (len(_cells(part)[0]) - 1)}}}", r"\toprule", header, r"\midrule"]
-            lines += [*body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""]
-    return "\n".join(lines)
+            cells = _cells(part)
+            alignment = "l".ljust(len(cells[0]), "r")
+            header, *body = (latex_row(map(escape, row)) for row in cells)
+            for start in range(0, len(body), _ROWS_ON_A_PAGE):
+                floats.append(latex_float(caption, alignment, header, body[start : start + _ROWS_ON_A_PAGE]))
+    return "\n".join([FLOATS_NEED, *floats])
 
 
 FORMATS = {".txt": as_terminal, ".md": as_markdown, ".tex": as_latex}
 
 
 def check_format(file: Path) -> None:
-    if file.suffix.lower() not in FORMATS:
-        page = " For a page, use `clue-ft report RUNS --output report.html`."
-        raise UserError(f"Cannot tell a format from {file}. End its name with {', '.join(FORMATS)}.{page}")
+    require_ending(file, FORMATS, "For a page, use `clue-ft report RUNS --output report.html`.")
 
 
 def write_analysis(analysis: Analysis, file: Path) -> None:

@@ -12,7 +12,7 @@ from clue_ft.reports.analysis.subject import Absent, Subject
 from clue_ft.results.finished import DEV
 from clue_ft.results.outputs import is_report, record_output
 from clue_ft.results.protection import check_output
-from clue_ft.utils.errors import UserError
+from clue_ft.utils.errors import UserError, require_ending
 from clue_ft.utils.values import group_by
 
 _NUMBERS_LISTED = 0.05  # of a regression's rows, none of which is exactly right
@@ -62,8 +62,7 @@ def described(subject: Subject, suspect: Suspect) -> dict[str, Any]:
 
 def write_spreadsheet(subject: Subject, file: Path) -> None:
     """Every row of the training file with its own columns, the suspects first. No label is changed."""
-    if file.suffix.lower() not in TABLE_ENDINGS:
-        raise UserError(f"Cannot tell a format from {file}. End its name with {', '.join(TABLE_ENDINGS)}.")
+    require_ending(file, TABLE_ENDINGS)
     try:
         suspects, conflicts = find_suspects(subject), find_conflicts(subject)
     except Absent as reason:
