@@ -195,7 +195,7 @@ def load(run: PathLike, trust_code: bool = False) -> Run:
 
 
 def analyze(
-    *runs: PathLike,
+    *runs: PathLike | Iterable[PathLike],
     against: PathLike | Iterable[PathLike] = (),
     split: str = "dev",
     by: str | Iterable[str] = (),
@@ -225,7 +225,7 @@ def analyze(
 
 
 def _analysis(
-    runs: Iterable[PathLike],
+    runs: Iterable[PathLike | Iterable[PathLike]],
     against: PathLike | Iterable[PathLike] | None,
     trust: Trust,
     objects: Plugins,
@@ -239,11 +239,17 @@ def _analysis(
     from clue_ft.reports.analysis.frames import as_frames
 
     access = DataAccess(None if data_dir is None else os.fspath(data_dir), trust, objects)
-    others = [against] if isinstance(against, str | os.PathLike) else against or ()
-    subject, baseline = open_subjects(list(map(_path, runs)), list(map(_path, others)), split, access)
+    if not isinstance(slices or {}, Mapping) or not all(name.strip() for name in challenges or ()):
+        raise UserError("Give each slice and each challenge set a name, as in slices={'negated': function}.")
+    subject, baseline = open_subjects(_paths(runs), _paths([against or ()]), split, access)
     if files := {name: _path(file) for name, file in (challenges or {}).items()}:
         score_challenges([*subject.runs, *(baseline.runs if baseline else ())], files, access, trust)
     return as_frames(Analysis(subject, baseline, [by] if isinstance(by, str) else list(by), slices))
+
+
+def _paths(places: Iterable[PathLike | Iterable[PathLike]]) -> list[Path]:
+    """Each is a path, or several."""
+    return [_path(one) for place in places for one in ([place] if isinstance(place, str | os.PathLike) else place)]
 
 
 def runs(*roots: PathLike) -> "pd.DataFrame":

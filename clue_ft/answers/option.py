@@ -1,6 +1,6 @@
 """Multiple choice: the answer is the index of one of the example's options."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -47,8 +47,14 @@ class OptionAnswer(LabelAnswer):
         return int(name) if self.task.typed_as == "number" else name
 
     def candidate_names(self, example: Any) -> Sequence[str]:
+        return self._position_names(len(example.options))
+
+    def decisions(self, answer: Any) -> set[tuple[str, Hashable]]:
+        return {(self._position_names(answer + 1)[answer], None)}
+
+    def _position_names(self, count: int) -> list[str]:
         # The options' texts differ from row to row, and may repeat in one.
-        return option_names(example.options, "letter" if self.task.typed_as == "text" else self.task.typed_as)
+        return option_names([""] * count, "letter" if self.task.typed_as == "text" else self.task.typed_as)
 
     def display(self, example: Any, answer: Any) -> str:
         return example.options[answer]

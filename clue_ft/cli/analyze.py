@@ -15,9 +15,10 @@ from clue_ft.inference.challenges import score_challenges
 from clue_ft.plugins.plugin import import_plugin
 from clue_ft.reports.analysis.analysis import Analysis, open_subjects
 from clue_ft.reports.analysis.output import as_terminal, check_format, save_charts, write_analysis
-from clue_ft.reports.analysis.suspects import write_spreadsheet
+from clue_ft.reports.analysis.spreadsheet import write_spreadsheet
 from clue_ft.results.dev import DataAccess
 from clue_ft.results.trust import Trust
+from clue_ft.utils.errors import UserError
 from clue_ft.utils.garbage import pausing_gc
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,10 @@ def main(arguments: argparse.Namespace) -> int:
     trust = Trust(arguments.trust_code, "--trust-code")
     access = DataAccess(arguments.data_dir, trust)
     subject, baseline = open_subjects(arguments.runs, arguments.against, arguments.split, access)
-    if files := dict(map(_named_file, arguments.challenge)):
+    files = dict(map(_named_file, arguments.challenge))
+    if len(files) < len(arguments.challenge):
+        raise UserError("Two challenge sets have one name. Name each, as in --challenge NAME=FILE.")
+    if files:
         score_challenges([*subject.runs, *(baseline.runs if baseline else ())], files, access, trust)
     if arguments.suspects:
         write_spreadsheet(subject, arguments.suspects)
@@ -64,6 +68,8 @@ def main(arguments: argparse.Namespace) -> int:
     if arguments.output:
         write_analysis(analysis, arguments.output)
     figures = save_charts(analysis, arguments.figures, arguments.figure_format) if arguments.figures else ()
+    if arguments.figures and not analysis.calibration:
+        log.warning("There is no figure to save. %s", analysis.absent["ece"])
     for file in filter(None, (arguments.suspects, arguments.output, *figures)):
         log.info("Wrote %s", file)
     return 0

@@ -27,6 +27,7 @@ class SourceRows:
 
     cells: list[dict[str, Any]]
     examples: list[Example | None]  # None for a row that was skipped
+    faults: Sequence[str] = ()  # of those, and of any that were too broken to have cells
 
     def places_of(self, examples: Sequence[Example]) -> list[int]:
         """The row of each. Copies with one id and one answer take the rows in turn."""
@@ -56,12 +57,13 @@ class DataAccess:
         if whole in task.reader_plugin.splits:
             return SourceRows([], [])
         files = find_files(task, data, whole, download=False)
-        fates = read_files(files, task.without_plugin(), data, whole, keep_records=True).fates
+        read = read_files(files, task.without_plugin(), data, whole, keep_records=True)
+        fates = read.fates
         if not all(
             isinstance(getattr(row, "value", None), dict) and isinstance(made, Example | None) for row, made in fates
         ):
             return SourceRows([], [])
-        return SourceRows([row.value for row, _ in fates], [made for _, made in fates])
+        return SourceRows([row.value for row, _ in fates], [made for _, made in fates], read.skipped)
 
     def trust_reader(self, run: FinishedRun, task: TaskConfig) -> bool:
         """Import the task's reader, if it has one. Returns whether its code has changed since the run."""

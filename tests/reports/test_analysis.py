@@ -14,6 +14,9 @@ from sklearn.metrics import precision_recall_fscore_support
 
 import clue_ft
 from clue_ft.answers.scores import Scores
+from clue_ft.config.catalog import load_task
+from clue_ft.data.infer_task import infer_task
+from clue_ft.data.splits import read_split
 from clue_ft.reports import charts
 from tests.corpus import HANZI, write
 from tests.helpers import run_of
@@ -178,11 +181,86 @@ def test_suspects_go_to_a_spreadsheet_that_trains_again_with_no_row_lost(cli, ti
         .sort_values("id", ignore_index=True)
         .equals(original.sort_values("id", ignore_index=True))
     )
-    sheet.loc[:4, "类别"] = sheet.suggested[:5]
+    sheet.loc[:4, "类别"] = sheet["suggested (clue_ft)"][:5]
     (sheet.to_excel if ending == "xlsx" else sheet.to_csv)(f"mend.{ending}", index=False)
     again = train("custom", f"data.train_file=mend.{ending}", "data.limit_dev=0", "output_dir=again")
     assert (again.config().task.fields["label"], again.result()["data"]["train"]["examples"]) == (["类别"], 121)
     assert "would overwrite" in cli("analyze", "outputs", "--suspects", f"mend.{ending}").err
+
+
+def rows_of(name, count=45):
+    draw = random.Random(name)
+    return [(HANZI[row % 3] * 2 + "".join(draw.choices(HANZI[10:], k=12)), row % 3) for row in range(count)]
+
+
+LAYOUTS = {
+    "unknown names": {"a.csv": ("正文,心情\n", lambda text, label: f"{text},{LABELS[label]}\n")},
+    "no header": {"a.tsv": ("", lambda text, label: f"{label}\t{text}\n")},
+    "fasttext": {"a.txt": ("", lambda text, label: f"__label__c{label} {text}\n")},
+    "flags": {"a.csv": ("text,口味,速度\n", lambda text, label: f"{text},{int(label > 0)},{int(label != 1)}\n")},
+    "lists": {"a.jsonl": ("", lambda text, label: json.dumps({"text": text, "labels": LABELS[label:]}) + "\n")},
+    "numbers": {"a.csv": ("text,score,note\n", lambda text, label: f"{text},{label + ord(text[5]) % 9 / 10},x\n")},
+    "two files": {
+        "a.csv": ("text,label\n", lambda text, label: f"{text},{label}\n"),
+        "b.csv": ("标签,评论\n", lambda text, label: f"{label},{text}\n"),
+    },
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_the_spreadsheet_is_read_as_its_source_was_also_with_suggestions_pasted_in(cli, tiny, layout):
+    def read(*files):
+        task, _ = infer_task(load_task("custom"), list(map(Path, files)))
+        return task, sorted((e.texts, e.gold) for e in read_split(task, list(map(Path, files)), True).examples)
+
+    for name, (header, line) in LAYOUTS[layout].items():
+        write(Path(name), header + "".join(line(*row) for row in rows_of(name)))
+    files = list(LAYOUTS[layout])
+    assert cli("task=custom", f"data.train_file=[{','.join(files)}]", "data.folds=2", *tiny).status == 0
+    suspects = analysed(cli, "outputs", "--suspects", "mend.xlsx")["suspects"]
+    (task, examples), (again, same) = read(*files), read("mend.xlsx")
+    assert (same, again.labels, again.unused_columns.keys()) == (examples, task.labels, task.unused_columns.keys())
+    if layout != "flags":
+        sheet = pd.read_excel("mend.xlsx", dtype=str)
+        sheet.loc[:1, again.fields["label"][0]] = sheet["suggested (clue_ft)"][:2]
+        sheet.to_csv("mended.csv", index=False)
+        mended, changed = read("mended.csv")
+        assert mended.labels == task.labels
+        assert sorted(texts[0] for texts, _ in set(changed) - set(examples)) == sorted(s["text"] for s in suspects[:2])
+
+
+def test_a_row_that_the_spreadsheet_lacks_is_named(cli, tiny):
+    rows = "".join(f"{text},{label}\n" for text, label in rows_of("a"))
+    write(Path("a.csv"), f"text,label\n甲,乙,1\n没有标签,\n{rows}")
+    assert cli("task=custom", "data.train_file=a.csv", "data.folds=2", "seed=1,2", *tiny).status == 0
+    assert "lacks 1 of the rows" in cli("analyze", "outputs", "--suspects", "mend.csv").err
+    assert pd.read_csv("mend.csv").set_index("text")["note (clue_ft)"]["没有标签"] == "unusable, so skipped"
+    assert "challenge: a, leaked" in analysed(cli, "outputs", "--challenge", "a.csv")["slices"]
+    shutil.rmtree(next(Path("outputs").glob("*seed2*")))
+    assert "Seed 2 has only 1 of 2 folds" in cli("analyze", "outputs").err
+
+
+def test_slices_take_values_as_people_write_them(own):
+    dev = pd.read_csv("dev.csv", dtype=str)
+    dev.loc[0, "price"], dev.loc[1:2, "source"] = "待定", None
+    dev.to_csv("dev.csv", index=False)
+    functions = {"match": lambda e: re.search(HANZI[0], e.text), "kind": lambda e: e.id == "r5" and "fifth"}
+    sizes = clue_ft.analyze([own().path], by="price", slices=functions).slices.examples
+    assert sizes[["match", "kind: fifth", "source: (empty)", "price: 待定"]].tolist() == [40, 1, 2, 1]
+    assert (len(sizes.filter(like="price")), len(sizes.filter(like="kind"))) == (5, 1)
+
+
+def test_coverage_ranks_each_seeds_answers_by_themselves(own):
+    right = np.arange(120) >= 60
+    for seed, lowest in ((1, 0.4), (2, 0.999999)):
+        run = answer(
+            own(f"seed={seed}"), right, np.linspace(lowest, lowest + 9e-7, 120) if seed == 2 else 0.4 + right / 9
+        )
+    half = clue_ft.analyze("outputs").coverage.iloc[-1]
+    assert (half.accuracy, "threshold" in half) == (100, False)
+    confidence = clue_ft.load(run.path).dev().confidence
+    for row in clue_ft.analyze(run.path).coverage.itertuples():
+        assert 100 * (confidence >= row.threshold).mean() == pytest.approx(row.coverage)
 
 
 def test_challenge_sets_are_scored_once_and_then_need_no_model(cli, own):
@@ -229,7 +307,7 @@ def test_a_users_text_stays_text(cli, own):
     assert cli("report", run.path, "--output", "page.html").status == 0
     latex, markdown, page = (Path(file).read_text(encoding="utf-8") for file in ("a.tex", "a.md", "page.html"))
     assert r"\textbackslash{}input\{a\}" in latex
-    assert not re.search(r"\\input|(?<!\\)[$%]", latex.partition("\n")[2])
+    assert not re.search(r"\\input|(?<!\\)[$%]", latex.partition("\n")[2].replace("{!}{%", ""))
     assert "&lt;script&gt;" in markdown
     assert "source: &lt;script&gt;" in page
     assert "<script" not in markdown + page

@@ -6,6 +6,7 @@ from clue_ft.config.schema import AUTO
 from clue_ft.data.guess.columns import Fields
 from clue_ft.data.guess.layout import as_sentences, container_of, is_fasttext, line_layout
 from clue_ft.data.guess.table import TableReader
+from clue_ft.data.io.export import REMARK
 from clue_ft.data.io.labels import label_items
 from clue_ft.data.io.layouts import LINE_LAYOUTS, named_cells, read_lines, unwrapped
 from clue_ft.data.io.parquet import read_parquet
@@ -23,6 +24,7 @@ class GuessingContext(ReaderContext):
         """The file's rows, entered in the account."""
         parsed = self.account.enter(file.records()) if isinstance(file, Document) else self._read(file)
         self.last_records = self.account.regroup(parsed, unwrapped(parsed, self.repairs))
+        _drop_remarks(self.last_records)
         return self.last_records
 
     def _read(self, file: File) -> list[Node]:
@@ -103,6 +105,14 @@ class GuessingContext(ReaderContext):
         if len(items) != len(self.task.labels):
             raise node.error(f"{node.shown()} should have a 0 or a 1 for each of {len(self.task.labels)} labels.")
         return tuple(sorted(label for label, item in zip(self.task.labels, items, strict=True) if _is_on(item)))
+
+
+def _drop_remarks(records: list[Node]) -> None:
+    first = records[0].value if records and isinstance(records[0].value, dict) else {}
+    for name in [name for name in first if str(name).endswith(REMARK)]:
+        for record in records:
+            record.fields()  # which refuses what is no record
+            record.value.pop(name, None)
 
 
 def _is_on(flag: Node | None) -> bool:

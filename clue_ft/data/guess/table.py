@@ -177,7 +177,7 @@ class TableReader:
             else:
                 records.append(Node({name: row.at(at) for at, name in places}, sheet, row.number))
         for name in columns.values():
-            _parse_lists(records, name)
+            _parse_lists(records, name, self.dialect.is_lenient)
         has_index = header is not None and header.cells[0] is None  # pandas leaves the index's column unnamed
         index = [record.value["1"] for record in records] if has_index else []
         return with_index(records, index if are_codes(index) and None not in index else [])
@@ -249,9 +249,12 @@ def _is_even(widths: list[int]) -> bool:
     return width > 1 and count >= 0.8 * len(widths)
 
 
-def _parse_lists(records: list[Node], name: str) -> None:
-    """Only where the whole column is such, since a single text may look like a list."""
-    parse, cells = cache(as_literal), (record.value[name] for record in records)
-    if all(cell is None or parse(cell) is not None for cell in cells):
-        for record in records:
-            record.value[name] = record.value[name] and parse(record.value[name])
+def _parse_lists(records: list[Node], name: str, is_lenient: bool) -> None:
+    """Only where most of the column is such. A single text may look like a list, and a single list be typed over."""
+    parse = cache(as_literal)
+    filled = [record.value for record in records if record.value[name] is not None]
+    sample = [parse(row[name]) is not None for row in (filled if is_lenient else spread(filled))]
+    if all(sample) if is_lenient else 2 * sum(sample) > len(sample):
+        for row in filled:
+            if (parsed := parse(row[name])) is not None:
+                row[name] = parsed

@@ -13,6 +13,7 @@ from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import atomic, write_text
 
 TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet")
+REMARK = " (clue_ft)"  # ends the name of a column that is for a person, and is never read as data
 
 _XLSX_CELL, _XLSX_ROWS = 32_767, 1_048_576
 

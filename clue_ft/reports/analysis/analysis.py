@@ -46,11 +46,20 @@ class Analysis:
         self.broken = self._part("broken", lambda: examples.gained(self._other, subject))
         found = self._part("suspects", lambda: suspects.find_suspects(subject))
         self.suspects = None if found is None else [suspects.described(subject, suspect) for suspect in found]
+        self._suspects = found or []
         self.conflicts = None if found is None else suspects.find_conflicts(subject)
 
     @cached_property
     def confusion(self) -> classes.Confusion | None:
         return self._part("confusion", lambda: classes.confusion(self.subject))
+
+    @cached_property
+    def shown_suspects(self) -> examples.Rows:
+        """For a person to read, where `suspects` is for a program."""
+        return [
+            self.subject.shown(row, suggested, key="suggested") | {"label_probability": probability}
+            for row, suggested, probability in self._suspects
+        ]
 
     @cached_property
     def errors(self) -> examples.Rows:

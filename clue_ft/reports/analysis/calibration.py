@@ -1,5 +1,6 @@
 """Whether confidence can be trusted: the expected calibration error (ECE), and accuracy against coverage."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -36,17 +37,24 @@ def calibration(subject: Subject) -> Calibration:
         }
         for chosen in (bins == number for number in np.unique(bins))
     ]
-    return Calibration(100 * float(ece), reliability, _coverage(confidence.ravel(), is_right.ravel()))
+    return Calibration(100 * float(ece), reliability, _coverage(confidence, is_right))
 
 
 def _coverage(confidence: np.ndarray, is_right: np.ndarray) -> Rows:
-    """Each row is what one threshold gives, so answers of equal confidence stay together."""
-    shares = [1 - coverage / 100 for coverage in _COVERAGES]
-    return [
-        {
-            "coverage": 100 * float((confidence >= threshold).mean()),
-            "accuracy": 100 * float(is_right[confidence >= threshold].mean()),
-            "threshold": float(threshold),
-        }
-        for threshold in np.unique(np.quantile(confidence, shares, method="lower"))
-    ]
+    """Each seed has its own thresholds, so only a single run's are given. Equal confidences stay together."""
+    passed_on = [1 - coverage / 100 for coverage in _COVERAGES]
+    thresholds = np.quantile(confidence, passed_on, axis=1, method="lower")  # [coverages, seeds]
+    rows = []
+    for own in np.unique(thresholds, axis=0):
+        is_kept = confidence >= own[:, None]  # [seeds, examples]
+        row = {"coverage": 100 * float(is_kept.mean()), "accuracy": 100 * float(is_right[is_kept].mean())}
+        if len(own) == 1:
+            row["threshold"] = _short_number(float(confidence[~is_kept].max(initial=-1)), float(own[0]))
+        rows.append(row)
+    return rows
+
+
+def _short_number(above: float, up_to: float) -> float:
+    """It keeps the same answers as `up_to`, and can be typed."""
+    rounded_down = (math.floor(up_to * 10**digits) / 10**digits for digits in range(3, 16))
+    return next((number for number in rounded_down if above < number <= up_to), up_to)

@@ -48,7 +48,7 @@ def per_class(subject: Subject) -> dict[str, dict[str, float]]:
 
 def confusion(subject: Subject) -> Confusion:
     def classes(answers: Sequence[Answer]) -> list[str]:
-        return [str(subject.answer_type.class_of(answer)) for answer in answers]
+        return [name for answer in answers for name, _ in subject.answer_type.decisions(answer) or ()]
 
     if subject.answer_type.class_of(subject.examples[0].gold) is None:
         raise Absent("An answer is not one class.")

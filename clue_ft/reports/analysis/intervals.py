@@ -52,7 +52,9 @@ class SliceScorer:
         marks = np.concatenate([self._subject.marks, self._baseline.marks])[:, rows]
         disputed = len(np.unique(units[np.ptp(marks, axis=0) > 0]))
         is_paired = [run.draw for run in self._subject.runs] == [run.draw for run in self._baseline.runs]
-        return significance.test(significance.effect(arm, other, is_paired, Evidence(units.max() + 1, disputed)))
+        test = significance.test(significance.effect(arm, other, is_paired, Evidence(units.max() + 1, disputed)))
+        is_mean = isinstance(self._subject.metric, MeanMetric)  # and so lies between 0 and 100
+        return test._replace(low=max(test.low, -100), high=min(test.high, 100)) if is_mean else test
 
 
 def _resamples(units: np.ndarray) -> np.ndarray:

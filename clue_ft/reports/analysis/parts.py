@@ -47,13 +47,16 @@ def _per_class(analysis: Analysis) -> Iterator[Part]:
 def _calibration(analysis: Analysis) -> Iterator[Part]:
     if calibrated := analysis.calibration:
         coverages = np.array([row["coverage"] for row in calibrated.coverage])
-        nearest = [calibrated.coverage[np.abs(coverages - wanted).argmin()] for wanted in _COVERAGES_SHOWN]
-        rows = {row["threshold"]: _cells(row) | {"threshold": f"{row['threshold']:.4f}"} for row in nearest}
+        nearest = dict.fromkeys(np.abs(coverages - wanted).argmin() for wanted in _COVERAGES_SHOWN)
+        rows = [calibrated.coverage[at] for at in nearest]
+        shown = [_cells(row) | {key: str(row[key]) for key in row.keys() & {"threshold"}} for row in rows]
         note = (
             f"The expected calibration error is {calibrated.ece:.2f} points, over {BINS} equal bins. A row shows "
-            "what is left if answers below its threshold of confidence go to a person."
+            "what is left if the least confident answers go to a person."
         )
-        yield Part(_TITLES["ece"], list(rows.values()), note)
+        if analysis.subject.runs[1:]:
+            note += " For thresholds, analyse the one run that you will use."
+        yield Part(_TITLES["ece"], shown, note)
 
 
 def _slices(analysis: Analysis) -> Iterator[Part]:
@@ -92,7 +95,9 @@ def _changes(analysis: Analysis) -> Iterator[Part]:
 
 def _suspects(analysis: Analysis) -> Iterator[Part]:
     if analysis.suspects is not None:
-        part = _listing(analysis, _TITLES["suspects"], analysis.suspects, "answered otherwise out of fold, worst first")
+        part = _listing(
+            analysis, _TITLES["suspects"], analysis.shown_suspects, "answered otherwise out of fold, worst first"
+        )
         conflicts = counted(len(analysis.conflicts or ()), "example")
         yield part._replace(note=f"{part.note} {conflicts} with copies under another label. --suspects FILE has all.")
 
@@ -100,11 +105,16 @@ def _suspects(analysis: Analysis) -> Iterator[Part]:
 def _errors(analysis: Analysis) -> Iterator[Part]:
     if analysis.suspects is None:
         title = "Largest errors" if analysis.subject.answer_type.continuous else "Most confident errors"
-        yield _listing(analysis, title, analysis.errors, "not exactly right in the average of the seeds")
+        yield _listing(
+            analysis,
+            title,
+            analysis.errors,
+            "not exactly right" + (" by the seeds' ensemble" if analysis.subject.runs[1:] else ""),
+        )
 
 
 def _listing(analysis: Analysis, title: str, rows: Sequence[dict[str, Any]], what: str) -> Part:
-    answers = ("gold", "predicted", "wrong answer", "label", "suggested")
+    answers = ("gold", "predicted", "wrong answer", "suggested")
     shown = [
         {
             key: _named(analysis, text) if key in answers else text

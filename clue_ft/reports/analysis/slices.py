@@ -1,7 +1,9 @@
 """Cutting a set into named slices: by length, by overlap, by what training held, by a column or by a function."""
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from clue_ft.data.io.records import as_number
 from clue_ft.data.leaks import content_hashes, copy_hashes
 from clue_ft.reports.analysis.subject import Subject
 from clue_ft.results.dev import slices_of
-from clue_ft.results.finished import FinishedRun
+from clue_ft.results.finished import DEV, FinishedRun
 from clue_ft.results.migrations import leak_record_in
 from clue_ft.utils.errors import MissingData, UserError, some, unknown
 from clue_ft.utils.values import group_by
@@ -22,6 +24,9 @@ Slices = dict[str, np.ndarray]  # the rows of each
 _BANDS = 4
 _FEW_VALUES = 20  # of a column that is sliced unasked
 _MOST_VALUES = 200
+_EMPTY = "(empty)"
+
+log = logging.getLogger(__name__)
 
 
 def slices(subject: Subject, columns: Sequence[str] = (), functions: Mapping[str, Slicer] | None = None) -> Slices:
@@ -44,12 +49,14 @@ def slices(subject: Subject, columns: Sequence[str] = (), functions: Mapping[str
 
 
 def seen_in_training(subject: Subject) -> np.ndarray:
-    """For each example, whether the run has trained on it, in any stage. Each fold answers for its own dev."""
-    folds = subject.run.parts if subject.split == "dev" else subject.run.parts[:1]
-    ends = np.cumsum([fold.size("dev") for fold in folds[:-1]], dtype=int)
-    hashes = np.split(np.stack([copy_hashes(subject.examples), content_hashes(subject.examples)]), ends, axis=1)
-    known = (np.isin(own, _trained_on(fold, subject)) for fold, own in zip(folds, hashes, strict=True))
-    return np.concatenate([spellings.any(axis=0) for spellings in known])
+    """For each example, whether a model that answered it has trained on it, in any stage."""
+    folds = subject.run.parts
+    hashes = np.stack([copy_hashes(subject.examples), content_hashes(subject.examples)])
+    is_seen = np.array([np.isin(hashes, _trained_on(fold, subject)).any(axis=0) for fold in folds])  # [folds, examples]
+    if subject.split != DEV:  # which all folds answer together
+        return is_seen.any(axis=0)
+    fold_of = np.repeat(np.arange(len(folds)), [fold.size(DEV) for fold in folds])
+    return is_seen[fold_of, np.arange(len(fold_of))]
 
 
 def _trained_on(run: FinishedRun, subject: Subject) -> np.ndarray:
@@ -78,23 +85,29 @@ def _bands(name: str, values: Sequence[float | None], unit: str = "") -> Slices:
 
 
 def _by_value(name: str, values: Sequence[Any]) -> Slices:
-    """Many numbers are cut into bands."""
+    """Many numbers are cut into bands. None is in no slice."""
     texts = [None if value is None or value != value else str(value).strip() or None for value in values]
     groups = group_by((row for row, text in enumerate(texts) if text), lambda row: str(texts[row]))
-    numbers = {text: as_number(text) for text in groups}
-    are_numbers = None not in numbers.values()
-    if len(groups) > _FEW_VALUES and are_numbers:
-        return _bands(name, [numbers.get(str(text)) for text in texts])
+    numbers = {text: number for text in groups if (number := as_number(text)) is not None}
+    found = {}
+    if len(numbers) > _FEW_VALUES:
+        found = _bands(name, [numbers.get(str(text)) for text in texts])
+        groups = {text: rows for text, rows in groups.items() if text not in numbers}
     if len(groups) > _MOST_VALUES:
         raise UserError(f"{name} has {len(groups):,} values, and a slice is made for {_MOST_VALUES} at most.")
-    ordered = sorted(groups, key=lambda text: (numbers[text] if are_numbers else 0, text))
-    return {f"{name}: {text}": np.array(groups[text]) for text in ordered}
+    ordered = sorted(groups, key=lambda text: (numbers.get(text, np.inf), text))
+    return found | {f"{name}: {text}": np.array(groups[text]) for text in ordered}
 
 
 def _by_function(name: str, values: Sequence[Any]) -> Slices:
-    if all(value is None or isinstance(value, bool | np.bool_) for value in values):
-        return {name: np.flatnonzero([bool(value) for value in values])}
-    return _by_value(name, values)
+    """A text or a number names a slice. Anything else, such as a match of `re`, is only true or false."""
+    are_names = [isinstance(value, str | Number) and not isinstance(value, bool) for value in values]
+    named = [value if is_name else None for value, is_name in zip(values, are_names, strict=True)]
+    are_in = [not is_name and bool(value) for value, is_name in zip(values, are_names, strict=True)]
+    found = {name: np.flatnonzero(are_in)} | _by_value(name, named)
+    if not any(map(len, found.values())):
+        log.warning("No example is in the slice %s.", name)
+    return found
 
 
 def _by_columns(subject: Subject, named: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
@@ -122,4 +135,4 @@ def _by_columns(subject: Subject, named: Sequence[str]) -> Iterator[tuple[str, n
         distinct = set(map(str, values))
         is_class = 1 < len(distinct) <= min(_FEW_VALUES, len(values) / 2)
         if name in named or (is_own and is_class and name not in used):
-            yield from _by_value(name, values).items()
+            yield from _by_value(name, [_EMPTY if value in (None, "") else value for value in values]).items()

@@ -71,6 +71,11 @@ def one_config(paths: Sequence[Path], split: str, data_dir: str | None) -> list[
     runs = merge_folds(sift_runs(find_runs(paths), check_scores)[0], data_dir)
     if not (groups := group_seeds(run for run in runs if run.score_on(split) is not None)):
         raise UserError(f"No run in {some(paths)} has a {split} score, so there is nothing to analyse.")
+    if len(groups) > 1 and (partial := [run for run in runs if getattr(run, "missing_folds", 0)]):
+        raise UserError(
+            f"Seed {partial[0].seed} has {partial[0].splits[DEV].unofficial}, in {partial[0].folder.path.parent}. "
+            "Run its command again to finish it, or leave that seed out."
+        )
     if len(groups) > 1:
         described = [
             f"  {group.best.folder.path}: {' '.join(filter(None, [group.task, group.model, settings]))}"

@@ -1,22 +1,16 @@
-"""Training labels that may be wrong, by a cross-validation's out-of-fold answers, and a spreadsheet to mend them in."""
+"""Training labels that may be wrong, by a cross-validation's out-of-fold answers."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from clue_ft.data.examples import Answer
-from clue_ft.data.io.export import TABLE_ENDINGS, write_table
 from clue_ft.data.leaks import copy_hashes
 from clue_ft.reports.analysis.subject import Absent, Subject
 from clue_ft.results.finished import DEV
-from clue_ft.results.outputs import is_report, record_output
-from clue_ft.results.protection import check_output
-from clue_ft.utils.errors import UserError, require_ending
 from clue_ft.utils.values import group_by
 
 _NUMBERS_LISTED = 0.05  # of a regression's rows, none of which is exactly right
-_ADDED_COLUMNS = ("suggested", "label_probability", "note")
 
 
 class Suspect(NamedTuple):
@@ -49,7 +43,7 @@ def find_conflicts(subject: Subject) -> list[list[int]]:
 
 
 def described(subject: Subject, suspect: Suspect) -> dict[str, Any]:
-    """Labels are written as the training file writes them."""
+    """Labels are written as `predict` writes them."""
     example, to_json = subject.examples[suspect.row], subject.answer_type.to_json
     return {
         "id": example.id,
@@ -58,38 +52,6 @@ def described(subject: Subject, suspect: Suspect) -> dict[str, Any]:
         "label_probability": suspect.probability,
         "text": example.excerpt(),
     }
-
-
-def write_spreadsheet(subject: Subject, file: Path) -> None:
-    """Every row of the training file with its own columns, the suspects first. No label is changed."""
-    require_ending(file, TABLE_ENDINGS)
-    try:
-        suspects, conflicts = find_suspects(subject), find_conflicts(subject)
-    except Absent as reason:
-        raise UserError(str(reason)) from None
-    source = subject.access.rows(subject.run.parts[0], "train")
-    if not source.cells:
-        raise UserError("The training file has no row for each example, so mend it by the ids that --json lists.")
-    places = source.places_of(subject.examples)
-    added: dict[int, dict[str, Any]] = {}
-    for suspect in suspects:
-        suggested = subject.answer_type.to_cell(subject.examples[suspect.row], suspect.suggested)
-        probability = None if suspect.probability is None else round(suspect.probability, 4)
-        added[places[suspect.row]] = {"suggested": suggested, "label_probability": probability}
-    for number, rows in enumerate(conflicts, 1):
-        for row in rows:
-            added.setdefault(places[row], {})["note"] = f"conflict {number}"
-    own = list(dict.fromkeys(name for row in source.cells for name in row))
-    names = {name: _unused(name, own) for name in _ADDED_COLUMNS}
-    order = dict.fromkeys([*added, *range(len(source.cells))])
-    grid = [[*map(source.cells[at].get, own), *map(added.get(at, {}).get, _ADDED_COLUMNS)] for at in order]
-    check_output(file, subject.run.parts, replaces=[is_report])
-    write_table(file, [*own, *names.values()], grid)
-    record_output(file, "report")
-
-
-def _unused(name: str, taken: list[str]) -> str:
-    return _unused(f"{name}_new", taken) if name in taken else name
 
 
 def _require_folds(subject: Subject) -> None:
