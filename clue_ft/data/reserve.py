@@ -12,15 +12,18 @@ def divide_dev(config: Config, dev: Split, train: Split | None) -> tuple[list[in
     """The rows of each part, the same for every seed. Without `data.reserve`, all of dev chooses.
 
     Examples that occur in train are in neither part, since they reward memorizing and a test set does not. If they are
-    most of dev, they stay.
+    most of dev, they help to choose.
     """
     rows = list(range(len(dev.examples)))
     if not config.data.reserve:
         return rows, []
-    if train:
-        unseen = np.flatnonzero(~np.isin(dev.derived(copy_hashes), train.derived(copy_hashes))).tolist()
-        rows = unseen if 2 * len(unseen) >= len(rows) else rows
-    _, reserved = hold_out([dev.examples[row] for row in rows], config.data.reserve, config.task.grouped_by)
+    trained_on = train.derived(copy_hashes) if train else []
+    unseen = np.flatnonzero(~np.isin(dev.derived(copy_hashes), trained_on)).tolist()
+    if not unseen:
+        return rows, []
+    _, reserved = hold_out([dev.examples[row] for row in unseen], config.data.reserve, config.task.grouped_by)
+    if 2 * len(unseen) >= len(rows):
+        rows = unseen
     kept_back = set(map(id, reserved))
     choosing = [row for row in rows if id(dev.examples[row]) not in kept_back]
     return choosing, [row for row in rows if id(dev.examples[row]) in kept_back]

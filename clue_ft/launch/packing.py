@@ -6,7 +6,9 @@ from pathlib import Path
 
 from clue_ft.config.catalog import load_board
 from clue_ft.config.schema import Config
+from clue_ft.leaderboard.boards import slots
 from clue_ft.leaderboard.submit import submit
+from clue_ft.pipeline.inputs import Inputs
 from clue_ft.results.folder import RunFolder
 from clue_ft.utils.errors import UserError
 
@@ -14,6 +16,18 @@ from clue_ft.utils.errors import UserError
 def submit_if_asked(config: Config, folders: list[RunFolder]) -> None:
     if config.submit.board:
         print(pack(config, folders))
+
+
+def check_packable(config: Config, inputs: Inputs) -> None:
+    """Refuse before training what `pack` would refuse after it."""
+    if not config.submit.board:
+        return
+    if config.task.name not in {slot.task.name for slot in slots(load_board(config.submit.board)).values()}:
+        return
+    if not (test := inputs.splits.get("test")):
+        raise UserError(f"{config.task.name} has no test set for the zip. Unset data.limit_test=0 or submit.board.")
+    if test.unofficial and not config.submit.unofficial:
+        raise UserError(f"{config.task.name} test: {test.unofficial}. Add submit.unofficial=true to pack it anyway.")
 
 
 def pack(config: Config, folders: list[RunFolder], all_of_them: bool = False) -> str:

@@ -141,7 +141,7 @@ def test_a_better_encoder_wins_and_own_data_gets_a_run_to_export(cli, tiny, cloc
     assert "beats the default" in finished.out, finished.err
     result = record()["custom"]
     assert (result["held_out"], result["is_default"]) == (100, False)
-    assert result["default"] < 70
+    assert result["default"] < 70 < result["best_run_held_out"]
     assert cli("export", result["best_run"], "--output", "exported").status == 0
     assert all((Path(run) / "tuned.json").is_file() for run in result["runs"])
 
@@ -175,12 +175,15 @@ def test_the_reserve_has_no_part_in_any_choice(cli, tiny, clock):
     assert first[0] == pytest.approx(100 - second[0])
 
 
-def test_dev_examples_that_are_in_train_neither_choose_nor_score(tiny):
+@pytest.mark.parametrize(("unseen", "seen", "choose"), [(60, 20, 40), (18, 60, 72), (0, 60, 60)])
+def test_dev_examples_that_are_in_train_never_score_and_choose_only_if_they_are_most(tiny, unseen, seen, choose):
     train, fresh = (reviews(name, 60, seed).read_text(encoding="utf-8") for name, seed in (("train.csv", 0), ("b", 1)))
-    write(Path("dev.csv"), fresh + "".join(train.splitlines(keepends=True)[1:21]))
+    rows = fresh.splitlines(keepends=True)[: 1 + unseen] + train.splitlines(keepends=True)[1 : 1 + seen]
+    write(Path("dev.csv"), "".join(rows))
     config = configure("task=custom", *tiny, "data.train_file=train.csv", "data.dev_file=dev.csv", "data.reserve=0.33")
     choosing, reserved = divide_dev(config, *(load_split(config.task, config.data, name) for name in ("dev", "train")))
-    assert (sorted(choosing + reserved), len(reserved)) == (list(range(60)), 20)
+    assert (len(choosing), len(reserved)) == (choose, unseen // 3)
+    assert set(reserved) <= set(range(unseen)) - set(choosing)
 
 
 @pytest.mark.parametrize(("edge", "least", "most"), [(0, 0, 0.15), (0.5, 0.9, 1)])
@@ -232,8 +235,25 @@ def test_edited_data_begin_a_new_search(cli, tiny, clock):
     assert not set(first) & set(record()["custom"]["runs"])
 
 
+def test_data_edited_during_a_search_stop_it(refusal, tiny, clock, monkeypatch):
+    on_call(monkeypatch, Trainer, "update", 2, lambda: reviews(seed=1))
+    words = ["tune", "task=custom", f"data.train_file={reviews()}", *tiny, "tune.budget=9m"]
+    assert "has changed during the search" in refusal(*words)
+
+
+def test_only_a_searchs_own_record_is_replaced(cli, refusal, tiny, clock):
+    words = ["tune", "task=afqmc", *tiny, "tune.budget=2m", "sweep.keep_weights=1"]
+    assert cli(*words).status == 0
+    assert len(list(Path().glob("outputs/*/model"))) == 1 < record()["afqmc"]["tried"]
+    assert "This is a new search" in cli(*words, "seed=1").err
+    write(Path("outputs/tune.json"), json.dumps(record() | {"notes": "mine"}))
+    assert "would overwrite" in refusal(*words)
+    assert record()["notes"] == "mine"
+
+
 def test_plan_shows_the_first_round_and_writes_nothing(cli, tiny, clock):
-    shown = cli("plan", "tune", "experiment=clue11", "task=ocnli,wsc", *tiny, "train.epochs=10", "tune.budget=5m").out
+    words = ["experiment=clue11", "task=ocnli,wsc", *tiny, *ZIP, "train.epochs=10", "tune.budget=5m"]
+    shown = cli("plan", "tune", *words).out
     assert shown.count("the default recipe train.max_steps=") == 2
     assert not Path("outputs").exists()
 
@@ -247,6 +267,10 @@ def test_plan_shows_the_first_round_and_writes_nothing(cli, tiny, clock):
         ("tune.budget=1h data.limit_dev=0", "dev score"),
         ("tune.budget=1h data.folds=3 data.fold=0", "data.folds"),
         ("tune.budget=1h tune.ideas.ema.gain=-1", "tune.ideas.ema.gain"),
+        ("tune.budget=30s,60s", "give it one value"),
+        ("tune.budget=1h tune.ideas.ema.set=data.limit_dev=3", "share their data"),
+        ("tune.budget=1h submit.board=clue1.1", "submit.unofficial=true"),
+        ("tune.budget=1h submit.board=clue1.1 data.limit_test=0", "no test set"),
         ("tune.budget=1h model=rbt3,rtb3", "rtb3"),
     ],
 )

@@ -36,7 +36,8 @@ class Judge:
     def choose(self, defaults: Runs, others: Runs) -> Runs:
         """The best run with those as good as it within noise, if their average clearly beats the default's seeds."""
         ranking = sorted([*defaults, *others], key=lambda run: -self.merit([run]))
-        rivals = [run for run in ranking if self.lead(ranking[:1], [run]) <= 1][:_MOST_AVERAGED]
+        best, resampled = self._judged(ranking[:1])
+        rivals = [run for run in ranking if self.merit([run]) >= best - resampled.std()][:_MOST_AVERAGED]
         if set(rivals) <= set(defaults):
             return defaults
         # The more runs there are to pick from, the further chance takes the best (Bonferroni).

@@ -11,12 +11,13 @@ from tabulate import tabulate
 
 from clue_ft.launch.packing import noting_earlier_zip, pack
 from clue_ft.results.finished import FinishedRun
+from clue_ft.results.protection import check_output
 from clue_ft.results.tuned import mark_as_trial
 from clue_ft.sweeps.search.judge import Runs
 from clue_ft.sweeps.search.request import Request, merged
 from clue_ft.sweeps.search.task import TaskSearch
 from clue_ft.sweeps.weights import remove_weights
-from clue_ft.utils.files import write_json
+from clue_ft.utils.files import atomic, checksum, write_json, write_text
 from clue_ft.utils.values import group_by, show_duration
 
 _KEPT_BESIDES = 3  # the best runs, which keep their weights even if they are not in the result
@@ -29,7 +30,9 @@ class Outcome:
         self._request = request
         self._tasks = tasks
         self._config = tasks[0].config
-        self._file = Path(self._config.output_dir) / "tune.json"
+        self.file = Path(self._config.output_dir) / "tune.json"
+        self._written = self.file.with_name(".tune") / "written"  # has a file named after each version's checksum
+        check_output(self.file, [], replaces=[lambda file: (self._written / checksum(file)).exists()])
         self._results: dict[str, Runs] = {}
         self._packing = ""  # what `submit` said of the zip
 
@@ -45,9 +48,11 @@ class Outcome:
                 self._packing = pack(self._config, folders, all_of_them=True)
         for name, runs in results.items():
             if runs != self._results.get(name):
-                log.info("The result for %s is now %s.", name, "one run" if len(runs) == 1 else f"{len(runs)} runs")
+                log.info("%s has a new result, of %s.", name, "one run" if len(runs) == 1 else f"{len(runs)} runs")
         self._results = results
-        write_json(self._file, {task.name: self._record(task) for task in self._tasks})
+        with atomic(self.file) as scratch:
+            write_json(scratch, {task.name: self._record(task) for task in self._tasks})
+            write_text(self._written / checksum(scratch), "")
 
     def account(self, seconds: float) -> str:
         records = {task.name: self._record(task) for task in self._tasks}
@@ -67,7 +72,7 @@ class Outcome:
             rows.append({"task": "mean"} | {heading: fmean(row[heading] for row in rows) for heading in columns})
         lines = [self._packing, "", tabulate(rows, "keys", floatfmt=".2f", disable_numparse=[0]), ""]
         lines.append("Held-out examples are a part of dev that chose nothing: no checkpoint, no recipe and no run.")
-        lines.append(f"The search has taken {show_duration(seconds)}. {self._file} holds this table.")
+        lines.append(f"The search has taken {show_duration(seconds)}. {self.file} holds this table.")
         for task in self._tasks:
             lines += ["", *self._explanation(task, records[task.name])]
         return "\n".join(lines)
@@ -78,12 +83,15 @@ class Outcome:
         lines = [f"{task.name}: {what}{f', as the average of {len(runs)} runs' if runs[1:] else ''}."]
         if record["cut"]:
             lines.append(f"  The default was cut to {record['cut']:,} updates to fit the budget.")
+        if record["held_out"] is None:
+            lines.append("  Dev has too few unseen examples to hold any out, so no score here is free of the choice.")
         lines += [f"  Note: {caveat}." for caveat in runs[0].caveats]
         lines += [f"  {command}" for command in record["commands"]]
         if record["best_run"] and not self._config.submit.board:
-            lines.append(
-                f"  To export the best single run: clue-ft export {shlex.quote(record['best_run'])} --output DIR"
-            )
+            score = record["best_run_held_out"]
+            alone = "" if score is None else f", which scores {score:.2f} held out"
+            command = shlex.join(["clue-ft", "export", record["best_run"], "--output", "DIR"])
+            lines.append(f"  To export the best single run{alone}: {command}")
         return lines
 
     def _record(self, task: TaskSearch) -> dict[str, Any]:
@@ -102,6 +110,7 @@ class Outcome:
             "cut": default.result.steps if contenders[default].recipe else None,
             "default_run": _path(default),
             "best_run": best and _path(best),
+            "best_run_held_out": best and task.judge.held_out([best]),
             "tried": sum(attempt.state in ("finished", "pruned") for attempt in task.attempts),
             "seconds": round(sum(attempt.seconds for attempt in task.attempts), 1),
             "commands": self._commands(task, runs),
@@ -128,7 +137,7 @@ class Outcome:
 
     def _free_disk(self, task: TaskSearch, result: Runs) -> None:
         """A night's search would fill a disk, and an average needs only the runs' scores."""
-        keep = self._config.sweep.keep_weights
+        keep = self._request.keep_weights
         ranking = sorted(task.contenders(), key=lambda run: (run not in result, -task.judge.merit([run])))
         kept = (
             [*ranking[: len(result) + _KEPT_BESIDES], task.run_of(task.current[0])] if keep is None else ranking[:keep]

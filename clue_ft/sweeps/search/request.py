@@ -11,6 +11,7 @@ from omegaconf import OmegaConf
 
 from clue_ft.config.overrides import as_overrides, hydra_session, parse
 from clue_ft.config.schema import Config, TuneConfig
+from clue_ft.config.validation import check_ranges
 from clue_ft.pipeline.configure import to_config
 from clue_ft.sweeps.grid import compose_sweep, dimensions
 from clue_ft.utils.errors import UserError, some
@@ -31,12 +32,16 @@ class Request:
         self.keys = {override.key_or_group for override in typed.values()}
         self.pinned = [text for text, override in typed.items() if not override.is_sweep_override()]
         swept = {text: override.key_or_group for text, override in typed.items() if override.is_sweep_override()}
+        if fixed := [key for key in swept.values() if re.match(r"sweep\.|tune\.(?!space\.)", key)]:
+            raise UserError(f"{fixed[0]} is a setting of the search itself, so give it one value.")
         self.ranges = [text for text, key in swept.items() if key not in ("task", *_ENCODER_KEYS)]
         listed = [text for text in swept if text not in self.ranges]
         with hydra_session():
             whole = compose_sweep(self.spelled(self.pinned))
             self.settings = cast(TuneConfig, OmegaConf.to_object(whole.tune))
             self.jobs_per_gpu = whole.sweep.jobs_per_gpu
+            self.keep_weights = whole.sweep.keep_weights
+            check_ranges({"sweep.keep_weights": self.keep_weights})
             self.launcher = whole.hydra.runtime.choices["hydra/launcher"]
             self.launcher_settings = {key: whole.hydra.launcher.get(key) for key in ("n_jobs", "array_parallelism")}
             self.budget = None if self.settings.budget is None else parse_duration(self.settings.budget)
@@ -57,7 +62,7 @@ class Request:
         named = [values for key in _ENCODER_KEYS if len(values := self._choices.get(key, [])) > 1]
         if len(named) > 1:
             raise UserError("Name the encoders in model or in model.path, and not in both.")
-        return named[0] if named else []
+        return [re.sub(r"='([\w./-]+)'$", r"=\1", text) for values in named for text in values]  # as one would type it
 
     def warn_of_unused_sweeps(self) -> None:
         if unused := [k for k, values in self._choices.items() if values[1:] and k not in ("task", *_ENCODER_KEYS)]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from clue_ft.config.overrides import hydra_session
 from clue_ft.launch.job import Draft, Job
+from clue_ft.launch.packing import check_packable
 from clue_ft.launch.series import free_last_job
 from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.results.naming import run_name
@@ -16,7 +17,7 @@ from clue_ft.sweeps.plan import PlannedRun, Planner
 from clue_ft.sweeps.search.costs import Quote, cut_to_fit, duration
 from clue_ft.sweeps.search.ledger import DEFAULT, TRIAL, Attempt, Ledger, locked
 from clue_ft.sweeps.search.outcome import Outcome
-from clue_ft.sweeps.search.request import Request, merged
+from clue_ft.sweeps.search.request import Request, key_of, merged
 from clue_ft.sweeps.search.rounds import Launcher, Order
 from clue_ft.sweeps.search.space import NothingToSearch
 from clue_ft.sweeps.search.task import Move, TaskSearch
@@ -63,6 +64,8 @@ class Search:
         with locked(self._file):
             ledger = self._open_ledger()
             outcome = Outcome(self._request, self._tasks)
+            if not ledger.attempts and outcome.file.exists():
+                log.warning("This is a new search, which will replace %s and any zip of the last one.", outcome.file)
             if attempts := self._first_round() or self._next_round():
                 with ledger.counting_time():
                     while attempts:
@@ -98,6 +101,7 @@ class Search:
         inputs = load_inputs(config, load=self._survey.load)
         if "dev" not in inputs.splits:
             raise UserError("tune chooses by the dev score, so data.limit_dev cannot be 0, nor data.train_on_dev true.")
+        check_packable(config, inputs)
         task = TaskSearch(request, words, config, inputs)
         try:
             with hydra_session():
@@ -250,8 +254,23 @@ class Search:
                 is_needed = ended.state == "failed" and not self._task_of(attempt).current
                 vars(attempt).update(vars(replace(ended, state="planned") if is_needed else ended))
             self._ledger.save()
+            for attempt in part:
+                self._check_competes(attempt)
         if lost := [f"  {task.name}: {task.attempts[0].cause}" for task in self._tasks if not task.current]:
             raise UserError("A default recipe has failed, so the search cannot go on:\n" + "\n".join(lost))
+
+    def _check_competes(self, attempt: Attempt) -> None:
+        task = self._task_of(attempt)
+        if attempt.state != "finished":
+            return
+        run = task.run_of(attempt)
+        if all(run.fingerprint(name) == split.fingerprint for name, split in task.inputs.splits.items()):
+            if run not in task.contenders():
+                log.info("%s: %s cannot compete, since it has trained on more of dev.", task.name, attempt.move)
+        elif any("data." in key_of(override) for override in attempt.recipe):
+            log.info("%s: %s cannot compete, since it has other data than the default.", task.name, attempt.move)
+        else:
+            raise UserError(f"The data of {task.name} has changed during the search. Run it again to begin a new one.")
 
     def _order(self, attempt: Attempt) -> Order:
         task = self._task_of(attempt)

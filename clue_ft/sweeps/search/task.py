@@ -1,5 +1,6 @@
 """One task's side of a search: its runs so far, its best recipe, and the moves that might raise its score."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,6 +26,7 @@ _GAIN_OF_AVERAGING = 1.2  # endlessly many seeds. n seeds give 1 - 1/n of it.
 _GAIN_OF_AN_ENCODER = 1.5
 _GAIN_OF_A_TRIAL = 0.3  # the first. The fifth is expected to give half as much.
 _FAILURES_IN_A_ROW = 3
+_SHARED_KEYS = re.compile(r"task|task\.metric|data\.(?!max_length|unlabeled_file|limit_unlabeled).*")
 
 
 @dataclass
@@ -151,8 +153,11 @@ class TaskSearch:
 
 def _idea(name: str, entry: object) -> Idea:
     try:
-        return TypeAdapter(Idea).validate_python(entry)
+        idea = TypeAdapter(Idea).validate_python(entry)
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, ("tune.ideas", name, *fault["loc"])))
         raise UserError(f"{key}: {fault['msg']}. An idea has `set` and `gain`, and may have `cost`.") from None
+    if fixed := [key for key in map(key_of, idea.set.split()) if _SHARED_KEYS.fullmatch(key)]:
+        raise UserError(f"tune.ideas.{name} sets {fixed[0]}, but a task's runs must share their data and their metric.")
+    return idea
