@@ -26,7 +26,9 @@ UNLABELLED = 10_000
 
 COMMON = "model=bert-base train.eval_every=100000"
 OCNLI = "experiment=ocnli-3k per_task.cmnli.data.limit_dev=1000"
-EPRSTMT = "task=fewclue/eprstmt data.split=all data.limit_test=0 data.limit_test_public=1000"
+EPRSTMT = (
+    "task=fewclue/eprstmt data.split=all data.limit_test=0 data.limit_test_public=1000 train.epochs=5 train.lr=5e-5"
+)
 REVIEWS = "per_task.chnsenticorp.data.max_length=64 per_task.chnsenticorp.data.limit_dev=200"
 TNEWS = f"task=tnews data.limit_train={LABELLED} data.limit_test=0 train.batch_size=32 train.lr=5e-5"
 # The two arms with a helper give it as many updates, of as many examples.
@@ -36,7 +38,7 @@ HELPED = {
     "ocnli/joint": f"{OCNLI} train.auxiliary=[cmnli]",
     "eprstmt/alone": EPRSTMT,
     "eprstmt/first": f"{EPRSTMT} {REVIEWS} train.transfer=chnsenticorp "
-    "per_task.chnsenticorp.train.batch_size=8 per_task.chnsenticorp.train.max_steps=560",
+    "per_task.chnsenticorp.train.batch_size=8 per_task.chnsenticorp.train.lr=5e-5 per_task.chnsenticorp.train.max_steps=280",
     "eprstmt/joint": f"{EPRSTMT} {REVIEWS} train.auxiliary=[chnsenticorp] train.task_temperature=4",
 }
 
