@@ -38,7 +38,7 @@ HELPED = {
     "ocnli/joint": f"{OCNLI} train.auxiliary=[cmnli]",
     "eprstmt/alone": EPRSTMT,
     "eprstmt/first": f"{EPRSTMT} {REVIEWS} train.transfer=chnsenticorp "
-    "per_task.chnsenticorp.train.batch_size=8 per_task.chnsenticorp.train.lr=5e-5 per_task.chnsenticorp.train.max_steps=280",
+    + " ".join(f"per_task.chnsenticorp.train.{setting}" for setting in ("batch_size=8", "lr=5e-5", "max_steps=280")),
     "eprstmt/joint": f"{EPRSTMT} {REVIEWS} train.auxiliary=[chnsenticorp] train.task_temperature=4",
 }
 
