@@ -17,7 +17,7 @@ def divide_dev(config: Config, dev: Split, train: Split | None) -> tuple[list[in
     rows = list(range(len(dev.examples)))
     if not config.data.reserve:
         return rows, []
-    trained_on = train.derived(copy_hashes) if train else []
+    trained_on = train.derived(copy_hashes) if train else copy_hashes([])
     unseen = np.flatnonzero(~np.isin(dev.derived(copy_hashes), trained_on)).tolist()
     if not unseen:
         return rows, []

@@ -54,7 +54,7 @@ def seen_in_training(subject: Subject) -> np.ndarray:
     hashes = np.stack([copy_hashes(subject.examples), content_hashes(subject.examples)])
     is_seen = np.array([np.isin(hashes, _trained_on(fold, subject)).any(axis=0) for fold in folds])  # [folds, examples]
     if subject.split != DEV:  # which all folds answer together
-        return is_seen.any(axis=0)
+        return np.logical_or.reduce(is_seen)
     fold_of = np.repeat(np.arange(len(folds)), [fold.size(DEV) for fold in folds])
     return is_seen[fold_of, np.arange(len(fold_of))]
 
