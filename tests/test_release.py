@@ -91,7 +91,9 @@ def test_the_python_interface():
         assert {key: found[key] for key in expected} == expected
     assert load("ocnli-*seed1*").predict(Path("data/ocnli_public/dev.json")) == ANSWERS["predict"]
     for task, expected in ANSWERS["dev"].items():
-        assert records(load(f"{task}*").dev("data"))[:4] == [pytest.approx(row) for row in expected]
+        dev = load(f"{task}*").dev("data")
+        released = dev.loc[:, ~dev.columns.str.startswith("p(")]
+        assert records(released)[:4] == [pytest.approx(row) for row in expected]
 
 
 @pytest.mark.parametrize("number", range(1, FORMAT + 1))
