@@ -19,11 +19,11 @@ from clue_ft.leaderboard.weighting import FOLDS
 from clue_ft.results.cross_validation import merge_folds
 from clue_ft.results.finished import sift_runs
 from clue_ft.results.folder import RunFolder
-from clue_ft.results.outputs import is_manifest, is_submission
+from clue_ft.results.outputs import is_manifest, is_submission, write_manifest
 from clue_ft.results.protection import check_output
 from clue_ft.results.ranking import standing
 from clue_ft.utils.errors import UserError, unknown
-from clue_ft.utils.files import atomic, checksum, write_json
+from clue_ft.utils.files import atomic, checksum
 from clue_ft.utils.values import group_by
 from clue_ft.utils.version import __version__
 
@@ -84,7 +84,7 @@ def submit(
         if report.problems:
             raise UserError(f"{output} was not written.\n{report}")
         heading = {"clue_ft": __version__, "board": board.name, "select": select, "sha256": checksum(scratch)}
-        write_json(manifest, heading | {"files": {entry.name: _describe(entry) for entry in packed}})
+        write_manifest(manifest, heading | {"files": {entry.name: _describe(entry) for entry in packed}})
     lines = [_table(entries, board, select), *(f"Left out {path}, which is damaged." for path in damaged)]
     return "\n".join(["", *lines, "", str(report), f"Wrote {output}", f"Its manifest is {manifest}"])
 

@@ -6,14 +6,15 @@ A file's shape cannot tell who wrote it, or whether it was edited since. So an o
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import platformdirs
 
 from clue_ft.utils.errors import UserError
-from clue_ft.utils.files import checksum, digest, real_path, write_text
+from clue_ft.utils.files import checksum, digest, real_path, write_json, write_text
 
 Kind = Literal["predictions", "report", "figure"]
+_SEAL = "manifest_checksum"
 
 
 def record_output(file: Path, kind: Kind) -> None:
@@ -41,7 +42,15 @@ def is_submission(file: Path) -> bool:
 
 
 def is_manifest(file: Path) -> bool:
-    return json.loads(file.read_bytes()).keys() >= {"clue_ft", "board", "sha256", "files"}
+    """It holds a checksum of the rest of itself. Those of 0.1.0 have none, and are known by their keys."""
+    manifest = json.loads(file.read_bytes())
+    if _SEAL in manifest:
+        return manifest.pop(_SEAL) == digest(json.dumps(manifest))
+    return manifest.keys() == {"clue_ft", "board", "select", "sha256", "files"}
+
+
+def write_manifest(file: Path, manifest: dict[str, Any]) -> None:
+    write_json(file, manifest | {_SEAL: digest(json.dumps(manifest))})
 
 
 def _is_recorded(file: Path, kind: Kind) -> bool:

@@ -217,6 +217,42 @@ def test_a_variable_a_changed_global_and_a_new_file_each_give_a_new_run(train, s
     assert first_loss() == pytest.approx(5 * plain)
 
 
+def test_a_changed_class_attribute_gives_a_new_run_and_an_untouched_one_never_does(train, scaled, monkeypatch):
+    classes = """
+import dataclasses, enum, typing
+class Knobs:
+    k: float = 1.0
+    calls = 0
+    seen = []
+    class Inner:
+        k = 1
+    def note(self):
+        self.k = Knobs.k
+        type(self).calls += 1
+        self.seen.append(1)
+        return self.k * self.Inner.k
+class Kind(enum.Enum):
+    ONE = 1
+class Pair(typing.NamedTuple):
+    first: int = 1
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    size: int = 1
+"""
+    scaled(classes, "Knobs().note() * Kind.ONE.value * Pair().first * Slotted().size")
+
+    def run():
+        return train("ocnli", *QUICK, "loss._target_=mine.loss")
+
+    plain = run()
+    assert "mine." not in (plain.path / "sources.json").read_text(encoding="utf-8").replace("mine.py", "")
+    for name, value in {"mine.Knobs.k": 3.0, "mine.Knobs.Inner.k": 5}.items():
+        with monkeypatch.context() as patch:
+            patch.setattr(name, value)
+            assert logged(run(), "loss")[0] == pytest.approx(value * logged(plain, "loss")[0])
+    assert run().path == plain.path
+
+
 def test_weights_that_a_plug_in_loads_count(train, scaled, checkpoint):
     shutil.copytree(checkpoint("bert"), "aux")
     scaled("import transformers", "transformers.AutoModel.from_pretrained('aux').pooler.dense.weight.sum().item()")
@@ -342,12 +378,14 @@ def note():
 def test_other_processes_get_the_constants_that_the_caller_changed(finetune, scaled, module, monkeypatch, door):
     monkeypatch.setattr("clue_ft.plugins.source_code._IMPORTED", {})  # which remembers other tests' `mine`
     module("knobs", "K = 1\nLEFT = 1")
-    before = "import knobs\nfrom knobs import LEFT\nK = 1.0\nTABLE = {'k': 1}"
-    os.utime(scaled(before, "K * TABLE['k'] * knobs.K * LEFT"), (0, 0))  # as if written before this program began
+    before = "import knobs\nfrom knobs import LEFT\nK = 1.0\nTABLE = {'k': 1}\nclass Own:\n    k = 1"
+    os.utime(
+        scaled(before, "K * TABLE['k'] * knobs.K * LEFT * Own.k"), (0, 0)
+    )  # as if written before this program began
     os.utime("knobs.py", (0, 0))
     sys.path.insert(0, str(Path.cwd()))
     mine = importlib.import_module("mine")
-    mine.K, mine.TABLE["k"], mine.knobs.K, mine.knobs.LEFT = 2.0, 3, 5, 7
+    mine.K, mine.TABLE["k"], mine.knobs.K, mine.knobs.LEFT, mine.Own.k = 2.0, 3, 5, 7, 11
     loss = {"_target_": "mine.loss"} if door == "by name" else mine.loss
     settings = {"loss": loss, "model__dropout": 0, "train__max_steps": 1, "data__limit_test": 0}
     two = RunFolder(finetune("ocnli", train__processes=2, **settings).path)

@@ -1,5 +1,6 @@
 """A command replaces its own earlier output, and no other file."""
 
+import json
 import shutil
 import zipfile
 from pathlib import Path
@@ -67,6 +68,17 @@ def test_nor_a_file_whose_name_it_derives(refusal):
     before = snapshot()
     assert "v1.manifest.json, which is not" in refusal("submit", run.path, "--unofficial", "--output", "v1.zip")
     assert "by-update.pdf, which is not" in refusal("report", run.path, "--figures", "figures")
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("change", [{"notes": "上传于周五"}, {"board": "mine"}, {"files": {}}])
+def test_nor_a_manifest_that_was_edited(cli, refusal, change):
+    command = ["submit", variant(STORED, "study/run").path, "--unofficial"]
+    assert cli(*command).status == 0
+    manifest = Path("submit.manifest.json")
+    write(manifest, json.dumps(json.loads(manifest.read_bytes()) | change))
+    before = snapshot()
+    assert "submit.manifest.json, which is not" in refusal(*command)
     assert snapshot() == before
 
 
