@@ -35,8 +35,12 @@ METHODS = [
 ]
 
 
+def examples(*names):
+    return [pytest.param(f"examples.{name}", marks=pytest.mark.slow) for name in names]
+
+
 @pytest.mark.parametrize(
-    "head", [*HEADS, "examples.crf.CRFHead", "examples.cosent.CoSENT", "examples.global_pointer.GlobalPointer"]
+    "head", [*HEADS, "examples.cosent.CoSENT", *examples("crf.CRFHead", "global_pointer.GlobalPointer")]
 )
 def test_heads_keep_the_promises(head):
     assert clue_ft.check_head(head) == ALL_KEPT
@@ -47,8 +51,7 @@ def test_heads_keep_the_promises(head):
     [
         *METHODS,
         "examples.curriculum.ShortFirst",
-        "examples.gradient_norm.GradientNorm",
-        "examples.word_dropout.WordDropout",
+        *examples("gradient_norm.GradientNorm", "word_dropout.WordDropout"),
     ],
     ids=lambda method: method if isinstance(method, str) else type(method).__name__,
 )

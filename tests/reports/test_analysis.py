@@ -329,6 +329,7 @@ def test_in_the_page_a_variant_keeps_its_colour_and_no_plot_comes_twice(cli, tra
         assert section.count("<svg") == 5  # loss, dev score, score by variant, reliability and coverage
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "counted"),
     [

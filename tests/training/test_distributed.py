@@ -62,6 +62,7 @@ def test_torchrun_equals_one_process_for_every_head(start, cli, tiny):
     assert_same_as_one_process(cli, words, runs=5)
 
 
+@pytest.mark.slow
 def test_a_sampling_object_trains_in_two_processes_as_in_one_and_resumes_exactly(finetune, monkeypatch):
     class Drifting(clue_ft.Method):  # local, so that only cloudpickle can send it
         """Its order depends on its state, so a run that resumes within an epoch must have saved that order."""
