@@ -27,7 +27,7 @@ from clue_ft.utils.files import write_json, write_text
 from clue_ft.utils.values import group_by
 
 TASKS = ("tnews", "ocnli", "afqmc")
-COMMON = "model=bert-base model.num_layers=2 data.limit_train=2000 data.limit_test=0 data.limit_test_public=9999"
+COMMON = "model=bert-base model.num_layers=2 data.limit_train=1000 data.limit_test=0 data.limit_test_public=9999"
 DEV_EXAMPLES = 3000  # at most, of which half are hidden
 MULTIPLES = (2, 3, 5, 10)
 
