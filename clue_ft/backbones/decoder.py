@@ -144,9 +144,9 @@ class Decoder(Transformer):
             self._constants = None
 
     @torch.enable_grad()
-    def _probe(self, unpad: bool, autocast: Autocast) -> list[Tensor]:
+    def _probe(self, texts: Sequence[str], unpad: bool, autocast: Autocast) -> list[Tensor]:
         """Two texts, one with two branches: their hidden states, and the gradient in the lowest layer's last weight."""
-        first, second = (np.array((ids * 6)[:6]) for ids in self.tokenizer.ids(["我在这里有一个人", "是的"]))
+        first, second = (np.array((ids * 6)[:6]) for ids in self.tokenizer.ids(texts))
         rows = [TokenSequence(first, 0 * first, np.array([0, 0, 0, 1, 2, 2])), plain_row(second[:4], branched=True)]
         inputs = self.on_device(self._lm_inputs(rows, [np.arange(len(row.ids)) for row in rows], (), unpad))
         base, picks = self.model.base_model.eval(), inputs.pop("picks")

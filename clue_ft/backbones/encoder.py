@@ -80,9 +80,9 @@ class Encoder(Transformer):
         super().verify(autocast)
 
     @torch.enable_grad()
-    def _probe(self, unpad: bool, autocast: Autocast) -> list[torch.Tensor]:
+    def _probe(self, texts: Sequence[str], unpad: bool, autocast: Autocast) -> list[torch.Tensor]:
         """Two texts' outputs at two positions, and their gradient in the lowest layer. Draws no random number."""
-        rows = [self.tokenizer.single.fill(ids[:6]) for ids in self.tokenizer.ids(["我在这里有一个人", "是的"])]
+        rows = [self.tokenizer.single.fill(ids[:6]) for ids in self.tokenizer.ids(texts)]
         base, positions = self.model.base_model.eval(), np.array([[0, 2], [0, 2]])
         inputs = tree_map_only(
             torch.Tensor, lambda tensor: tensor.to(base.device), self._inputs(rows, positions, unpad)

@@ -46,9 +46,8 @@ def check_reloads(
         examples = sample(examples, _EXAMPLES)
         known = None
     expected = known or _predict(scored, examples)
-    if is_last and not scored.is_sharded:
-        scored.model.module.zero_grad()
-        scored.model.module.cpu()
+    if is_last:
+        _leave_device(scored)
     loaded = _load(config, plugins, saved, examples[0], scored)
     if _added_token_ids(loaded) != _added_token_ids(scored):
         raise UserError(
@@ -56,9 +55,22 @@ def check_reloads(
             "model would not. Add them in `setup`, and resize the embeddings in `build`."
         )
     found = _predict(loaded, examples)
-    gap = scores_distance(expected, found)
-    if gap > _ROUNDING and gap > _BEYOND_ROUNDING * scores_distance(found, _predict_exactly(loaded, examples)):
+    if (gap := scores_distance(expected, found)) <= _ROUNDING:
+        return
+    exact = _predict_exactly(loaded, examples)
+    tolerance = max(_ROUNDING, _BEYOND_ROUNDING * scores_distance(found, exact))
+    if gap <= tolerance:
+        return
+    # Half precision now and then throws one text far off, and may have done so in the scored model alone.
+    _leave_device(loaded)
+    if scores_distance(_predict_exactly(scored, examples), exact) > tolerance:
         raise UserError(f"The saved model would not give the answers of the model that is scored. {_cure(plugins)}")
+
+
+def _leave_device(predictor: Predictor) -> None:
+    if not predictor.is_sharded:
+        predictor.model.module.zero_grad()
+        predictor.model.module.cpu()
 
 
 def _load(config: Config, plugins: Plugins, saved: Path, example: Example, scored: Predictor) -> Predictor:
@@ -84,9 +96,9 @@ def _predict(predictor: Predictor, examples: Sequence[Example]) -> Scores:
 
 def _predict_exactly(predictor: Predictor, examples: Sequence[Example]) -> Scores:
     """In fp32, and one example at a time."""
-    predictor.model.backbone.flash = False
-    with predictor.distributed.in_fp32():
-        return _predict(Predictor(predictor.model, predictor.distributed, 1, predictor.is_sharded), examples)
+    model, distributed = predictor.model, predictor.distributed
+    with distributed.in_fp32(model.module):  # in which attention needs no flash kernel
+        return _predict(Predictor(model, distributed, 1, predictor.is_sharded), examples)
 
 
 def _added_token_ids(predictor: Predictor) -> list[list[int]]:

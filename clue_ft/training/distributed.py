@@ -138,12 +138,15 @@ class Distributed(Processes):
         self.device: torch.device = self.accelerator.device
 
     @contextmanager
-    def in_fp32(self) -> Iterator[None]:
+    def in_fp32(self, module: torch.nn.Module) -> Iterator[None]:
         """For a comparison with exact results. Accelerate's precision belongs to the whole process."""
+        prepared = {name: value for name, value in vars(module).items() if name.endswith("forward")}
+        self.accelerator.unwrap_model(module, keep_fp32_wrapper=False)  # `prepare_model` has put autocast into it
         self.accelerator = _new_accelerator("fp32")
         try:
             yield
         finally:
+            vars(module).update(prepared)
             self.accelerator = _new_accelerator(self.precision)
 
     def prepare_model(self, module: torch.nn.Module, use_ddp: bool) -> torch.nn.Module:

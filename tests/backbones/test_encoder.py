@@ -10,6 +10,8 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from clue_ft.backbones import attention, unpadded
 from clue_ft.backbones.checkpoint import fingerprint, locate
+from clue_ft.backbones.encoder import Encoder
+from clue_ft.backbones.transformer import _PROBES
 from clue_ft.config import catalog
 from clue_ft.config.schema import ModelConfig
 from clue_ft.pipeline.configure import configure
@@ -90,6 +92,17 @@ def test_the_path_is_checked_in_the_precision_that_will_train(train, monkeypatch
 
     monkeypatch.setattr(unpadded, "attend", attend)
     assert train("tnews", "train.precision=bf16", "train.epochs=0").result()["unpadded"] == (fault is None)
+
+
+@pytest.mark.parametrize(("thrown_off", "is_used"), [({0}, True), ({0, 2, 5}, True), ({0, 1, 3, 4}, False)])
+def test_a_few_badly_rounded_texts_do_not_count_against_the_path(tiny, monkeypatch, thrown_off, is_used):
+    probe = Encoder._probe
+
+    def noisy(self, texts, unpad, autocast):
+        return [part + (unpad and _PROBES.index(texts) in thrown_off) for part in probe(self, texts, unpad, autocast)]
+
+    monkeypatch.setattr(Encoder, "_probe", noisy)
+    assert assemble("task=ocnli", *tiny)[0].model.backbone.unpadded == is_used
 
 
 def test_training_with_dropout_is_as_noisy_as_the_stock_model(tiny):

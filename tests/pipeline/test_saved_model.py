@@ -10,6 +10,7 @@ import transformers
 from torch import nn
 
 import clue_ft
+from clue_ft.pipeline import reloading
 from clue_ft.results.folder import RunFolder
 from tests.corpus import HANZI, write
 from tests.helpers import logged
@@ -97,6 +98,26 @@ def test_what_only_training_shows_gets_no_score_and_no_model(refusal, tiny):
 def test_what_prediction_does_not_need_or_loads_again_is_fine(train, data_dir, word):
     run = clue_ft.load(train("ocnli", word).path, trust_code=True)
     assert run.predict(data_dir / "ocnli_public/dev.json") == list(run.dev().predicted)
+
+
+class BadlyRounded(clue_ft.Method):
+    """Stands in for half precision that throws the scored model off, and not the one that is loaded again."""
+
+    def setup(self, state):
+        embeddings = state.backbone.model.get_input_embeddings()
+        embeddings.register_forward_hook(
+            lambda _, __, rows: rows.flip(-1) if torch.is_autocast_enabled("cpu") else rows
+        )
+
+    def after_step(self, state):
+        assert "_original_forward" in vars(state.model), "the check before training has left it in fp32"
+
+
+def test_rounding_in_the_scored_model_alone_is_no_fault(train, monkeypatch):
+    exactly, calls = reloading._predict_exactly, []
+    monkeypatch.setattr(reloading, "_predict_exactly", lambda *given: calls.append(given) or exactly(*given))
+    assert train("ocnli", f"methods.a._target_={HERE}.BadlyRounded", "train.precision=bf16").finished
+    assert len(calls) == 4  # of both models, before training and after it
 
 
 def test_added_tokens_are_trained(train):
