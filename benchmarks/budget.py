@@ -26,8 +26,9 @@ from clue_ft.results.folder import RunFolder
 from clue_ft.utils.files import write_json, write_text
 from clue_ft.utils.values import group_by
 
-TASKS = ("tnews", "ocnli", "afqmc")
-COMMON = "model=bert-base model.num_layers=2 data.limit_train=1000 data.limit_test=0 data.limit_test_public=9999"
+# Training examples. With 1,000, TNEWS's default recipe hardly leaves the majority class, and anything would beat it.
+TASKS = {"tnews": 4000, "ocnli": 2000, "afqmc": 2000}
+COMMON = "model=bert-base model.num_layers=2 data.limit_test=0 data.limit_test_public=9999"
 DEV_EXAMPLES = 3000  # at most, of which half are hidden
 MULTIPLES = (2, 3, 5, 10)
 
@@ -35,11 +36,11 @@ Row = dict[str, float]  # "seconds", "hidden" and "own", each but the first a me
 
 
 def hide_half_of_dev(name: str, data_dir: Path, folder: Path) -> list[str]:
-    """Write the two halves, and return the overrides that name them."""
+    """Write the two halves, and return the overrides that choose the task's data."""
     task = load_task(name)
     dev = load_split(task, DataConfig(dir=str(data_dir), limit_dev=DEV_EXAMPLES), "dev")
     assert dev is not None
-    overrides = []
+    overrides = [f"per_task.{name}.data.limit_train={TASKS[name]}"]
     for key, examples in zip(("dev", PUBLIC), hold_out(dev.examples, 0.5, task.grouped_by), strict=True):
         columns = [task.fields[role][0] for role in ("text", "pair") if role in task.fields]
         rows = [dict(zip(columns, example.texts, strict=True)) | {"label": example.gold} for example in examples]

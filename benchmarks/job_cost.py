@@ -27,7 +27,7 @@ def seconds_a_job(checkout: Path, data_dir: Path, launcher: str) -> float:
     with tempfile.TemporaryDirectory() as output_dir:
         words = [*_JOB.split(), f"seed=range({_ROUNDS_OF_JOBS * parallel})", f"hydra/launcher={launcher}"]
         words += [f"data.dir={data_dir.absolute()}", f"output_dir={output_dir}"]
-        subprocess.run([sys.executable, "-m", "clue_ft", "-m", *words], cwd=checkout, check=True, capture_output=True)
+        subprocess.run([sys.executable, "-m", "clue_ft", "-m", *words], cwd=checkout, check=True, stdout=sys.stderr)
         ends = sorted(run.result_file.stat().st_mtime for run in find_runs([Path(output_dir)]))
     return (sum(ends[-parallel:]) - sum(ends[:parallel])) / (len(ends) - parallel)
 
