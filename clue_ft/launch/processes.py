@@ -19,7 +19,7 @@ import cloudpickle
 
 from clue_ft.config.schema import TARGET, Config
 from clue_ft.launch.gpus import Workers
-from clue_ft.plugins.ambient import ambient_of_sources
+from clue_ft.plugins.constants import constants_of
 from clue_ft.plugins.fingerprint import sources_behind
 from clue_ft.plugins.loading import NO_OBJECTS
 from clue_ft.plugins.plugin import Plugin, Plugins
@@ -178,8 +178,10 @@ def constants_to_hand_over(config: Config, objects: Plugins) -> dict[str, dict[s
     for key, section in plugin_settings(config).items():
         sources = sources_behind(objects[key].target) if key in objects else sources_kept(section[TARGET])
         constants = {module: {} for module in sources if module in sys.modules} | constants
-        for module, name, value in ambient_of_sources(sources).changed_constants():
-            constants[module][name] = _dumps(value, f"{module}.{name}", f"Set it in the file of {module}.")
+        for constant in constants_of(sources):
+            if constant.is_changed:
+                module, name = constant.module, constant.name
+                constants[module][name] = _dumps(constant.value, f"{module}.{name}", f"Set it in the file of {module}.")
     return constants if any(constants.values()) else {}
 
 

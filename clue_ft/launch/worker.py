@@ -13,7 +13,7 @@ from typing import Any
 
 from clue_ft.config.schema import Config
 from clue_ft.launch.series import free_last_job, series_of_jobs
-from clue_ft.plugins.ambient import owner_of
+from clue_ft.plugins.constants import owner_of
 from clue_ft.plugins.plugin import Plugin
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import is_main_process, shares_gpu

@@ -282,6 +282,8 @@ AMBIENT = {
     "a sum": ("HALF = 1 / 2\nK = 2 * HALF", "K", lambda patch: patch.setattr("mine.K", 3.0)),
     "a tuple": ("K = (1, 2)", "K[0]", lambda patch: patch.setattr("mine.K", (3, 2))),
     "a dict": ("K = {'k': 1}", "K.get('k')", lambda patch: patch.setitem(sys.modules["mine"].K, "k", 3)),
+    "a tensor": ("K = torch.ones(2)", "K[0]", lambda patch: patch.setattr("mine.K", 3 * sys.modules["mine"].K)),
+    "a function": ("def k(): return 1", "k()", lambda patch: patch.setattr("mine.k", lambda: 3)),
     "a helper's": ("import knobs", "knobs.K", lambda patch: patch.setattr("knobs.K", 3)),
     "an imported one": ("from knobs import K", "K", lambda patch: patch.setattr("mine.K", 3)),
     "a flag": ("", "(3 if os.path.exists('k.flag') else 1)", lambda patch: Path("k.flag").touch()),
@@ -379,13 +381,14 @@ def test_other_processes_get_the_constants_that_the_caller_changed(finetune, sca
     monkeypatch.setattr("clue_ft.plugins.source_code._IMPORTED", {})  # which remembers other tests' `mine`
     module("knobs", "K = 1\nLEFT = 1")
     before = "import knobs\nfrom knobs import LEFT\nK = 1.0\nTABLE = {'k': 1}\nclass Own:\n    k = 1"
-    os.utime(
-        scaled(before, "K * TABLE['k'] * knobs.K * LEFT * Own.k"), (0, 0)
-    )  # as if written before this program began
+    before += "\nW = torch.ones(1)\ndef last(): return 1"
+    file = scaled(before, "K * TABLE['k'] * knobs.K * LEFT * Own.k * W[0] * last()")
+    os.utime(file, (0, 0))  # as if written before this program began
     os.utime("knobs.py", (0, 0))
     sys.path.insert(0, str(Path.cwd()))
     mine = importlib.import_module("mine")
     mine.K, mine.TABLE["k"], mine.knobs.K, mine.knobs.LEFT, mine.Own.k = 2.0, 3, 5, 7, 11
+    mine.W, mine.last = 2 * mine.W, lambda: 0.25
     loss = {"_target_": "mine.loss"} if door == "by name" else mine.loss
     settings = {"loss": loss, "model__dropout": 0, "train__max_steps": 1, "data__limit_test": 0}
     two = RunFolder(finetune("ocnli", train__processes=2, **settings).path)

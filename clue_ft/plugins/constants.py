@@ -1,0 +1,176 @@
+"""What a plug-in's modules set once and never change, and whether the running program has changed it after all."""
+
+import ast
+import inspect
+import math
+import re
+import sys
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
+from enum import EnumType
+from functools import reduce
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from clue_ft.plugins.fingerprint import object_fingerprint
+from clue_ft.plugins.source_code import Source
+
+_MUTATORS = re.compile(
+    r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse|fill|[a-z]\w*_"
+)
+_LIBRARIES = ("math", "numpy", "torch")
+# The calls that give the same value each time and do nothing else, so that making them again is safe.
+_PURE = re.compile(
+    r"dict|(as_)?tensor|(Float|Long)Tensor|(as)?array|ones|zeros|full|eye|arange|linspace|\w+Loss"
+    r"|float|long|sum|mean|log|exp|sqrt"
+)
+
+
+class Definition(NamedTuple):
+    """Stands for the function or class that a `def` or a `class` statement makes."""
+
+    module: str
+    qualname: str
+
+    def has_made(self, value: Any) -> bool:
+        code = getattr(value, "__code__", None)  # which keeps a wrapper's own name, where `functools.wraps` hides it
+        qualname = code.co_qualname if code else getattr(value, "__qualname__", None)
+        return self == (getattr(value, "__module__", None), qualname)
+
+
+class Constant(NamedTuple):
+    module: str
+    name: str  # such as `GAMMA` or `Focal.gamma`
+    written: Any  # its value in the source
+
+    @property
+    def value(self) -> Any:
+        owner, attribute = owner_of(sys.modules.get(self.module), self.name)
+        value = getattr(owner, attribute, self.written)
+        is_field = isinstance(owner, EnumType) or inspect.isdatadescriptor(value)  # which its class has replaced
+        return self.written if is_field else value
+
+    @property
+    def is_changed(self) -> bool:
+        if (value := self.value) is self.written:
+            return False
+        if isinstance(self.written, Definition):
+            return not self.written.has_made(value)
+        return object_fingerprint(value) != object_fingerprint(self.written)
+
+
+def owner_of(module: ModuleType | None, name: str) -> tuple[Any, str]:
+    """The module or class that holds `GAMMA` or `Focal.gamma`, and the name of that attribute."""
+    *classes, attribute = name.split(".")
+    return reduce(lambda outer, inner: getattr(outer, inner, None), classes, module), attribute
+
+
+def constants_of(sources: Mapping[str, Source]) -> Iterator[Constant]:
+    """The globals and class attributes that the source sets once, and that the code never changes."""
+    trees = {module: ast.parse(source.code) for module, source in sources.items()}
+    known: dict[str, Any] = {}  # of all the modules, since each may import from those before it
+    changed = [change for tree in trees.values() for change in _changed_in_place(tree)]
+    global_state = {name for owner, name in changed if not owner or owner in sources}
+    class_state = {name for owner, name in changed if owner}
+    for module, tree in trees.items():
+        stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
+        for statement in tree.body:
+            known |= _libraries_imported(statement)
+            for name, value in _assigned(statement, known):
+                if stores[name] == 1 and name not in global_state:
+                    known[name] = value
+                    yield Constant(module, name, value)
+            match statement:
+                case ast.FunctionDef(name, decorator_list=[]) | ast.ClassDef(name) if not stores[name]:
+                    known[name] = Definition(module, name)
+                    yield Constant(module, name, known[name])
+                case ast.ImportFrom(origin, aliases, level) if level or origin in sources:
+                    for alias in aliases:
+                        name = alias.asname or alias.name
+                        if alias.name in known and not stores[name]:
+                            yield Constant(module, name, known[alias.name])
+            if isinstance(statement, ast.ClassDef):
+                yield from _class_constants(module, statement.name, statement, known, class_state)
+
+
+def _class_constants(
+    module: str, path: str, cls: ast.ClassDef, known: dict[str, Any], state: Container[str]
+) -> Iterator[Constant]:
+    """With those of the classes inside it. `path` is its own dotted name."""
+    found: dict[str, Any] = {}
+    for statement in cls.body:
+        found |= dict(_assigned(statement, known | found))
+        match statement:
+            case ast.FunctionDef(name, decorator_list=[]):
+                found[name] = Definition(module, f"{path}.{name}")
+            case ast.ClassDef(name):
+                yield from _class_constants(module, f"{path}.{name}", statement, known, state)
+    yield from (Constant(module, f"{path}.{name}", value) for name, value in found.items() if name not in state)
+
+
+def _libraries_imported(statement: ast.stmt) -> dict[str, Any]:
+    """The names that it takes from math, numpy or torch. Nothing is imported that the program does not have yet."""
+    match statement:
+        case ast.Import(aliases):
+            imports: dict[str, ast.stmt] = {alias.name: ast.Import([alias]) for alias in aliases}
+        case ast.ImportFrom(str(module), level=0):
+            imports = {module: statement}
+        case _:
+            return {}
+    names: dict[str, Any] = {}
+    for module, single in imports.items():
+        if module.partition(".")[0] in _LIBRARIES and module in sys.modules:
+            with suppress(ImportError):  # which the plug-in's own import reports
+                exec(ast.unparse(single), {}, names)
+    return names
+
+
+def _assigned(statement: ast.stmt, known: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The name and the value, if the statement is `NAME = value` and that can be worked out again."""
+    match statement:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+            with suppress(Exception):  # it needs more than arithmetic and other constants
+                yield name, _evaluated(value, known)
+
+
+def _evaluated(expression: ast.expr, known: dict[str, Any]) -> Any:
+    """Raises unless all its calls are pure, or it is plain data made of plain data."""
+    if isinstance(expression, ast.Name):
+        return known[expression.id]
+    nodes = list(ast.walk(expression))
+    used = {node.id: known[node.id] for node in nodes if isinstance(node, ast.Name) and node.id in known}
+    calls = [ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)]
+    holds_code = any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in nodes)
+    holds_code |= any(isinstance(value, Definition) for value in used.values())
+    if all(map(_PURE.fullmatch, calls)) and not holds_code:
+        return _computed(expression, used)
+    plain = {name: _plain(value) for name, value in used.items() if value is not math}
+    return _plain(_computed(expression, plain))
+
+
+def _computed(expression: ast.expr, names: dict[str, Any]) -> Any:
+    return eval(ast.unparse(expression), {"__builtins__": {"dict": dict}, "math": math, **names})
+
+
+def _plain(value: Any) -> Any:
+    """A copy. Raises unless the value could be written as a literal."""
+    return ast.literal_eval(repr(value))
+
+
+def _changed_in_place(tree: ast.Module) -> Iterator[tuple[str, str]]:
+    """The owner, if any, and the NAME in `NAME[key] = 1`, `self.NAME.append(1)` or `owner.NAME = 1`."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(ast.Name("self")):  # assigning to it leaves the class alone
+                continue
+            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
+                changed = ast.unparse(node)
+            case ast.Call(ast.Attribute(owner, method)) if _MUTATORS.fullmatch(method):
+                changed = ast.unparse(owner)
+            case _:
+                continue
+        path, _, name = changed.partition("[")[0].rpartition(".")
+        yield path, name
+        if name == "data":  # of a tensor, whose own name comes before it
+            yield path.rpartition(".")[::2]

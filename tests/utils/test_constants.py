@@ -1,0 +1,122 @@
+"""A program that changes what a plug-in's module set once is seen to, and one that changes nothing is not."""
+
+import functools
+import importlib
+import random
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+from clue_ft.plugins.constants import constants_of
+from clue_ft.plugins.source_code import read_sources
+
+SOURCE = """
+import dataclasses, enum, functools, math, os, time, torch, typing
+import numpy as np
+import torch.nn.functional as F
+from math import pi
+from torch import nn, tensor
+from helpers import SCALE, scale as scaled
+
+GAMMA = 2 * pi
+WORDS = "a b".split()
+TOP = math.inf
+COUNTS = tensor([1.0, 2.0, 5.0])
+WEIGHTS = (COUNTS.sum() / COUNTS).log()
+PRIOR = np.array([0.2, 0.8]) * SCALE
+ACTIVATION = F.relu
+CRITERION = nn.CrossEntropyLoss(weight=torch.ones(3), label_smoothing=0.1)
+
+def helper(x): return x
+ALIAS = helper
+
+class Idea(nn.Module):
+    bias = torch.zeros(2)
+    def forward(self, x): return x
+    def __private(self): ...
+    @property
+    def size(self): return 1
+    class Inner:
+        def step(self): ...
+
+@dataclasses.dataclass(slots=True)
+class Settings:
+    rate: float = 0.1
+    def doubled(self): return 2 * self.rate
+
+class Kind(enum.Enum):
+    A = 1
+
+class Pair(typing.NamedTuple):
+    left: int = 0
+
+@functools.cache
+def cached(): ...
+
+NOISE, STARTED = torch.randn(3), time.time()
+DRAWN = torch.ones(3).normal_()
+LAYER = nn.Linear(2, 2)
+SHORT = lambda x: helper(x)
+TABLE = {"helper": helper}
+SEEN = torch.zeros(3)
+MEAN = torch.zeros(3)
+
+def train():
+    SEEN.add_(1)
+    MEAN.data.mul_(0.9).add_(1)
+"""
+
+
+def wrapped(function):
+    return functools.wraps(function)(lambda *arguments: function(*arguments))
+
+
+CHANGES = {
+    "GAMMA": lambda mine: setattr(mine, "GAMMA", 1),
+    "WORDS": lambda mine: mine.WORDS.append("c"),
+    "TOP": lambda mine: setattr(mine, "TOP", 9.0),
+    "COUNTS": lambda mine: mine.COUNTS.mul_(2),
+    "WEIGHTS": lambda mine: setattr(mine, "WEIGHTS", torch.ones(3)),
+    "PRIOR": lambda mine: mine.PRIOR.fill(0.5),
+    "ACTIVATION": lambda mine: setattr(mine, "ACTIVATION", torch.tanh),
+    "CRITERION": lambda mine: setattr(mine.CRITERION, "label_smoothing", 0.2),
+    "helper": lambda mine: setattr(mine, "helper", wrapped(mine.helper)),
+    "ALIAS": lambda mine: setattr(mine, "ALIAS", mine.train),
+    "scaled": lambda mine: setattr(mine, "scaled", abs),
+    "Kind": lambda mine: setattr(mine, "Kind", mine.Pair),
+    "Idea.bias": lambda mine: mine.Idea.bias.add_(1),
+    "Idea.forward": lambda mine: setattr(mine.Idea, "forward", lambda self, x: -x),
+    "Idea.Inner.step": lambda mine: setattr(mine.Idea.Inner, "step", mine.train),
+    "Settings.doubled": lambda mine: setattr(mine.Settings, "doubled", mine.train),
+}
+
+
+@pytest.fixture
+def mine(module):
+    module("helpers", "SCALE = 3\ndef scale(x): return x")
+    module("mine", SOURCE)
+    sys.path.insert(0, str(Path.cwd()))
+    importlib.invalidate_caches()
+    return importlib.import_module("mine")
+
+
+def changed():
+    return {constant.name for constant in constants_of(read_sources("mine")) if constant.is_changed}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_just_what_the_program_changed_is_found(mine, seed):
+    names = random.Random(seed).sample(sorted(CHANGES), len(CHANGES))
+    for count, name in enumerate(names, 1):
+        CHANGES[name](mine)
+        if count % 8 == seed:
+            assert changed() == set(names[:count])
+
+
+def test_what_is_drawn_or_changed_by_training_is_no_constant_and_looking_draws_nothing(mine):
+    mine.train()
+    state = torch.get_rng_state()
+    assert changed() == set()
+    assert torch.equal(torch.get_rng_state(), state)
