@@ -2,8 +2,8 @@
 
 python -m benchmarks.budget DATA_DIR OUTPUT_DIR [--seeds 1,101,201] [model.num_layers=4 ...]
 
-For each seed it trains the default recipes, then PaddleNLP's grid, and then searches with ever larger budgets, as
-multiples of the defaults' time. Run it on a quiet machine. The same command goes on after a stop.
+For each seed it trains the default recipes, searches with ever larger budgets, as multiples of the defaults' time, and
+then trains PaddleNLP's grid. Run it on a quiet machine. The same command goes on after a stop.
 """
 
 import argparse
@@ -30,7 +30,6 @@ from clue_ft.utils.values import group_by
 TASKS = {"tnews": 4000, "ocnli": 2000, "afqmc": 2000}
 COMMON = "model=bert-base model.num_layers=2 data.limit_test=0 data.limit_test_public=9999"
 DEV_EXAMPLES = 3000  # at most, of which half are hidden
-MULTIPLES = (2, 3, 5, 10)
 
 Row = dict[str, float]  # "seconds", "hidden" and "own", each but the first a mean over the tasks
 
@@ -91,6 +90,7 @@ def main() -> None:
     parser.add_argument("output_dir", type=Path)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--seeds", default="1,101,201", help="far apart, since a search counts up from its own")
+    parser.add_argument("--multiples", type=int, nargs="*", default=[2, 3, 5, 10], help="the budgets, rising")
     arguments = parser.parse_intermixed_args()
     root, data_dir = arguments.output_dir.absolute(), arguments.data_dir.absolute()
     halves = [word for task in TASKS for word in hide_half_of_dev(task, data_dir, root)]
@@ -99,7 +99,7 @@ def main() -> None:
     rows: dict[str, dict[str, Row]] = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
     for seed in arguments.seeds.split(","):
         words, folder = [*common, f"seed={seed}"], root / seed
-        for name in ("default", *(f"tune, {multiple} times" for multiple in MULTIPLES), "grid"):
+        for name in ("default", *(f"tune, {multiple} times" for multiple in arguments.multiples), "grid"):
             if seed in rows.setdefault(name, {}):
                 continue
             if name == "default":
