@@ -68,6 +68,12 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+def pytest_runtest_logfinish():
+    """The same for what the tests have imported and cached since, which each job of a sweep would walk."""
+    gc.collect()
+    gc.freeze()
+
+
 class Finished(NamedTuple):
     status: int
     out: str

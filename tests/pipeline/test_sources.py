@@ -376,7 +376,7 @@ def note():
     assert "finished already" in cli(*command).err
 
 
-@pytest.mark.parametrize("door", ["by name", "as an object"])
+@pytest.mark.parametrize("door", ["by name", pytest.param("as an object", marks=pytest.mark.slow)])
 def test_other_processes_get_the_constants_that_the_caller_changed(finetune, scaled, module, monkeypatch, door):
     monkeypatch.setattr("clue_ft.plugins.source_code._IMPORTED", {})  # which remembers other tests' `mine`
     module("knobs", "K = 1\nLEFT = 1")

@@ -58,16 +58,22 @@ def test_labels_in_the_unlabelled_file_change_nothing(train, self_training):
     assert other.path != first.path
 
 
-def test_self_training_resumes_exactly_and_is_the_same_in_two_processes(
-    cli, tiny, train, start, self_training, monkeypatch
-):
+@pytest.fixture
+def words(self_training):
     Path("outputs").rename("teachers")
-    words = [*self_training, "train.teacher=teachers", f"data.unlabeled_file={texts()}", "train.fgm=0.1"]
+    return [*self_training, "train.teacher=teachers", f"data.unlabeled_file={texts()}", "train.fgm=0.1"]
+
+
+def test_self_training_resumes_exactly(cli, tiny, train, words, monkeypatch):
     unbroken = train("custom", *words, "output_dir=unbroken")
     with monkeypatch.context() as patch:
         terminate_at(patch, 4)
         assert "Stopped" in cli("task=custom", *tiny, *words, "output_dir=broken").err
     assert outcome(train("custom", *words, "output_dir=broken")) == outcome(unbroken)
+
+
+@pytest.mark.slow
+def test_self_training_is_the_same_in_two_processes(cli, tiny, start, words):
     command = ["task=custom", *tiny, *words, "model.dropout=0"]
     finish(start("clue_ft", *command, "train.processes=2"))
     assert_same_as_one_process(cli, command, runs=1)

@@ -107,6 +107,7 @@ def test_a_sampling_object_trains_in_two_processes_as_in_one_and_resumes_exactly
     assert weights(resumed) == weights(two)
 
 
+@pytest.mark.slow
 def test_a_run_whose_method_differs_by_process_is_not_reused_for_another_number(finetune):
     class Own(clue_ft.Method):
         def after_step(self, state):
