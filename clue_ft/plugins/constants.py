@@ -6,7 +6,7 @@ import math
 import re
 import sys
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import EnumType
 from functools import reduce
@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.source_code import Source
 
-_MUTATORS = re.compile(
-    r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse|fill|[a-z]\w*_"
-)
+_MUTATORS = re.compile(r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse")
+_ARRAY_MUTATORS = re.compile(rf"{_MUTATORS.pattern}|fill|[a-z]\w*_")
 _LIBRARIES = ("math", "numpy", "torch")
 # The calls that give the same value each time and do nothing else, so that making them again is safe.
 _PURE = re.compile(
@@ -69,9 +68,18 @@ def owner_of(module: ModuleType | None, name: str) -> tuple[Any, str]:
 def constants_of(sources: Mapping[str, Source]) -> Iterator[Constant]:
     """The globals and class attributes that the source sets once, and that the code never changes."""
     trees = {module: ast.parse(source.code) for module, source in sources.items()}
+    # An array also changes through its parts, as in `MEAN.data.mul_(0.9)`, which says nothing of a number of that name.
+    changes = _changed_in_place(trees.values(), _ARRAY_MUTATORS)
+    array_state = {word for owner, name in changes for word in (*owner.split("."), name)}
+    for constant in _set_once(trees):
+        if not (hasattr(constant.written, "shape") and constant.name.rpartition(".")[2] in array_state):
+            yield constant
+
+
+def _set_once(trees: Mapping[str, ast.Module]) -> Iterator[Constant]:
     known: dict[str, Any] = {}  # of all the modules, since each may import from those before it
-    changed = [change for tree in trees.values() for change in _changed_in_place(tree)]
-    global_state = {name for owner, name in changed if not owner or owner in sources}
+    changed = list(_changed_in_place(trees.values(), _MUTATORS))
+    global_state = {name for owner, name in changed if not owner or owner in trees}
     class_state = {name for owner, name in changed if owner}
     for module, tree in trees.items():
         stores = Counter(n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store))
@@ -85,7 +93,7 @@ def constants_of(sources: Mapping[str, Source]) -> Iterator[Constant]:
                 case ast.FunctionDef(name, decorator_list=[]) | ast.ClassDef(name) if not stores[name]:
                     known[name] = Definition(module, name)
                     yield Constant(module, name, known[name])
-                case ast.ImportFrom(origin, aliases, level) if level or origin in sources:
+                case ast.ImportFrom(origin, aliases, level) if level or origin in trees:
                     for alias in aliases:
                         name = alias.asname or alias.name
                         if alias.name in known and not stores[name]:
@@ -158,19 +166,17 @@ def _plain(value: Any) -> Any:
     return ast.literal_eval(repr(value))
 
 
-def _changed_in_place(tree: ast.Module) -> Iterator[tuple[str, str]]:
+def _changed_in_place(trees: Iterable[ast.Module], mutators: re.Pattern[str]) -> Iterator[tuple[str, str]]:
     """The owner, if any, and the NAME in `NAME[key] = 1`, `self.NAME.append(1)` or `owner.NAME = 1`."""
-    for node in ast.walk(tree):
+    for node in (node for tree in trees for node in ast.walk(tree)):
         match node:
             case ast.Attribute(ast.Name("self")):  # assigning to it leaves the class alone
                 continue
             case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
                 changed = ast.unparse(node)
-            case ast.Call(ast.Attribute(owner, method)) if _MUTATORS.fullmatch(method):
+            case ast.Call(ast.Attribute(owner, method)) if mutators.fullmatch(method):
                 changed = ast.unparse(owner)
             case _:
                 continue
         path, _, name = changed.partition("[")[0].rpartition(".")
         yield path, name
-        if name == "data":  # of a tensor, whose own name comes before it
-            yield path.rpartition(".")[::2]

@@ -34,6 +34,11 @@ ALIAS = helper
 
 class Idea(nn.Module):
     bias = torch.zeros(2)
+    weight = 0.5
+    total = torch.zeros(2)
+    def reset(self, layer):
+        layer.weight.data.normal_()
+        self.total.add_(1)
     def forward(self, x): return x
     def __private(self): ...
     @property
@@ -62,10 +67,13 @@ SHORT = lambda x: helper(x)
 TABLE = {"helper": helper}
 SEEN = torch.zeros(3)
 MEAN = torch.zeros(3)
+LAST = torch.zeros(3)
 
 def train():
     SEEN.add_(1)
     MEAN.data.mul_(0.9).add_(1)
+    LAST.data[0] = 1
+    Idea().reset(LAYER)
 """
 
 
@@ -87,6 +95,7 @@ CHANGES = {
     "scaled": lambda mine: setattr(mine, "scaled", abs),
     "Kind": lambda mine: setattr(mine, "Kind", mine.Pair),
     "Idea.bias": lambda mine: mine.Idea.bias.add_(1),
+    "Idea.weight": lambda mine: setattr(mine.Idea, "weight", 2),
     "Idea.forward": lambda mine: setattr(mine.Idea, "forward", lambda self, x: -x),
     "Idea.Inner.step": lambda mine: setattr(mine.Idea.Inner, "step", mine.train),
     "Settings.doubled": lambda mine: setattr(mine.Settings, "doubled", mine.train),
