@@ -176,9 +176,10 @@ def constants_to_hand_over(config: Config, objects: Plugins) -> dict[str, dict[s
     """
     constants: dict[str, dict[str, bytes]] = {}
     for key, section in plugin_settings(config).items():
-        sources = sources_behind(objects[key].target) if key in objects else sources_kept(section[TARGET])
+        path = None if key in objects else section[TARGET]
+        sources = sources_kept(path) if path else sources_behind(objects[key].target)
         constants = {module: {} for module in sources if module in sys.modules} | constants
-        for constant in constants_of(sources):
+        for constant in constants_of(sources, path):
             if constant.is_changed:
                 module, name = constant.module, constant.name
                 constants[module][name] = _dumps(constant.value, f"{module}.{name}", f"Set it in the file of {module}.")

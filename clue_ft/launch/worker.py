@@ -13,7 +13,7 @@ from typing import Any
 
 from clue_ft.config.schema import Config
 from clue_ft.launch.series import free_last_job, series_of_jobs
-from clue_ft.plugins.constants import owner_of
+from clue_ft.plugins.constants import receive
 from clue_ft.plugins.plugin import Plugin
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import is_main_process, shares_gpu
@@ -92,10 +92,11 @@ def _is_for_lack_of_memory(error: BaseException | None) -> bool:
 
 def _set_constants(constants: dict[str, dict[str, bytes]]) -> None:
     """Import all the modules and then change them, as the parent's program did."""
-    modules = {name: importlib.import_module(name) for name in constants}
-    for name, values in constants.items():
-        for constant, value in values.items():
-            setattr(*owner_of(modules[name], constant), pickle.loads(value))
+    for module in constants:
+        importlib.import_module(module)
+    for module, values in constants.items():
+        for name, value in values.items():
+            receive(module, name, pickle.loads(value))
 
 
 def _unpickled(data: bytes) -> Plugin:

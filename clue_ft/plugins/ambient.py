@@ -53,6 +53,6 @@ def ambient_of_code(blocks: Iterable[CodeType]) -> Ambient:
     )
 
 
-def ambient_of_sources(sources: Mapping[str, Source]) -> Ambient:
+def ambient_of_sources(sources: Mapping[str, Source], target: str) -> Ambient:
     blocks = [compile(source.code, source.file, "exec") for source in sources.values()]
-    return ambient_of_code(blocks)._replace(constants=tuple(constants_of(sources)))
+    return ambient_of_code(blocks)._replace(constants=tuple(constants_of(sources, target)))

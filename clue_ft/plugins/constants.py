@@ -10,14 +10,16 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import EnumType
 from functools import reduce
+from itertools import product
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from clue_ft.plugins.caller import ARRAY_MUTATORS, MUTATORS, Assignments
 from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.source_code import Source
 
-_MUTATORS = re.compile(r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse")
-_ARRAY_MUTATORS = re.compile(rf"{_MUTATORS.pattern}|fill|[a-z]\w*_")
+_UNKNOWN = object()  # what the source gives a name that it draws, loads or changes
+_RECEIVED: set[tuple[str, str]] = set()  # by a worker, in which the user's script is not running
 _LIBRARIES = ("math", "numpy", "torch")
 # The calls that give the same value each time and do nothing else, so that making them again is safe.
 _PURE = re.compile(
@@ -56,7 +58,7 @@ class Constant(NamedTuple):
             return False
         if isinstance(self.written, Definition):
             return not self.written.has_made(value)
-        return object_fingerprint(value) != object_fingerprint(self.written)
+        return self.written is _UNKNOWN or object_fingerprint(value) != object_fingerprint(self.written)
 
 
 def owner_of(module: ModuleType | None, name: str) -> tuple[Any, str]:
@@ -65,11 +67,47 @@ def owner_of(module: ModuleType | None, name: str) -> tuple[Any, str]:
     return reduce(lambda outer, inner: getattr(outer, inner, None), classes, module), attribute
 
 
-def constants_of(sources: Mapping[str, Source]) -> Iterator[Constant]:
-    """The globals and class attributes that the source sets once, and that the code never changes."""
+def receive(module: str, name: str, value: Any) -> None:
+    """In a worker, change a constant as the parent's program did."""
+    setattr(*owner_of(sys.modules[module], name), value)
+    _RECEIVED.add((module, name))
+
+
+def constants_of(sources: Mapping[str, Source], target: str | None = None) -> list[Constant]:
+    """The globals and class attributes that are settings, and not the plug-in's own state.
+
+    A value that can be worked out from the source shows any change. Another is one if the user's script assigns to it.
+    `target` is the plug-in's import path, unless it is an object.
+    """
+    constants = {(each.module, each.name): each for each in _worked_out(sources)}
+    # To try out the plug-in's own functions is not to set anything, though they may change its state.
+    own = _names_used(sources) | set(target.split(".")) if target else ()
+    assignments = Assignments(ignored=set(product(sources, own)))
+    for module in filter(sys.modules.__contains__, sources):
+        for name in _attributes_of(sys.modules[module], module):
+            if (module, name) in _RECEIVED or assignments.include(*owner_of(sys.modules[module], name)):
+                constants.setdefault((module, name), Constant(module, name, _UNKNOWN))
+    return list(constants.values())
+
+
+def _names_used(sources: Mapping[str, Source]) -> set[str]:
+    return {name for source in sources.values() for name in re.findall(r"(?<!def )\b\w+", source.code)}
+
+
+def _attributes_of(owner: ModuleType | type, module: str, prefix: str = "") -> Iterator[str]:
+    """With those of the classes that it defines."""
+    for name, value in list(vars(owner).items()):
+        if not isinstance(value, ModuleType):
+            yield prefix + name
+        if isinstance(value, type) and (value.__module__, value.__qualname__) == (module, prefix + name):
+            yield from _attributes_of(value, module, f"{prefix}{name}.")
+
+
+def _worked_out(sources: Mapping[str, Source]) -> Iterator[Constant]:
+    """Those that the source sets once, and that its code never changes."""
     trees = {module: ast.parse(source.code) for module, source in sources.items()}
     # An array also changes through its parts, as in `MEAN.data.mul_(0.9)`, which says nothing of a number of that name.
-    changes = _changed_in_place(trees.values(), _ARRAY_MUTATORS)
+    changes = _changed_in_place(trees.values(), ARRAY_MUTATORS)
     array_state = {word for owner, name in changes for word in (*owner.split("."), name)}
     for constant in _set_once(trees):
         if not (hasattr(constant.written, "shape") and constant.name.rpartition(".")[2] in array_state):
@@ -78,7 +116,7 @@ def constants_of(sources: Mapping[str, Source]) -> Iterator[Constant]:
 
 def _set_once(trees: Mapping[str, ast.Module]) -> Iterator[Constant]:
     known: dict[str, Any] = {}  # of all the modules, since each may import from those before it
-    changed = list(_changed_in_place(trees.values(), _MUTATORS))
+    changed = list(_changed_in_place(trees.values(), MUTATORS))
     global_state = {name for owner, name in changed if not owner or owner in trees}
     class_state = {name for owner, name in changed if owner}
     for module, tree in trees.items():

@@ -108,9 +108,8 @@ def import_plugin(key: str, path: str, arguments: dict[str, Any]) -> Plugin:
         raise unexpected(f"{key}.{TARGET}={path}", "a class or a function", target)
     code = digest([[source.code for source in sources.values()], package_fingerprint(module)])
     modules = tuple(source.file.absolute() for source in sources.values())
-    return Plugin(
-        key, target, code, arguments, readers=readers_in(sources), modules=modules, ambient=ambient_of_sources(sources)
-    )
+    ambient = ambient_of_sources(sources, path)
+    return Plugin(key, target, code, arguments, readers=readers_in(sources), modules=modules, ambient=ambient)
 
 
 def from_object(key: str, target: Any, arguments: dict[str, Any]) -> Plugin:

@@ -381,14 +381,15 @@ def test_other_processes_get_the_constants_that_the_caller_changed(finetune, sca
     monkeypatch.setattr("clue_ft.plugins.source_code._IMPORTED", {})  # which remembers other tests' `mine`
     module("knobs", "K = 1\nLEFT = 1")
     before = "import knobs\nfrom knobs import LEFT\nK = 1.0\nTABLE = {'k': 1}\nclass Own:\n    k = 1"
-    before += "\nW = torch.ones(1)\ndef last(): return 1"
-    file = scaled(before, "K * TABLE['k'] * knobs.K * LEFT * Own.k * W[0] * last()")
+    before += "\nW = torch.ones(1)\ndef last(): return 1\nBUILT = int('1')"
+    before += "\nimport os\nRANK = int(os.getenv('RANK', 0))\ndef own(): return RANK == int(os.getenv('RANK', 0))"
+    file = scaled(before, "K * TABLE['k'] * knobs.K * LEFT * Own.k * W[0] * last() * BUILT * own()")
     os.utime(file, (0, 0))  # as if written before this program began
     os.utime("knobs.py", (0, 0))
     sys.path.insert(0, str(Path.cwd()))
     mine = importlib.import_module("mine")
     mine.K, mine.TABLE["k"], mine.knobs.K, mine.knobs.LEFT, mine.Own.k = 2.0, 3, 5, 7, 11
-    mine.W, mine.last = 2 * mine.W, eval("lambda: 0.25", {"__name__": "__main__"})  # as a script defines it
+    mine.W, mine.last, mine.BUILT = 2 * mine.W, lambda: 0.25, 1.5
     loss = {"_target_": "mine.loss"} if door == "by name" else mine.loss
     settings = {"loss": loss, "model__dropout": 0, "train__max_steps": 1, "data__limit_test": 0}
     two = RunFolder(finetune("ocnli", train__processes=2, **settings).path)

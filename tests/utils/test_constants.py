@@ -4,6 +4,7 @@ import functools
 import importlib
 import random
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -112,7 +113,7 @@ def mine(module):
 
 
 def changed():
-    return {constant.name for constant in constants_of(read_sources("mine")) if constant.is_changed}
+    return {constant.name for constant in constants_of(read_sources("mine"), "mine.train") if constant.is_changed}
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -129,3 +130,65 @@ def test_what_is_drawn_or_changed_by_training_is_no_constant_and_looking_draws_n
     state = torch.get_rng_state()
     assert changed() == set()
     assert torch.equal(torch.get_rng_state(), state)
+
+
+SETTERS = """
+LEXICON, NESTED, NOTHING = set("ab"), dict(zip("ab", [[], []])), os.getenv("NOTHING")
+RATE = 1
+def set_rate(rate):
+    global RATE
+    RATE = rate
+def restart(): SEEN.zero_()
+class Drawn:
+    noise = level = torch.rand(1)
+    shift = torch.rand(1)
+    @classmethod
+    def tune(cls): cls.shift = 2
+"""
+
+# What a script does to a value that the source does not show, and the name of that value.
+STATEMENTS = {
+    "mine.NOISE = mine.NOISE * 2": "NOISE",
+    "other.STARTED += 1": "STARTED",
+    "setattr(mine, 'SHORT', abs)": "SHORT",
+    "mock.patch('mine.cached', abs).start()": "cached",
+    "mine.LEXICON.add('c')": "LEXICON",
+    "mine.NESTED['a'].append(1)": "NESTED",
+    "TABLE[len(mine.WORDS)] = 1": "TABLE",
+    "mine.LAYER.weight.data.zero_()": "LAYER",
+    "mine.Drawn.noise = 1": "Drawn.noise",
+    "mine.Drawn.tune()": "Drawn.shift",
+    "mine.set_rate(2)": "RATE",
+    "mine.restart()": "SEEN",
+    "for name, value in (('MEAN', 1),): setattr(mine, name, value)": "MEAN",
+    "mine.ADDED = 1": "ADDED",
+    "def configure():\n    import mine\n    mine.DRAWN = 1\nconfigure()": "DRAWN",
+}
+LOOKS = ["len(mine.LEXICON)", "print(mine.LAST[0], mine.train)", "own = {}\nown[0] = mine.LAST", "mine.helper(1)"]
+
+
+def changed_by(statements, place, monkeypatch):
+    script = "\n".join(["import mine, mine as other\nfrom unittest import mock\nfrom mine import TABLE", *statements])
+    namespace = {"changed": changed}
+    if place == "notebook":
+        exec(script, namespace)
+        for name, value in {"_ih": ["%magic", script], **namespace}.items():
+            if not name.startswith("__"):
+                monkeypatch.setattr(sys.modules["__main__"], name, value, raising=False)
+        return changed()
+    script += "\nfound = changed()"
+    if place == "function":
+        script = f"def main():\n{textwrap.indent(script, '    ')}\n    return found\nfound = main()"
+    exec(script, namespace)
+    return namespace["found"]
+
+
+@pytest.mark.parametrize("place", ["script", "function", "notebook"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_value_that_cannot_be_made_again_counts_if_the_script_assigns_to_it(module, monkeypatch, place, seed):
+    module("helpers", "SCALE = 3\ndef scale(x): return x")
+    module("mine", SOURCE + SETTERS)
+    sys.path.insert(0, str(Path.cwd()))
+    chosen = list(STATEMENTS)[seed::4]
+    statements = random.Random(seed).sample(chosen + LOOKS, len(chosen + LOOKS))
+    assert changed_by(statements, place, monkeypatch) == {STATEMENTS[statement] for statement in chosen}
