@@ -1,6 +1,7 @@
 """`tune` with a budget, or over several tasks. Most tests put a clock that counts runs in place of the wall's."""
 
 import json
+import math
 import random
 import re
 import shlex
@@ -224,6 +225,22 @@ def test_an_idea_that_cannot_work_or_that_the_user_has_settled_is_left_out(cli, 
     moves = [attempt["move"] for attempt in attempts()]
     assert moves[1:3] == ["odd", "mine"]
     assert not {"fgm", "layer_decay"} & set(moves)  # `tiny` pins the rate
+
+
+@pytest.mark.parametrize(("factor", "rates"), [(2, [0.00012, 0.00024, 0.00048]), (0.5, [7.5e-6, 3.75e-6, 1.88e-6])])
+def test_a_search_follows_a_rate_while_it_wins_and_leaves_a_stuck_task(cli, tiny, clock, monkeypatch, factor, rates):
+    def merit(_, runs):
+        return 69 if runs[0].task == "afqmc" else 60 - 3 * abs(math.log2(runs[0].config["train.lr"] / rates[1]))
+
+    monkeypatch.setattr(judge.Judge, "merit", merit)
+    free = [word for word in tiny if not word.startswith("train.lr")]
+    idea = [f"tune.ideas.layer_decay.lr_factor={factor}", "tune.ideas.layer_decay.gain=2", "tune.ideas.fgm=null"]
+    words = ["task=tnews,afqmc", *free, *idea, "train.batch_size=64", "data.limit_test=0"]
+    assert cli("tune", *words, "tune.budget=80s").status == 0
+    stuck, moving = ([each["move"] for each in attempts() if each["task"] == task] for task in ("afqmc", "tnews"))
+    assert moving[1:3] == ["layer_decay", f"train.lr={rates[0]}"]
+    assert [move for move in moving if "=" in move] == [f"train.lr={rate}" for rate in rates]
+    assert stuck == [ledger.DEFAULT, "layer_decay"]
 
 
 def test_edited_data_begin_a_new_search(cli, tiny, clock):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -25,6 +26,8 @@ from clue_ft.utils.values import flatten
 _GAIN_OF_AVERAGING = 1.2  # endlessly many seeds. n seeds give 1 - 1/n of it.
 _GAIN_OF_AN_ENCODER = 1.5
 _GAIN_OF_A_TRIAL = 0.3  # the first. The fifth is expected to give half as much.
+_LEAST_DIFFERENCE = 0.1  # points. A task whose runs differ by less is stuck, as at the majority class.
+_RATE = "train.lr"
 _FAILURES_IN_A_ROW = 3
 _SHARED_KEYS = re.compile(r"task|task\.metric|data\.(?!max_length|unlabeled_file|limit_unlabeled).*")
 
@@ -98,27 +101,34 @@ class TaskSearch:
         defaults = [run for run, attempt in contenders.items() if attempt.recipe == self.current[0].recipe]
         return self.judge.choose(defaults, [run for run in contenders if run not in defaults])
 
-    def leaders(self) -> list[FinishedRun]:
-        """The seeds of the recipe to build on. A newer one takes over if it is better, or as good at half the cost."""
-        contenders, judge = self.contenders(), self.judge
-        leaders: list[FinishedRun] = []
-        for run, attempt in contenders.items():
-            if not leaders or attempt.recipe == contenders[leaders[0]].recipe:
-                leaders.append(run)
-                continue
-            is_better = judge.merit([run]) > fmean(judge.merit([leader]) for leader in leaders)
-            is_cheap = 2 * run.result.seconds < leaders[0].result.seconds
-            if is_better or (is_cheap and judge.lead(leaders[:1], [run]) < 1):
-                leaders = [run]
+    def leaders(self) -> list[list[FinishedRun]]:
+        """The seeds of each recipe that has led. A new one takes over if it is better, or as good at half the cost."""
+        contenders = self.contenders()
+        default, *others = contenders
+        leaders = [[default]]
+        for run in others:
+            first = leaders[-1][0]
+            is_better = self._mean_merit([run]) > self._mean_merit(leaders[-1])
+            is_cheap = 2 * run.result.seconds < first.result.seconds
+            if contenders[run].recipe == contenders[first].recipe:
+                leaders[-1].append(run)
+            elif is_better or (is_cheap and self.judge.lead([first], [run]) < 1):
+                leaders.append([run])
         return leaders
 
-    def moves(self) -> Iterator[Move]:
-        """Those that are planned already count as made."""
+    def moves(self) -> list[Move]:
+        """Those that are planned already count as made. The longer a task is stuck, the less they promise."""
+        merits = [self.judge.merit([run]) for run in self.contenders()]
+        is_stuck = max(merits) - min(merits) < _LEAST_DIFFERENCE
+        hope = 1 / len(merits) if is_stuck else 1
+        return [move._replace(gain=hope * move.gain) for move in self._open_moves()]
+
+    def _open_moves(self) -> Iterator[Move]:
         attempts = self.current
         repeated = [attempt.state for attempt in attempts if attempt.move in (SEED, TRIAL)]
         if repeated[-_FAILURES_IN_A_ROW:] == ["failed"] * _FAILURES_IN_A_ROW:
             return
-        leader = self.leaders()[-1]
+        leader = self.leaders()[-1][-1]
         recipe, seconds = self.contenders()[leader].recipe, self.seconds_to_repeat(leader)
         tried = [attempt.move for attempt in attempts]
         if self.has_space:
@@ -130,11 +140,26 @@ class TaskSearch:
             return
         seeds = max(1, sum(each.recipe == recipe and each.move != TRIAL for each in attempts))
         yield Move(SEED, recipe, _GAIN_OF_AVERAGING / (seeds * (seeds + 1)), seconds)
-        for name, idea in self._ideas.items():
+        for name, idea in (self._ideas | self._further_rate()).items():
             if name not in tried and self._is_open(idea):
-                rate = [f"train.lr={leader.config['train.lr'] * idea.lr_factor:.3g}"] if idea.lr_factor else []
+                rate = [f"{_RATE}={leader.config[_RATE] * idea.lr_factor:.3g}"] if idea.lr_factor else []
                 changed = merged(recipe, idea.set.split(), rate)
                 yield Move(name, changed, idea.gain, seconds * (idea.cost or 1), is_guess=idea.cost is None)
+
+    def _further_rate(self) -> dict[str, Idea]:
+        """If a higher rate has won, twice the rate, and if a lower one, half. It may gain half as much again."""
+        contenders = self.contenders()
+        for before, after in reversed(list(pairwise(self.leaders()))):
+            old, new = (runs[0].config[_RATE] for runs in (before, after))
+            is_chosen = _RATE in map(key_of, contenders[after[0]].recipe)  # and not just another encoder's default
+            if new != old and is_chosen:
+                won = self._mean_merit(after) - self._mean_merit(before)
+                rate = f"{_RATE}={new * (2 if new > old else 0.5):.3g}"
+                return {rate: Idea(rate, gain=won / 2, cost=1)} if won > 0 else {}
+        return {}
+
+    def _mean_merit(self, runs: Runs) -> float:
+        return fmean(self.judge.merit([run]) for run in runs)
 
     def seconds_to_repeat(self, run: FinishedRun) -> float:
         """Its own time, and the least that a job has taken to start. A first stage is not trained again."""
@@ -145,8 +170,8 @@ class TaskSearch:
         """Whether the user has left its keys to the search."""
         keys = list(map(key_of, idea.set.split()))
         values = flatten(vars(self.config))
-        is_set = any(values.get(key) != DEFAULTS.get(key) for key in keys)
-        keys += ["train.lr"] if idea.lr_factor else []
+        is_set = any(values.get(key) != DEFAULTS.get(key) for key in keys if key != _RATE)  # each task has a rate
+        keys += [_RATE] if idea.lr_factor else []
         typed = {key.removeprefix(f"per_task.{self.name.replace('/', '__')}.") for key in self._request.keys}
         return not is_set and not any(name == key or name.startswith(f"{key}.") for name in typed for key in keys)
 
