@@ -2,8 +2,8 @@
 
 python -m benchmarks.budget DATA_DIR OUTPUT_DIR [--seeds 1,101,201] [model.num_layers=4 ...]
 
-For each seed it trains the default recipes, searches with ever larger budgets, as multiples of the defaults' time, and
-then trains PaddleNLP's grid. Run it on a quiet machine. The same command goes on after a stop.
+For each seed it trains the default recipes, and searches with ever larger budgets, as multiples of the defaults' time.
+For the first seed it also trains PaddleNLP's grid. Run it on a quiet machine. The same command goes on after a stop.
 """
 
 import argparse
@@ -90,16 +90,19 @@ def main() -> None:
     parser.add_argument("output_dir", type=Path)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--seeds", default="1,101,201", help="far apart, since a search counts up from its own")
-    parser.add_argument("--multiples", type=int, nargs="*", default=[2, 3, 5, 10], help="the budgets, rising")
+    parser.add_argument("--multiples", type=int, nargs="*", default=[2, 3, 4, 5, 10], help="the budgets, rising")
     arguments = parser.parse_intermixed_args()
     root, data_dir = arguments.output_dir.absolute(), arguments.data_dir.absolute()
     halves = [word for task in TASKS for word in hide_half_of_dev(task, data_dir, root)]
     common = [f"task={','.join(TASKS)}", *COMMON.split(), f"data.dir={data_dir}", *halves, *arguments.overrides]
     file = root / "rows.json"
     rows: dict[str, dict[str, Row]] = json.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
-    for seed in arguments.seeds.split(","):
+    seeds = arguments.seeds.split(",")
+    searches = [f"tune, {multiple} times" for multiple in arguments.multiples]
+    for seed in seeds:
         words, folder = [*common, f"seed={seed}"], root / seed
-        for name in ("default", *(f"tune, {multiple} times" for multiple in arguments.multiples), "grid"):
+        grids = ["grid"] if seed == seeds[0] else []
+        for name in ("default", *searches, *grids):
             if seed in rows.setdefault(name, {}):
                 continue
             if name == "default":
