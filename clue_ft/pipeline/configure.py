@@ -56,6 +56,17 @@ def _merged(composed: DictConfig, settings: Iterable[Any]) -> DictConfig:
     return merged
 
 
+def _for_its_task(composed: DictConfig) -> DictConfig:
+    """With what `per_task` sets for the task in place."""
+    name = OmegaConf.select(composed, "task.name", default="")
+    return _merged(composed, (composed.per_task.get(key, {}) for key in (name, name.replace("/", "__"))))
+
+
+def tune_settings(composed: DictConfig) -> TuneConfig:
+    """The task's own, which a run's config does not keep."""
+    return cast(TuneConfig, OmegaConf.to_object(_for_its_task(composed).tune))
+
+
 def to_config(composed: DictConfig, objects: Plugins = NO_OBJECTS) -> Config:
     """Complete and check a composed config. `objects` are the plug-ins that `finetune` was given."""
     config = _settled_config(composed, objects)
@@ -66,10 +77,8 @@ def to_config(composed: DictConfig, objects: Plugins = NO_OBJECTS) -> Config:
 def _settled_config(composed: DictConfig, objects: Plugins) -> Config:
     if OmegaConf.is_missing(composed.task, "name"):
         raise UserError(f"Name a task, as in `clue-ft task=cmrc`. The tasks are {', '.join(catalog.options('task'))}.")
-    name = composed.task.name
     check_keys(composed)
-    settings = _merged(composed, (composed.per_task.get(key, {}) for key in (name, name.replace("/", "__"))))
-    config = cast(Config, OmegaConf.to_object(settings))
+    config = cast(Config, OmegaConf.to_object(_for_its_task(composed)))
     _settle_paths(config)
     drop_switched_off(config)
     settle_reader(config, objects)

@@ -243,6 +243,17 @@ def test_a_search_follows_a_rate_while_it_wins_and_leaves_a_stuck_task(cli, tiny
     assert stuck == [ledger.DEFAULT, "layer_decay"]
 
 
+@pytest.mark.parametrize(("won", "next_move"), [(3, "ema"), (-30, ledger.SEED)])
+def test_what_an_idea_wins_on_one_task_moves_it_up_or_down_for_the_next(cli, tiny, clock, monkeypatch, won, next_move):
+    monkeypatch.setattr(judge.Judge, "merit", lambda _, runs: 60 + won * bool(runs[0].config["train.ema"]))
+    # Alone, AFQMC would try the idea after another seed if it wins on TNEWS, and before one if it loses.
+    gains = ["per_task.tnews.tune.ideas.ema.gain=9", f"per_task.afqmc.tune.ideas.ema.gain={0.3 if won > 0 else 1}"]
+    words = ["task=tnews,afqmc", *tiny, *gains, "tune.ideas.fgm=null", "train.batch_size=64", "data.limit_test=0"]
+    assert cli("tune", *words, "tune.budget=55s").status == 0
+    first, second = ([each["move"] for each in attempts() if each["task"] == task] for task in ("tnews", "afqmc"))
+    assert (first[1], second[1]) == ("ema", next_move)
+
+
 def test_edited_data_begin_a_new_search(cli, tiny, clock):
     words = ["tune", "task=custom", f"data.train_file={reviews()}", *tiny, "tune.budget=2m"]
     cli(*words)

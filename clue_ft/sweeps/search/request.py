@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from clue_ft.config.overrides import as_overrides, hydra_session, parse
 from clue_ft.config.schema import Config, TuneConfig
 from clue_ft.config.validation import check_ranges
-from clue_ft.pipeline.configure import to_config
+from clue_ft.pipeline.configure import to_config, tune_settings
 from clue_ft.sweeps.grid import compose_sweep, dimensions
 from clue_ft.utils.errors import UserError, some
 
@@ -80,9 +80,7 @@ class Request:
     def settings_for(self, words: Sequence[str]) -> TuneConfig:
         """With the task's own space and ideas."""
         with hydra_session():
-            return cast(
-                TuneConfig, OmegaConf.to_object(compose("config", self.spelled(merged(self.pinned, words))).tune)
-            )
+            return tune_settings(compose("config", self.spelled(merged(self.pinned, words))))
 
     def spelled(self, words: Sequence[str]) -> list[str]:
         return as_overrides(words, self.config_dir)

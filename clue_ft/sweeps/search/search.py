@@ -213,7 +213,7 @@ class Search:
     def _moves(self, task: TaskSearch) -> list[Move]:
         if any((each.move, each.state) == (DEFAULT, "planned") for each in task.attempts):
             return []
-        moves = task.moves()
+        moves = task.moves([other for other in self._tasks if other is not task])
         if self._request.budget is None:
             trials = sum(each.move == TRIAL and each.state != "failed" for each in task.attempts)
             return [move for move in moves if move.name != TRIAL or trials < task.settings.trials]

@@ -1,7 +1,7 @@
 """One task's side of a search: its runs so far, its best recipe, and the moves that might raise its score."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -116,12 +116,28 @@ class TaskSearch:
                 leaders.append([run])
         return leaders
 
-    def moves(self) -> list[Move]:
-        """Those that are planned already count as made. The longer a task is stuck, the less they promise."""
+    def winnings(self) -> dict[str, float]:
+        """The points by which each idea or encoder that it has tried raised its best recipe. A loss counts as 0."""
+        contenders = self.contenders()
+        won = {attempt.move: 0.0 for attempt in contenders.values()}
+        for before, after in pairwise(self.leaders()):
+            won[contenders[after[0]].move] = max(0, self._mean_merit(after) - self._mean_merit(before))
+        return {name: points for name, points in won.items() if name in (*self._ideas, *self._request.encoders)}
+
+    def moves(self, others: Sequence["TaskSearch"]) -> list[Move]:
+        """Each gain is averaged with what the move won on the `others`, and shrinks while this task is stuck.
+
+        Moves that are planned already count as made.
+        """
+        elsewhere = [other.winnings() for other in others if other.current]
         merits = [self.judge.merit([run]) for run in self.contenders()]
         is_stuck = max(merits) - min(merits) < _LEAST_DIFFERENCE
         hope = 1 / len(merits) if is_stuck else 1
-        return [move._replace(gain=hope * move.gain) for move in self._open_moves()]
+        moves = []
+        for move in self._open_moves():
+            gains = [move.gain, *(won[move.name] for won in elsewhere if move.name in won)]
+            moves.append(move._replace(gain=hope * fmean(gains)))
+        return moves
 
     def _open_moves(self) -> Iterator[Move]:
         attempts = self.current

@@ -7,21 +7,19 @@ import time
 from dataclasses import asdict, replace
 from itertools import chain, count
 from pathlib import Path
-from typing import cast
 
 import optuna
 from hydra import compose
-from omegaconf import OmegaConf
 from optuna.trial import FrozenTrial, TrialState
 from tabulate import tabulate
 
 from clue_ft.config.overrides import as_overrides, parse
-from clue_ft.config.schema import Config, TuneConfig
+from clue_ft.config.schema import Config
 from clue_ft.config.validation import check_ranges
 from clue_ft.data.leaks import copy_hashes, measure_leak
 from clue_ft.data.splits import load_split
 from clue_ft.launch.job import Job
-from clue_ft.pipeline.configure import to_config
+from clue_ft.pipeline.configure import to_config, tune_settings
 from clue_ft.pipeline.inputs import SplitLoader, load_inputs
 from clue_ft.plugins.loading import load_plugins
 from clue_ft.plugins.plugin import name_of
@@ -61,7 +59,7 @@ class Trials:
         parsed = parse(as_overrides(overrides))
         pinned = {text: o.key_or_group for text, o in zip(overrides, parsed, strict=True) if not o.is_sweep_override()}
         composed = compose("config", as_overrides(list(pinned), config_dir))
-        self._settings = cast(TuneConfig, OmegaConf.to_object(composed.tune))
+        self._settings = tune_settings(composed)
         self._space = build_space(self._settings.space, parsed)
 
         self._pinned = [text for text, key in pinned.items() if not key.startswith(("tune.", "sweep."))]
