@@ -252,6 +252,7 @@ def test_what_an_idea_wins_on_one_task_moves_it_up_or_down_for_the_next(cli, tin
     assert cli("tune", *words, "tune.budget=55s").status == 0
     first, second = ([each["move"] for each in attempts() if each["task"] == task] for task in ("tnews", "afqmc"))
     assert (first[1], second[1]) == ("ema", next_move)
+    assert "tune." not in " ".join(record()["afqmc"]["commands"])
 
 
 def test_edited_data_begin_a_new_search(cli, tiny, clock):
@@ -296,6 +297,8 @@ def test_plan_shows_the_first_round_and_writes_nothing(cli, tiny, clock):
         ("tune.budget=1h data.folds=3 data.fold=0", "data.folds"),
         ("tune.budget=1h tune.ideas.ema.gain=-1", "tune.ideas.ema.gain"),
         ("tune.budget=30s,60s", "give it one value"),
+        ("per_task.wsc.tune.budget=1h", "share one budget"),
+        ("tune.budget=1h per_task.wsc.tune.prune=true,false", "give it one value"),
         ("tune.budget=1h tune.ideas.ema.set=data.limit_dev=3", "share their data"),
         ("tune.budget=1h submit.board=clue1.1", "submit.unofficial=true"),
         ("tune.budget=1h submit.board=clue1.1 data.limit_test=0", "no test set"),

@@ -9,6 +9,7 @@ from typing import cast
 from hydra import compose
 from omegaconf import OmegaConf
 
+from clue_ft.config.keys import PER_TASK
 from clue_ft.config.overrides import as_overrides, hydra_session, parse
 from clue_ft.config.schema import Config, TuneConfig
 from clue_ft.config.validation import check_ranges
@@ -32,8 +33,10 @@ class Request:
         self.keys = {override.key_or_group for override in typed.values()}
         self.pinned = [text for text, override in typed.items() if not override.is_sweep_override()]
         swept = {text: override.key_or_group for text, override in typed.items() if override.is_sweep_override()}
-        if fixed := [key for key in swept.values() if re.match(r"sweep\.|tune\.(?!space\.)", key)]:
+        if fixed := [key for key in swept.values() if is_search_key(key) and not key.startswith("tune.space.")]:
             raise UserError(f"{fixed[0]} is a setting of the search itself, so give it one value.")
+        if split := [key for key in self.keys if PER_TASK.match(key) and key.endswith(".tune.budget")]:
+            raise UserError(f"{split[0]}: all tasks share one budget. Set tune.budget.")
         self.ranges = [text for text, key in swept.items() if key not in ("task", *_ENCODER_KEYS)]
         listed = [text for text in swept if text not in self.ranges]
         with hydra_session():
@@ -70,7 +73,7 @@ class Request:
 
     def of_one_run(self, words: Sequence[str]) -> list[str]:
         """The overrides of the command that trains one of the search's runs."""
-        kept = [text for text in self.pinned if not key_of(text).startswith(("tune.", "sweep.", "hydra"))]
+        kept = [text for text in self.pinned if not is_search_key(key_of(text)) and not key_of(text).startswith("hydra")]
         return merged(kept, words)
 
     def configure(self, words: Sequence[str]) -> Config:
@@ -84,6 +87,11 @@ class Request:
 
     def spelled(self, words: Sequence[str]) -> list[str]:
         return as_overrides(words, self.config_dir)
+
+
+def is_search_key(key: str) -> bool:
+    """Whether it steers the search, and so has no place in the command of one run."""
+    return PER_TASK.sub("", key).startswith(("tune.", "sweep."))
 
 
 def key_of(override: str) -> str:

@@ -28,7 +28,7 @@ from clue_ft.results.folder import RunFolder
 from clue_ft.results.naming import chosen_settings, safe_name
 from clue_ft.results.ranking import passed_over, ranked
 from clue_ft.results.tuned import mark_as_trial
-from clue_ft.sweeps.search.request import Request, key_of, merged
+from clue_ft.sweeps.search.request import Request, is_search_key, key_of, merged
 from clue_ft.sweeps.search.space import build_space, corners, describe, point_overrides, suggest
 from clue_ft.sweeps.search.storage import open_study, running
 from clue_ft.sweeps.survey import Survey, quietly
@@ -62,7 +62,7 @@ class Trials:
         self._settings = tune_settings(composed)
         self._space = build_space(self._settings.space, parsed)
 
-        self._pinned = [text for text, key in pinned.items() if not key.startswith(("tune.", "sweep."))]
+        self._pinned = [text for text, key in pinned.items() if not is_search_key(key)]
         scheduled = "train.min_evaluations" in (*pinned.values(), *self._space) or composed.train.eval_every
         is_too_rare = self._settings.prune and not scheduled and composed.train.min_evaluations < _EVALUATIONS
         self._added = [f"train.min_evaluations={_EVALUATIONS}"] if is_too_rare else []
