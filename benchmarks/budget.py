@@ -117,9 +117,8 @@ def main() -> None:
     table = []
     for name, by_seed in rows.items():
         seconds, hidden, own = ([row[key] for row in by_seed.values()] for key in ("seconds", "hidden", "own"))
-        table.append(
-            (name, len(hidden), round(fmean(seconds)), fmean(hidden), hidden[1:] and stdev(hidden), fmean(own))
-        )
+        spread = stdev(hidden) if len(hidden) > 1 else None
+        table.append((name, len(hidden), round(fmean(seconds)), fmean(hidden), spread, fmean(own)))
     print(tabulate(table, ("", "seeds", "seconds", "hidden", "sd", "its own estimate"), floatfmt=".2f"))
 
 

@@ -73,7 +73,9 @@ class Request:
 
     def of_one_run(self, words: Sequence[str]) -> list[str]:
         """The overrides of the command that trains one of the search's runs."""
-        kept = [text for text in self.pinned if not is_search_key(key_of(text)) and not key_of(text).startswith("hydra")]
+        kept = [
+            text for text in self.pinned if not is_search_key(key_of(text)) and not key_of(text).startswith("hydra")
+        ]
         return merged(kept, words)
 
     def configure(self, words: Sequence[str]) -> Config:
