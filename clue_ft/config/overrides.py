@@ -95,7 +95,10 @@ def _quote(word: str) -> str:
         pieces, telling = value.split(","), ["{mask}"] if "{mask}" in slots else slots
         pieces = pieces if all(slot in piece for piece in pieces for slot in telling) else [value]
         return f"{key}={','.join(quoted(as_literal(piece)) for piece in pieces)}"
-    if setting in _MARK_KEYS and value not in ("", "null") and not re.fullmatch(r"""(['"]).+\1|\$\{.+\}""", value):
+    # One task's range must reach `tune` as text. As a sweep, it would be a dimension for every task.
+    is_own_range = setting.startswith("tune.space.") and bool(PER_TASK.match(key.lstrip("+")))
+    is_text = setting in _MARK_KEYS or (is_own_range and not value.startswith("["))
+    if is_text and value not in ("", "null") and not re.fullmatch(r"""(['"]).+\1|\$\{.+\}""", value):
         return f"{key}={quoted(as_literal(value))}"
     is_path = setting in PATH_KEYS and value != "null" and not re.match(r"""\[?['"]|\$\{""", value)
     if not is_path and _parses(word):

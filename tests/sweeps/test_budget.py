@@ -25,7 +25,8 @@ from clue_ft.sweeps import plan
 from clue_ft.sweeps.cost import Measurement
 from clue_ft.sweeps.search import judge, ledger
 from clue_ft.sweeps.search.costs import cut_to_fit, duration
-from clue_ft.sweeps.search.request import parse_duration
+from clue_ft.sweeps.search.request import Request, parse_duration
+from clue_ft.sweeps.search.space import build_space
 from clue_ft.sweeps.search.task import TaskSearch
 from clue_ft.training.trainer import Trainer
 from tests.corpus import write
@@ -253,6 +254,14 @@ def test_what_an_idea_wins_on_one_task_moves_it_up_or_down_for_the_next(cli, tin
     first, second = ([each["move"] for each in attempts() if each["task"] == task] for task in ("tnews", "afqmc"))
     assert (first[1], second[1]) == ("ema", next_move)
     assert "tune." not in " ".join(record()["afqmc"]["commands"])
+
+
+@pytest.mark.parametrize("typed", ["interval(0,0.1)", "'interval(0,0.1)'", "0,0.1", "[0,0.1]"])
+def test_a_range_for_one_task_joins_the_space_of_that_task_alone(typed):
+    request = Request(["task=tnews,afqmc", f"per_task.tnews.tune.space.train.weight_decay={typed}"], None)
+    own, other = (build_space(request.settings_for([task]).space, []) for task in request.tasks)
+    assert own.keys() - other.keys() == {"train.weight_decay"}
+    assert not request.ranges
 
 
 def test_edited_data_begin_a_new_search(cli, tiny, clock):
