@@ -302,6 +302,7 @@ def test_plan_shows_the_first_round_and_writes_nothing(cli, tiny, clock):
         ("tune.budget=90", "as in 90m"),
         ("tune.budget=-1h", "as in 90m"),
         ("tune.budget=1h tune.trials=3", "Keep one"),
+        ("tune.budget=1h per_task.wsc.tune.trials=3", "Keep one"),
         ("tune.budget=1h data.limit_dev=0", "dev score"),
         ("tune.budget=1h data.folds=3 data.fold=0", "data.folds"),
         ("tune.budget=1h tune.ideas.ema.gain=-1", "tune.ideas.ema.gain"),

@@ -51,7 +51,7 @@ class Request:
             is_listed = self.budget is not None or "task" not in self.keys or "task" in swept.values()
             self._choices = dimensions(whole, as_overrides([*self.pinned, *listed])) if is_listed else {}
         self.tasks = self._choices.get("task", [])
-        if self.budget is not None and "tune.trials" in self.keys:
+        if self.budget is not None and any(PER_TASK.sub("", key) == "tune.trials" for key in self.keys):
             raise UserError("tune.budget replaces tune.trials. Keep one.")
 
     @property
