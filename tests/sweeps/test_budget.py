@@ -308,6 +308,8 @@ def test_plan_shows_the_first_round_and_writes_nothing(cli, tiny, clock):
         ("tune.budget=1h tune.ideas.ema.gain=-1", "tune.ideas.ema.gain"),
         ("tune.budget=30s,60s", "give it one value"),
         ("per_task.wsc.tune.budget=1h", "share one budget"),
+        ("+per_task={wsc:{tune:{budget:1h}}}", "share one budget"),
+        ("tune.budget=1h +per_task={wsc:{tune:{trials:3}}}", "replaces per_task.wsc.tune.trials"),
         ("tune.budget=1h per_task.wsc.tune.prune=true,false", "give it one value"),
         ("tune.budget=1h tune.ideas.ema.set=data.limit_dev=3", "share their data"),
         ("tune.budget=1h submit.board=clue1.1", "submit.unofficial=true"),

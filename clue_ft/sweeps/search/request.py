@@ -16,6 +16,7 @@ from clue_ft.config.validation import check_ranges
 from clue_ft.pipeline.configure import to_config, tune_settings
 from clue_ft.sweeps.grid import compose_sweep, dimensions
 from clue_ft.utils.errors import UserError, some
+from clue_ft.utils.values import flatten
 
 _ENCODER_KEYS = ("model", "model.path")
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
@@ -35,12 +36,11 @@ class Request:
         swept = {text: override.key_or_group for text, override in typed.items() if override.is_sweep_override()}
         if fixed := [key for key in swept.values() if is_search_key(key) and not key.startswith("tune.space.")]:
             raise UserError(f"{fixed[0]} is a setting of the search itself, so give it one value.")
-        if split := [key for key in self.keys if PER_TASK.match(key) and key.endswith(".tune.budget")]:
-            raise UserError(f"{split[0]}: all tasks share one budget. Set tune.budget.")
         self.ranges = [text for text, key in swept.items() if key not in ("task", *_ENCODER_KEYS)]
         listed = [text for text in swept if text not in self.ranges]
         with hydra_session():
             whole = compose_sweep(self.spelled(self.pinned))
+            per_task = flatten({"per_task": OmegaConf.to_container(whole.per_task)})
             self.settings = cast(TuneConfig, OmegaConf.to_object(whole.tune))
             self.jobs_per_gpu = whole.sweep.jobs_per_gpu
             self.keep_weights = whole.sweep.keep_weights
@@ -51,8 +51,15 @@ class Request:
             is_listed = self.budget is not None or "task" not in self.keys or "task" in swept.values()
             self._choices = dimensions(whole, as_overrides([*self.pinned, *listed])) if is_listed else {}
         self.tasks = self._choices.get("task", [])
-        if self.budget is not None and any(PER_TASK.sub("", key) == "tune.trials" for key in self.keys):
-            raise UserError("tune.budget replaces tune.trials. Keep one.")
+        self._check_limits([*self.keys, *per_task])
+
+    def _check_limits(self, keys: Sequence[str]) -> None:
+        """`keys` are those that were typed, and those under `per_task`, wherever they were set."""
+        for key in keys:
+            if key != "tune.budget" and PER_TASK.sub("", key) == "tune.budget":
+                raise UserError(f"{key}: all tasks share one budget. Set tune.budget.")
+            if self.budget is not None and PER_TASK.sub("", key) == "tune.trials":
+                raise UserError(f"tune.budget replaces {key}. Keep one.")
 
     @property
     def is_plain(self) -> bool:
