@@ -10,20 +10,12 @@ from types import CodeType
 from typing import NamedTuple
 
 from clue_ft.plugins.constants import Constant, constants_of
+from clue_ft.plugins.environment import NO_SETTING
 from clue_ft.plugins.fingerprint import object_fingerprint, with_inner_blocks
 from clue_ft.plugins.source_code import Source
 from clue_ft.utils.files import digest
 
 _VARIABLE = re.compile(r"[A-Za-z]\w*")
-# Those that say where a job runs, and secrets, of which not even a hash belongs in a run's folder.
-_NO_SETTING = re.compile(
-    r"""
-      (LOCAL_|GROUP_|NODE_)?(RANK|WORLD_SIZE) | HOME | USER | HOSTNAME | TMPDIR | OMP_NUM_THREADS
-    | (SLURMD?|PBS|LSB|SUBMITIT|TORCHELASTIC|CUDA|NCCL|GLOO|MASTER)_(?!ARRAY).*
-    | (?i: .*(TOKEN|KEY)(_ID|_?\d+)? | .*(SECRET|PASSWORD).* )
-    """,
-    re.VERBOSE,
-)
 FILE_NAME = re.compile(r"[\w./-]*\w\.[a-z]\w{1,10}")
 
 
@@ -44,7 +36,7 @@ def ambient_of_code(blocks: Iterable[CodeType]) -> Ambient:
     blocks = [inner for block in blocks for inner in with_inner_blocks(block)]
     names = {name for block in blocks for name in block.co_names}
     texts = sorted({constant for block in blocks for constant in block.co_consts if isinstance(constant, str)})
-    variables = [text for text in texts if _VARIABLE.fullmatch(text) and not _NO_SETTING.fullmatch(text)]
+    variables = [text for text in texts if _VARIABLE.fullmatch(text) and not NO_SETTING.fullmatch(text)]
     checks_for_files = bool(names & {"exists", "isfile", "is_file"})
     return Ambient(
         variables=tuple(variables) if names & {"environ", "getenv"} else (),

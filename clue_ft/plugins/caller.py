@@ -1,82 +1,158 @@
-"""What the user's running script or notebook assigns to in other modules, read from its bytecode."""
+"""What the user's running script or notebook may assign to in a plug-in's modules."""
 
-import dis
 import inspect
 import re
 import sys
 import traceback
-from collections import ChainMap
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import pairwise
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any, cast
 
-from clue_ft.plugins.locations import is_library
-from clue_ft.utils.values import group_by
+from clue_ft.plugins.bytecode import Argument, Path, Use, globals_assigned, texts_in, uses_in
+from clue_ft.plugins.fingerprint import with_inner_blocks
+from clue_ft.plugins.locations import FRAMEWORKS, is_library
 
 MUTATORS = re.compile(r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse")
 ARRAY_MUTATORS = re.compile(rf"{MUTATORS.pattern}|fill|load_state_dict|[a-z]\w*_")
+_ARGUMENT_MUTATORS = re.compile(r"shuffle|setattr|[a-z]\w*_")  # which change their first argument, as `zeros_` does
 _SETTERS = {"setattr", "patch"}  # which take the attribute's name as a text
-_VARIABLE = re.compile(r"LOAD_(NAME|GLOBAL|DEREF|FAST\w*)|STORE_FAST_LOAD_FAST")
-_ATTRIBUTE = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"}
+_MODULE_LOOKUPS = {"import_module", "__import__", "modules"}
 _STORES = {"STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"}
+_PYTHONS_OWN = re.compile(r"__\w+__|_abc_impl")
+_UNKNOWN = object()  # such as a local of a function that is not running
+_ANY_MODULE = object()  # one that is found by its name
+
+Namespace = Mapping[str, Any]
 
 
 class Assignments:
-    """Those in the user's code that is running now, and in the user's functions that this calls by name.
+    """Those in the user's code that is running now, and in the user's functions and classes that this names.
 
-    An assignment counts whether or not it has run yet. `ignored` has the modules and names of functions to leave out.
+    An assignment counts whether or not it has run yet. Where its owner or its name is known only as it runs, it counts
+    for all that it could be. `own` names the functions in `modules` that are the plug-in itself, which are left out.
     """
 
-    def __init__(self, ignored: Container[tuple[str, str]]) -> None:
-        self._ignored = ignored
+    def __init__(self, modules: Container[str], own: Container[str]) -> None:
+        self._modules = modules
+        self._own = own
         self._replaced: list[tuple[Any, str]] = []  # a module or a class, and its attribute
+        self._subjects_of_computed_names: list[Any] = []
+        self._handed_on: list[Any] = []  # what the code uses as a whole, and so may give another name
         self._changed: list[Any] = []  # in place
-        self._texts: set[str] = set()
-        self._called: set[FunctionType] = set()
-        for code, namespace in _running_code():
-            self._read(code, namespace)
+        self._followed: set[tuple[Any, ...]] = set()
+        self._unread = list(_running_code())
+        self._running = {code for code, _ in self._unread}
+        while self._unread:
+            self._read(*self._unread.pop())
 
     def include(self, owner: Any, name: str) -> bool:
-        value = vars(owner)[name]
-        is_replaced = any(other is owner and attribute == name for other, attribute in self._replaced)
-        return is_replaced or name in self._texts or any(other is value for other in self._changed)
+        owners = [other for other, attribute in self._replaced if attribute == name]
+        if _is_among(owner, owners) or _is_among(vars(owner)[name], self._changed):
+            return True
+        return _is_among(_UNKNOWN, owners) and not _PYTHONS_OWN.fullmatch(name)
 
-    def _read(self, code: CodeType, namespace: Mapping[str, Any]) -> None:
-        if _SETTERS & set(code.co_names):
-            self._texts |= {text.rpartition(".")[2] for text in _texts_in(code)}
-        for (variable, *attributes), operations in _dotted_names(code):
-            # A function that is not running has no locals, but the modules that it imports are in sys.modules.
-            owner, value = None, namespace.get(variable, sys.modules.get(variable))
-            while attributes and isinstance(value, ModuleType | type):
-                owner, name = value, attributes.pop(0)
-                value = inspect.getattr_static(owner, name, None)  # or a lazy module would import to answer
-            if owner is not None and not attributes and "STORE_ATTR" in operations:
-                self._replaced.append((owner, name))
-            elif isinstance(value, FunctionType | classmethod | staticmethod):
-                if any(operation.startswith("CALL") for operation in operations):
-                    self._follow(getattr(value, "__func__", value), owner)
-            elif value is not None and (operations & _STORES or any(map(ARRAY_MUTATORS.fullmatch, operations))):
-                self._changed.append(value)
+    def may_include(self, owner: Any, name: str) -> bool:
+        """Under a name that the code computes."""
+        if _PYTHONS_OWN.fullmatch(name):
+            return False
+        subjects = self._subjects_of_computed_names
+        if _is_among(owner, subjects):
+            return True
+        could_be_unknown = _is_among(_UNKNOWN, subjects) and _is_among(owner, self._handed_on)
+        return isinstance(owner, ModuleType) and (could_be_unknown or _is_among(_ANY_MODULE, subjects))
 
-    def _follow(self, function: Any, owner: Any) -> None:
-        function = inspect.unwrap(function)
-        if not isinstance(function, FunctionType) or function in self._called:
+    def _read(self, code: CodeType, namespace: Namespace) -> None:
+        for block in with_inner_blocks(code):
+            if block is not code and block in self._running:  # and so is read with its locals
+                continue
+            # An inner function's parameters hide what has the same name outside it.
+            hidden = dict.fromkeys(block.co_varnames[: block.co_argcount], _UNKNOWN) if block is not code else {}
+            scope = {**namespace, **hidden}
+            names = set(block.co_names)
+            if _SETTERS & names:
+                self._replaced += [(_UNKNOWN, text.rpartition(".")[2]) for text in texts_in(block)]
+            for use in uses_in(block):
+                values = _values_along(use.path, scope)
+                self._handed_on.append(values[-1])
+                self._note_change(use, values)
+                self._note_computed_name(use, scope, names)
+                self._follow_use(use, values, scope, names)
+
+    def _note_change(self, use: Use, values: list[Any]) -> None:
+        """`a.b = 1`, `a.b[0] = 1` or `a.b.append(1)`."""
+        if "STORE_ATTR" in use.operations and len(values) > 1 and isinstance(values[-2], ModuleType | type):
+            self._replaced.append((values[-2], use.path[-1]))
+        elif _changes_in_place(use):
+            self._changed += [value for value in values if not isinstance(value, ModuleType | type | None)]
+            if values[0] is _UNKNOWN:
+                attributes = use.path[2:] if use.path[0] == "self" else use.path[1:]
+                self._replaced += [(_UNKNOWN, name) for name in attributes]
+
+    def _note_computed_name(self, use: Use, namespace: Namespace, names: set[str]) -> None:
+        """`setattr(a, name, 1)`, `patch(name, 1)`, `vars(a).update(b)` or `a.__dict__[name] = 1`."""
+        has_literal_name = any(isinstance(argument, str) for argument in use.arguments[:2])
+        is_setter = _SETTERS & set(use.path) and not has_literal_name
+        is_through_vars = use.path == ("vars",) and _changes_in_place(use)
+        if "__dict__" in use.path and _changes_in_place(use):
+            holder: Argument = use.path[: use.path.index("__dict__")]
+        elif use.arguments and (is_setter or is_through_vars):
+            holder = use.arguments[0]
+        else:
             return
-        self._called.add(function)
+        subject = _value_of(holder, namespace)
+        if use.path[-1] == "patch" or (subject is _UNKNOWN and names & _MODULE_LOOKUPS):
+            subject = _ANY_MODULE
+        if holder != ("self",):
+            self._subjects_of_computed_names.append(subject)
+
+    def _follow_use(self, use: Use, values: list[Any], namespace: Namespace, names: Container[str]) -> None:
+        """Read the user's function that it names, or the methods of its class. `names` are all that the code has."""
+        arguments = [_value_of(argument, namespace) for argument in use.arguments]
+        if use.arguments and isinstance(use.arguments[0], tuple) and _ARGUMENT_MUTATORS.fullmatch(use.path[-1]):
+            self._note_change(Use(use.arguments[0], {"STORE_SUBSCR"}, []), _values_along(use.arguments[0], namespace))
+        value = values[-1]
+        owner = values[-2] if len(values) > 1 else None
+        if isinstance(value, MethodType):
+            owner = value.__self__
+            value = value.__func__
+        if isinstance(value, FunctionType | classmethod | staticmethod):
+            self._follow(value, owner, arguments)
+            return
+        for cls in inspect.getmro(value if isinstance(value, type) else type(value)):
+            # A class beside the plug-in may be another plug-in, whose hooks keep state and set nothing.
+            is_beside = cls.__module__ in self._modules
+            for name, method in vars(cls).items():
+                is_set_up = name in ("__init__", "__enter__") and cls.__name__ not in self._own
+                if not is_beside or name in names or is_set_up:
+                    self._follow(method, value, [])
+
+    def _follow(self, method: Any, owner: Any, arguments: list[Any]) -> None:
+        """Read a function, with its parameters bound to what is known of its arguments."""
+        if not isinstance(method, FunctionType | classmethod | staticmethod):
+            return
+        function = inspect.unwrap(cast(FunctionType, method))  # a classmethod wraps its function too
+        if not isinstance(function, FunctionType) or not _is_users(function.__code__, function.__globals__):
+            return
         code = function.__code__
-        if is_library(code.co_filename) or (function.__module__, function.__name__) in self._ignored:
+        parameters = code.co_varnames[: code.co_argcount]
+        if parameters[:1] in [("cls",), ("self",)]:
+            is_unmade = parameters[0] == "self" and isinstance(owner, type)
+            arguments = [_UNKNOWN if is_unmade or owner is None else owner, *arguments]
+        call = (function, *map(id, arguments))
+        is_own = function.__module__ in self._modules and function.__name__ in self._own
+        if call in self._followed or code in self._running or is_own:
             return
-        stores = [step for step in dis.get_instructions(code) if step.opname == "STORE_GLOBAL"]
-        self._replaced += [(sys.modules.get(function.__module__), step.argval) for step in stores]
-        self._read(code, ChainMap({"cls": owner}, function.__globals__))
+        self._followed.add(call)
+        self._replaced += [(sys.modules.get(function.__module__), name) for name in globals_assigned(code)]
+        bound = dict.fromkeys(parameters, _UNKNOWN) | dict(zip(parameters, arguments, strict=False))
+        self._unread.append((code, function.__globals__ | bound))
 
 
-def _running_code() -> Iterator[tuple[CodeType, Mapping[str, Any]]]:
+def _running_code() -> Iterator[tuple[CodeType, Namespace]]:
     for innermost in sys._current_frames().values():
         for frame, _ in traceback.walk_stack(innermost):
-            if not is_library(frame.f_code.co_filename):
+            if _is_users(frame.f_code, frame.f_globals):
                 yield frame.f_code, {**frame.f_globals, **frame.f_locals}
     main = vars(sys.modules["__main__"])
     for cell in main.get("_ih", ()):  # a notebook's history
@@ -84,34 +160,29 @@ def _running_code() -> Iterator[tuple[CodeType, Mapping[str, Any]]]:
             yield compile(cell, "<cell>", "exec"), main
 
 
-def _dotted_names(code: CodeType) -> Iterator[tuple[list[str], set[str]]]:
-    """Each `a.b`, with what is done to it: STORE_SUBSCR in `a.b[0] = 1`, `add` and CALL in `a.b[0].add(1)`."""
-    steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "COPY")]
-    by_start = group_by(steps, _start)
-    path: list[str] = []
-    for index, step in enumerate(steps):
-        if path and step.opname in _ATTRIBUTE:
-            path.append(step.argval)
-            continue
-        if path:
-            applied = by_start[_start(steps[index - 1])]  # an expression starts where its subject does
-            methods = {other.argval for other in applied if other.opname in _ATTRIBUTE}
-            yield path, methods | {other.opname for other in applied}
-        is_variable = _VARIABLE.fullmatch(step.opname)
-        path = [_parts(step.argval)[-1]] if is_variable else []  # Python 3.13 loads two at once
+def _is_users(code: CodeType, namespace: Namespace) -> bool:
+    """Python's own frozen modules have no file, and a framework may be installed from a clone."""
+    package = str(namespace.get("__name__")).partition(".")[0]
+    return not (is_library(code.co_filename) or code.co_filename.startswith("<frozen") or package in FRAMEWORKS)
 
 
-def _start(step: dis.Instruction) -> tuple[int | None, int | None] | None:
-    return step.positions and (step.positions.lineno, step.positions.col_offset)
+def _values_along(path: Path, namespace: Namespace) -> list[Any]:
+    """Those of `a`, `a.b` and `a.b.c`."""
+    # A function that is not running has no locals, but the modules that it imports are in sys.modules.
+    values = [namespace.get(path[0], sys.modules.get(path[0], _UNKNOWN))]
+    for name in path[1:]:
+        values.append(inspect.getattr_static(values[-1], name, _UNKNOWN))  # or a lazy module would import to answer
+    return values
 
 
-def _texts_in(code: CodeType) -> Iterator[str]:
-    """Anywhere, since a loop may pass them on. The names in `from a import b` are texts too, and are left out."""
-    for step, following in pairwise(dis.get_instructions(code)):
-        if step.opname == "LOAD_CONST" and following.opname != "IMPORT_NAME":
-            yield from (part for part in _parts(step.argval) if isinstance(part, str))
+def _value_of(argument: Argument, namespace: Namespace) -> Any:
+    return _values_along(argument, namespace)[-1] if isinstance(argument, tuple) else _UNKNOWN
 
 
-def _parts(value: Any) -> list[Any]:
-    """Of a tuple, and of the tuples in it."""
-    return [part for item in value for part in _parts(item)] if isinstance(value, tuple) else [value]
+def _changes_in_place(use: Use) -> bool:
+    return bool(use.operations & _STORES) or any(map(ARRAY_MUTATORS.fullmatch, use.operations))
+
+
+def _is_among(value: Any, others: Iterable[Any]) -> bool:
+    """By identity, since arrays do not compare to one truth value."""
+    return any(other is value for other in others)

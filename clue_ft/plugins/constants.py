@@ -10,11 +10,11 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from enum import EnumType
 from functools import reduce
-from itertools import product
 from types import ModuleType
 from typing import Any, NamedTuple
 
 from clue_ft.plugins.caller import ARRAY_MUTATORS, MUTATORS, Assignments
+from clue_ft.plugins.environment import globals_of_the_job
 from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.source_code import Source
 
@@ -82,10 +82,13 @@ def constants_of(sources: Mapping[str, Source], target: str | None = None) -> li
     constants = {(each.module, each.name): each for each in _worked_out(sources)}
     # To try out the plug-in's own functions is not to set anything, though they may change its state.
     own = _names_used(sources) | set(target.split(".")) if target else ()
-    assignments = Assignments(ignored=set(product(sources, own)))
+    assignments = Assignments(sources, own)
     for module in filter(sys.modules.__contains__, sources):
+        of_the_job = globals_of_the_job(sources[module].code)  # which each worker must make for itself
         for name in _attributes_of(sys.modules[module], module):
-            if (module, name) in _RECEIVED or assignments.include(*owner_of(sys.modules[module], name)):
+            attribute = owner_of(sys.modules[module], name)
+            is_assigned = (module, name) in _RECEIVED or assignments.include(*attribute)
+            if is_assigned or (name not in of_the_job and assignments.may_include(*attribute)):
                 constants.setdefault((module, name), Constant(module, name, _UNKNOWN))
     return list(constants.values())
 

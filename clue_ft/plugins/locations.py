@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
+FRAMEWORKS = ("clue_ft", "numpy", "torch", "transformers")  # their versions are in result.json, and in no run's name
 
 _LIBRARY_FOLDERS = (Path(sysconfig.get_path("stdlib")).resolve(), PACKAGE)
 

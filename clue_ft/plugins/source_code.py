@@ -14,12 +14,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from clue_ft.plugins.locations import is_library
+from clue_ft.plugins.locations import FRAMEWORKS, is_library
 from clue_ft.plugins.readings import ON_IMPORT, Reader, content_of, forget, readings_of, watching
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import checksum, digest, remove
 
-_FRAMEWORKS = ("clue_ft", "numpy", "torch", "transformers")  # their versions are in result.json, and in no run's name
 _LOOKUPS = {"globals", "eval", "modules", "__subclasses__"}  # code that uses these may reach any name
 _REGISTRY = re.compile(
     r"__init_subclass__|metaclass=(?!(abc\.)?ABCMeta)"
@@ -129,7 +128,7 @@ def note_imported(sources: dict[str, Source]) -> None:
 def package_fingerprint(module: str) -> str | None:
     """A hash of all the Python files of an installed package. None for the user's own files and for the frameworks."""
     top = module.partition(".")[0]
-    if top in ("__main__", *_FRAMEWORKS, *sys.stdlib_module_names):
+    if top in ("__main__", *FRAMEWORKS, *sys.stdlib_module_names):
         return None
     file = module_file(top) or module_file(module)
     if file is None or not is_library(file):

@@ -389,7 +389,8 @@ def test_other_processes_get_the_constants_that_the_caller_changed(finetune, sca
     sys.path.insert(0, str(Path.cwd()))
     mine = importlib.import_module("mine")
     mine.K, mine.TABLE["k"], mine.knobs.K, mine.knobs.LEFT, mine.Own.k = 2.0, 3, 5, 7, 11
-    mine.W, mine.last, mine.BUILT = 2 * mine.W, lambda: 0.25, 1.5
+    mine.W, mine.last = 2 * mine.W, lambda: 0.25
+    setattr(mine, "built".upper(), 1.5)
     loss = {"_target_": "mine.loss"} if door == "by name" else mine.loss
     settings = {"loss": loss, "model__dropout": 0, "train__max_steps": 1, "data__limit_test": 0}
     two = RunFolder(finetune("ocnli", train__processes=2, **settings).path)

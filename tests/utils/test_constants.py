@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import __main__
 from clue_ft.plugins.constants import constants_of
 from clue_ft.plugins.source_code import read_sources
 
@@ -135,6 +136,8 @@ def test_what_is_drawn_or_changed_by_training_is_no_constant_and_looking_draws_n
 SETTERS = """
 LEXICON, NESTED, NOTHING = set("ab"), dict(zip("ab", [[], []])), os.getenv("NOTHING")
 RATE = 1
+RANK = int(os.getenv("RANK", 0))
+IS_MAIN = RANK == 0
 def set_rate(rate):
     global RATE
     RATE = rate
@@ -144,6 +147,29 @@ class Drawn:
     shift = torch.rand(1)
     @classmethod
     def tune(cls): cls.shift = 2
+A, B, C, D, E, G, H, I, J, K, L, M = ([time.time()] for _ in range(12))
+class Words:
+    def load(self): self.words = ["a"]
+    def share(self):
+        global A
+        A = self
+    def on_step(self): LAST.add_(1)
+WORDS_HELD = Words()
+def forget(): B.clear()
+"""
+
+TOOLS = """
+import mine
+class Setup:
+    def __enter__(self): mine.C = 1
+    def __exit__(self, *error): ...
+def each(*callbacks):
+    for callback in callbacks: callback()
+def empty(values): values.clear()
+def put(module): module.D = 1
+def show(values): return len(values)
+def apply(owner, settings):
+    for name, value in settings.items(): setattr(owner, name, value)
 """
 
 # What a script does to a value that the source does not show, and the name of that value.
@@ -160,21 +186,57 @@ STATEMENTS = {
     "mine.Drawn.tune()": "Drawn.shift",
     "mine.set_rate(2)": "RATE",
     "mine.restart()": "SEEN",
-    "for name, value in (('MEAN', 1),): setattr(mine, name, value)": "MEAN",
+    "mine.Words().share()": "A",
+    "mine.WORDS_HELD.load()": "WORDS_HELD",
+    "tools.each(mine.forget)": "B",
+    "with tools.Setup(): pass": "C",
+    "tools.put(mine)": "D",
+    "tools.empty(mine.E)": "E",
+    "tools.each(lambda: mine.G.append(1))": "G",
+    "class Job:\n    def prepare(self): mine.H = 1\nJob().prepare()": "H",
+    "class Holder:\n    module = mine\n    def prepare(self): self.module.I = 1\nHolder().prepare()": "I",
+    "list(map(lambda module: module.J.clear(), [mine]))": "J",
+    "random.shuffle(mine.K)": "K",
+    "mine.nn.init.zeros_(mine.MEAN.data)": "MEAN",
+    "alias = mine.L\nalias.append(1)": "L",
     "mine.ADDED = 1": "ADDED",
     "def configure():\n    import mine\n    mine.DRAWN = 1\nconfigure()": "DRAWN",
 }
-LOOKS = ["len(mine.LEXICON)", "print(mine.LAST[0], mine.train)", "own = {}\nown[0] = mine.LAST", "mine.helper(1)"]
+LOOKS = [
+    "len(mine.LEXICON)",
+    "print(mine.LAST[0], mine.train)",
+    "own = {}\nown[0] = mine.LAST",
+    "mine.helper(1)",
+    "tools.show(mine.M)",
+    "hooks = [mine.Words()]",
+    "options = mock.Mock()\ntools.apply(options, dict(vars(options)))",
+    "class Options:\n    def __init__(self, **given):\n        for key in given: setattr(self, key, given[key])",
+]
+# Each replaces NOISE, under a name that the code does not show.
+COMPUTED = [
+    "setattr(mine, 'noise'.upper(), 1)",
+    "for name in ['SE']: setattr(other, f'NOI{name}', 1)",
+    "tools.apply(mine, {'noise'.upper(): 1})",
+    "vars(mine).update(NOISE=1)",
+    "[tools.apply(module, {'noise'.upper(): 1}) for module in [mine]]",
+    "mine.__dict__['noise'.upper()] = 1",
+    "setattr(mine.os.sys.modules['mine'], 'noise'.upper(), 1)",
+    "mock.patch('mine.' + 'noise'.upper(), 1).start()",
+    "mock.patch.object(mine, 'noise'.upper(), 1).start()",
+    "mock.patch.multiple(mine, NOISE=1).start()",
+]
 
 
 def changed_by(statements, place, monkeypatch):
-    script = "\n".join(["import mine, mine as other\nfrom unittest import mock\nfrom mine import TABLE", *statements])
+    script = "\n".join(
+        ["import random, tools, mine, mine as other\nfrom unittest import mock\nfrom mine import TABLE", *statements]
+    )
     namespace = {"changed": changed}
     if place == "notebook":
         exec(script, namespace)
         for name, value in {"_ih": ["%magic", script], **namespace}.items():
             if not name.startswith("__"):
-                monkeypatch.setattr(sys.modules["__main__"], name, value, raising=False)
+                monkeypatch.setattr(__main__, name, value, raising=False)
         return changed()
     script += "\nfound = changed()"
     if place == "function":
@@ -183,12 +245,24 @@ def changed_by(statements, place, monkeypatch):
     return namespace["found"]
 
 
-@pytest.mark.parametrize("place", ["script", "function", "notebook"])
-@pytest.mark.parametrize("seed", range(4))
-def test_a_value_that_cannot_be_made_again_counts_if_the_script_assigns_to_it(module, monkeypatch, place, seed):
+@pytest.fixture(params=["script", "function", "notebook"])
+def place(request, module):
     module("helpers", "SCALE = 3\ndef scale(x): return x")
     module("mine", SOURCE + SETTERS)
+    module("tools", TOOLS)
     sys.path.insert(0, str(Path.cwd()))
+    return request.param
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_value_that_cannot_be_made_again_counts_if_the_script_assigns_to_it(monkeypatch, place, seed):
     chosen = list(STATEMENTS)[seed::4]
     statements = random.Random(seed).sample(chosen + LOOKS, len(chosen + LOOKS))
     assert changed_by(statements, place, monkeypatch) == {STATEMENTS[statement] for statement in chosen}
+
+
+@pytest.mark.parametrize("statement", COMPUTED)
+def test_under_a_computed_name_each_value_that_cannot_be_made_again_counts(monkeypatch, place, statement):
+    found = changed_by([statement], place, monkeypatch)
+    assert {"NOISE", "LEXICON", "NOTHING"} <= found
+    assert not found & {"GAMMA", "helper", "Drawn.level", "__name__", "RANK", "IS_MAIN"}
