@@ -50,9 +50,14 @@ def mixed_tasks(config: Config) -> list[str]:
     return [config.task.name, *([UNLABELED] if is_taught else []), *(config.train.auxiliary or [])]
 
 
+def per_task_keys(task: str) -> list[str]:
+    """As a file spells the task, and then as the command line does, where a slash becomes two underscores."""
+    return list(dict.fromkeys([task, task.replace("/", "__")]))
+
+
 def sections_for(config: Config, task: str) -> list[dict[str, Any]]:
-    """What `per_task` sets for this task. On the command line, the slash in a task's name becomes two underscores."""
-    return [section for key, section in config.per_task.items() if task in (key, key.replace("__", "/"))]
+    """What `per_task` sets for this task. The last one wins."""
+    return [config.per_task[key] for key in per_task_keys(task) if key in config.per_task]
 
 
 def keys_for(config: Config, task: str) -> dict[str, Any]:

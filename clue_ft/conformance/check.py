@@ -19,6 +19,7 @@ from clue_ft.pipeline.head_choice import head_traits
 from clue_ft.plugins.loading import load_plugins
 from clue_ft.plugins.plugin import import_plugin
 from clue_ft.plugins.traits import HeadTraits, traits_of
+from clue_ft.utils.console import quietly
 
 # A task for each kind of answer. Those with labels have pairs of texts, which serve a head that reads one too.
 _TASKS = {"number": "stsb", "option": "c3", "blank": "chid", "text": "cmrc", "mentions": "cluener"}
@@ -85,17 +86,12 @@ def check_method(method: Any, task: str = _DEFAULT_TASK, **overrides: Any) -> di
 
 
 def _check(task: str, settings: dict[str, Any], traits: HeadTraits, head_name: str | None) -> dict[str, str]:
-    logger = logging.getLogger("clue_ft")
-    level = logger.level
-    logger.setLevel(logging.ERROR)  # every run would warn that it is short, and has learnt nothing
-    try:
-        with tempfile.TemporaryDirectory(prefix="clue_ft-") as name:
-            folder = Path(name)
-            if "model" not in settings:
-                settings = _tiny_model(folder / "tiny", traits, head_name) | settings
-            return _check_in(folder, task, _RECIPE | settings)
-    finally:
-        logger.setLevel(level)
+    # Every run would warn that it is short, and has learnt nothing.
+    with quietly(logging.ERROR), tempfile.TemporaryDirectory(prefix="clue_ft-") as name:
+        folder = Path(name)
+        if "model" not in settings:
+            settings = _tiny_model(folder / "tiny", traits, head_name) | settings
+        return _check_in(folder, task, _RECIPE | settings)
 
 
 def _tiny_model(folder: Path, traits: HeadTraits, head_name: str | None) -> dict[str, Any]:

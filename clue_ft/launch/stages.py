@@ -7,7 +7,7 @@ from typing import Any
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
 from clue_ft.config.catalog import load_head_settings, load_task
-from clue_ft.config.joint import CUSTOM
+from clue_ft.config.joint import CUSTOM, per_task_keys
 from clue_ft.config.keys import PER_TASK
 from clue_ft.config.schema import AUTO, READER, Config, TaskConfig, TrainConfig
 from clue_ft.pipeline.head_choice import head_name, head_traits, heads_like
@@ -97,9 +97,7 @@ def _other_tasks(config: Config, objects: Plugins) -> Config:
         weights = {name: weight for name, weight in config.train.task_weights.items() if name in (first, *others)}
         temperature = config.train.task_temperature
         last["train"] |= {"auxiliary": others, "task_temperature": temperature, "task_weights": weights}
-        last["per_task"] = {
-            key: own for key, own in config.per_task.items() if first not in (key, key.replace("__", "/"))
-        }
+        last["per_task"] = {key: own for key, own in config.per_task.items() if key not in per_task_keys(first)}
     return configure_other(config, first, objects, _head_for(config, first, objects), last)
 
 

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config import catalog
-from clue_ft.config.joint import settle_other_data
+from clue_ft.config.joint import per_task_keys, settle_other_data
 from clue_ft.config.keys import check_keys
 from clue_ft.config.overrides import as_overrides, hydra_session
 from clue_ft.config.schema import PATH_KEYS, Config, SweepConfig, TuneConfig
@@ -59,7 +59,7 @@ def _merged(composed: DictConfig, settings: Iterable[Any]) -> DictConfig:
 def _for_its_task(composed: DictConfig) -> DictConfig:
     """With what `per_task` sets for the task in place."""
     name = OmegaConf.select(composed, "task.name", default="")
-    return _merged(composed, (composed.per_task.get(key, {}) for key in (name, name.replace("/", "__"))))
+    return _merged(composed, (composed.per_task.get(key, {}) for key in per_task_keys(name)))
 
 
 def tune_settings(composed: DictConfig) -> TuneConfig:
@@ -91,10 +91,11 @@ def _settled_config(composed: DictConfig, objects: Plugins) -> Config:
     settle_other_data(config)
     others = [*config.train.first_tasks, *(config.train.auxiliary or [])]
     _warn_of_near_misses(config, [config.task.name, *others])
+    needed = {key for task in others for key in per_task_keys(task)}
     # A run saves its config, which should hold neither a whole study's grid nor a database's password.
     config = replace(
         config,
-        per_task={key: own for key, own in config.per_task.items() if {key, key.replace("__", "/")} & set(others)},
+        per_task={key: own for key, own in config.per_task.items() if key in needed},
         tune=TuneConfig(),
         sweep=SweepConfig(config.sweep.keep_weights),
     )

@@ -9,9 +9,10 @@ from clue_ft.launch.job import Draft
 from clue_ft.results.folder import RunFolder
 from clue_ft.results.status import saved_step, status_of
 from clue_ft.sweeps.cost import Cost, Measurement, measure
-from clue_ft.sweeps.survey import Invalid, Survey, quietly, settings_without
+from clue_ft.sweeps.survey import Invalid, Survey, settings_without
 from clue_ft.training.schedule import total_updates
 from clue_ft.training.seeds import keeping_random_state
+from clue_ft.utils.console import quietly
 from clue_ft.utils.errors import UserError
 
 # Runs that differ in these keys alone share one measurement. A model counts by its config.json, and not by its weights.

@@ -3,7 +3,8 @@
 import logging
 
 from clue_ft.launch.job import Draft
-from clue_ft.sweeps.survey import Invalid, Survey, quietly
+from clue_ft.sweeps.survey import Invalid, Survey
+from clue_ft.utils.console import quietly
 from clue_ft.utils.errors import UserError, some
 from clue_ft.utils.values import group_by
 

@@ -1,8 +1,6 @@
 """A command's runs as they would be trained, and those that cannot be."""
 
-import logging
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -95,22 +93,6 @@ class Survey:
 def settings_without(config: Config, keys: Collection[str]) -> str:
     """A text that is the same for configs that differ in these keys alone."""
     return repr({key: value for key, value in flatten(vars(config)).items() if key not in keys})
-
-
-@contextmanager
-def quietly(level: int, *exempt: logging.Logger) -> Iterator[None]:
-    """Hold back the messages below `level`, which would come once for each config. Downloads are still announced."""
-    logger = logging.getLogger("clue_ft")
-    heard = [logging.getLogger("clue_ft.data.sources"), *exempt]
-    levels = {each: each.level for each in (logger, *heard)}
-    for each in heard:
-        each.setLevel(each.getEffectiveLevel())
-    logger.setLevel(max(level, logger.level))
-    try:
-        yield
-    finally:
-        for each, former in levels.items():
-            each.setLevel(former)
 
 
 def _varied(draft: Draft, config: Config) -> Draft:

@@ -74,6 +74,7 @@ def test_a_search_spends_its_budget_and_ends_in_a_checked_zip_of_the_runs_it_nam
     finished = cli(*words, "tune.budget=10m")
     assert finished.status == 0, finished.err
     assert 540 <= clock.seconds <= 660
+    assert "tnews is now led by one run of the default recipe." in finished.err
     assert [attempt["move"] for attempt in attempts()[:2]] == [ledger.DEFAULT] * 2
     assert cli("check", "outputs/submit.zip", "--board", "clue1.1").out.count("_predict.json") >= 2
     manifest = json.loads(Path("outputs/submit.manifest.json").read_text(encoding="utf-8"))

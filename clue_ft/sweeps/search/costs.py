@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from clue_ft.launch.job import Draft
 from clue_ft.sweeps.plan import Planner
-from clue_ft.sweeps.survey import quietly
 from clue_ft.training.schedule import total_updates
 from clue_ft.training.seeds import keeping_random_state
+from clue_ft.utils.console import quietly
 from clue_ft.utils.errors import UserError
 
 _FEWEST_UPDATES = 10

@@ -14,6 +14,7 @@ from clue_ft.results.finished import FinishedRun
 from clue_ft.results.protection import check_output
 from clue_ft.results.tuned import mark_as_trial
 from clue_ft.sweeps.search.judge import Runs
+from clue_ft.sweeps.search.ledger import DEFAULT
 from clue_ft.sweeps.search.request import Request, merged
 from clue_ft.sweeps.search.task import TaskSearch
 from clue_ft.sweeps.weights import remove_weights
@@ -46,9 +47,9 @@ class Outcome:
             with noting_earlier_zip(self._config):
                 folders = [run.folder for runs in results.values() for run in runs]
                 self._packing = pack(self._config, folders, all_of_them=True)
-        for name, runs in results.items():
-            if runs != self._results.get(name):
-                log.info("%s has a new result, of %s.", name, "one run" if len(runs) == 1 else f"{len(runs)} runs")
+        for task in self._tasks:
+            if results[task.name] != self._results.get(task.name):
+                log.info("%s is now led by %s.", task.name, _described(task, results[task.name]))
         self._results = results
         with atomic(self.file) as scratch:
             write_json(scratch, {task.name: self._record(task) for task in self._tasks})
@@ -149,3 +150,11 @@ class Outcome:
 
 def _path(run: FinishedRun) -> str:
     return str(run.folder.path.absolute())
+
+
+def _described(task: TaskSearch, runs: Runs) -> str:
+    """Such as `2 runs of train.ema=0.99, and one run of the default recipe`."""
+    contenders = task.contenders()
+    by_recipe = group_by(runs, lambda run: " ".join(contenders[run].recipe) or DEFAULT)
+    counts = {recipe: f"{len(own)} runs" if own[1:] else "one run" for recipe, own in by_recipe.items()}
+    return ", and ".join(f"{count} of {recipe}" for recipe, count in counts.items())

@@ -22,7 +22,8 @@ from clue_ft.sweeps.search.rounds import Launcher, Order
 from clue_ft.sweeps.search.space import NothingToSearch
 from clue_ft.sweeps.search.task import Move, TaskSearch
 from clue_ft.sweeps.search.trials import Trials
-from clue_ft.sweeps.survey import Survey, quietly
+from clue_ft.sweeps.survey import Survey
+from clue_ft.utils.console import quietly
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import show_duration

@@ -31,8 +31,9 @@ from clue_ft.results.tuned import mark_as_trial
 from clue_ft.sweeps.search.request import Request, is_search_key, key_of, merged
 from clue_ft.sweeps.search.space import build_space, corners, describe, point_overrides, suggest
 from clue_ft.sweeps.search.storage import open_study, running
-from clue_ft.sweeps.survey import Survey, quietly
+from clue_ft.sweeps.survey import Survey
 from clue_ft.sweeps.weights import WeightKeeper
+from clue_ft.utils.console import quietly
 from clue_ft.utils.errors import Interrupted, Pruned, UserError, some
 from clue_ft.utils.files import digest
 from clue_ft.utils.values import flatten
