@@ -5,3 +5,4 @@ rows:
   source: clue_ft's own runs of `task=TASK model=bert-base`, one seed
   scores:
     tnews: 56.6
+    wsc: 78.95
