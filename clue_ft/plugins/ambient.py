@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping
 from types import CodeType
 from typing import NamedTuple
 
+from clue_ft.plugins.bytecode import with_inner_blocks
 from clue_ft.plugins.constants import Constant, constants_of
 from clue_ft.plugins.environment import NO_SETTING
-from clue_ft.plugins.fingerprint import object_fingerprint, with_inner_blocks
+from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.source_code import Source
 from clue_ft.utils.files import digest
 

@@ -38,6 +38,13 @@ def uses_in(code: CodeType) -> Iterator[Use]:
             yield Use(path, operations, list(_arguments(between)))
 
 
+def with_inner_blocks(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_inner_blocks(constant)
+
+
 def texts_in(code: CodeType) -> Iterator[str]:
     """The names in `from a import b` are texts too, and are left out."""
     for step, following in pairwise(dis.get_instructions(code)):

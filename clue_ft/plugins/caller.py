@@ -1,21 +1,22 @@
 """What the user's running script or notebook may assign to in a plug-in's modules."""
 
 import inspect
+import pathlib
 import re
 import sys
 import traceback
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
-from clue_ft.plugins.bytecode import Argument, Path, Use, globals_assigned, texts_in, uses_in
-from clue_ft.plugins.fingerprint import with_inner_blocks
+from clue_ft.plugins.bytecode import Argument, Path, Use, globals_assigned, texts_in, uses_in, with_inner_blocks
 from clue_ft.plugins.locations import FRAMEWORKS, is_library
 
 MUTATORS = re.compile(r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse")
 ARRAY_MUTATORS = re.compile(rf"{MUTATORS.pattern}|fill|load_state_dict|[a-z]\w*_")
-_ARGUMENT_MUTATORS = re.compile(r"shuffle|setattr|[a-z]\w*_")  # which change their first argument, as `zeros_` does
+_LAYER_MUTATORS = {"apply", "parameters", "named_parameters"}  # which hand a layer's weights to other code
+_ARGUMENT_MUTATORS = re.compile(r"(.*\.)?(shuffle|setattr|copyto|patch\.dict|[a-z]\w*_)")  # of their first argument
 _SETTERS = {"setattr", "patch"}  # which take the attribute's name as a text
 _MODULE_LOOKUPS = {"import_module", "__import__", "modules"}
 _STORES = {"STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"}
@@ -33,7 +34,7 @@ class Assignments:
     for all that it could be. `own` names the functions in `modules` that are the plug-in itself, which are left out.
     """
 
-    def __init__(self, modules: Container[str], own: Container[str]) -> None:
+    def __init__(self, modules: Collection[str], own: Container[str]) -> None:
         self._modules = modules
         self._own = own
         self._replaced: list[tuple[Any, str]] = []  # a module or a class, and its attribute
@@ -43,6 +44,7 @@ class Assignments:
         self._followed: set[tuple[Any, ...]] = set()
         self._unread = list(_running_code())
         self._running = {code for code, _ in self._unread}
+        self._unread += _code_run_on_import(modules)
         while self._unread:
             self._read(*self._unread.pop())
 
@@ -93,10 +95,10 @@ class Assignments:
         """`setattr(a, name, 1)`, `patch(name, 1)`, `vars(a).update(b)` or `a.__dict__[name] = 1`."""
         has_literal_name = any(isinstance(argument, str) for argument in use.arguments[:2])
         is_setter = _SETTERS & set(use.path) and not has_literal_name
-        is_through_vars = use.path == ("vars",) and _changes_in_place(use)
+        is_looked_up = use.path[-1] in ("vars", "getattr", "import_module") and _changes_in_place(use)
         if "__dict__" in use.path and _changes_in_place(use):
             holder: Argument = use.path[: use.path.index("__dict__")]
-        elif use.arguments and (is_setter or is_through_vars):
+        elif use.arguments and (is_setter or is_looked_up):
             holder = use.arguments[0]
         else:
             return
@@ -109,7 +111,7 @@ class Assignments:
     def _follow_use(self, use: Use, values: list[Any], namespace: Namespace, names: Container[str]) -> None:
         """Read the user's function that it names, or the methods of its class. `names` are all that the code has."""
         arguments = [_value_of(argument, namespace) for argument in use.arguments]
-        if use.arguments and isinstance(use.arguments[0], tuple) and _ARGUMENT_MUTATORS.fullmatch(use.path[-1]):
+        if use.arguments and isinstance(use.arguments[0], tuple) and _ARGUMENT_MUTATORS.fullmatch(".".join(use.path)):
             self._note_change(Use(use.arguments[0], {"STORE_SUBSCR"}, []), _values_along(use.arguments[0], namespace))
         value = values[-1]
         owner = values[-2] if len(values) > 1 else None
@@ -136,9 +138,10 @@ class Assignments:
             return
         code = function.__code__
         parameters = code.co_varnames[: code.co_argcount]
-        if parameters[:1] in [("cls",), ("self",)]:
-            is_unmade = parameters[0] == "self" and isinstance(owner, type)
-            arguments = [_UNKNOWN if is_unmade or owner is None else owner, *arguments]
+        is_method = owner is not None and not isinstance(owner, ModuleType) and "." in function.__qualname__
+        if is_method and not isinstance(method, staticmethod):
+            is_unmade = isinstance(owner, type) and not isinstance(method, classmethod)
+            arguments = [_UNKNOWN if is_unmade else owner, *arguments]
         call = (function, *map(id, arguments))
         is_own = function.__module__ in self._modules and function.__name__ in self._own
         if call in self._followed or code in self._running or is_own:
@@ -158,6 +161,22 @@ def _running_code() -> Iterator[tuple[CodeType, Namespace]]:
     for cell in main.get("_ih", ()):  # a notebook's history
         with suppress(SyntaxError):
             yield compile(cell, "<cell>", "exec"), main
+
+
+def _code_run_on_import(modules: Collection[str]) -> Iterator[tuple[CodeType, Namespace]]:
+    """The top level of the user's other modules that import one of these, without their functions."""
+    last_names = "|".join(module.rpartition(".")[2] for module in modules)
+    imports_one = re.compile(rf"^\s*(import|from) .*\b({last_names})\b".encode(), re.MULTILINE)
+    for name, module in list(sys.modules.items()) if modules else ():
+        namespace = getattr(module, "__dict__", {})
+        file = str(namespace.get("__file__"))
+        if name in modules or name == "__main__" or not file.endswith(".py") or is_library(file):
+            continue
+        with suppress(OSError, SyntaxError):  # its file has gone, or is being edited
+            if imports_one.search(source := pathlib.Path(file).read_bytes()):
+                code = compile(source, file, "exec")
+                constants = tuple(None if isinstance(value, CodeType) else value for value in code.co_consts)
+                yield code.replace(co_consts=constants), namespace
 
 
 def _is_users(code: CodeType, namespace: Namespace) -> bool:
@@ -180,7 +199,7 @@ def _value_of(argument: Argument, namespace: Namespace) -> Any:
 
 
 def _changes_in_place(use: Use) -> bool:
-    return bool(use.operations & _STORES) or any(map(ARRAY_MUTATORS.fullmatch, use.operations))
+    return bool(use.operations & (_STORES | _LAYER_MUTATORS)) or any(map(ARRAY_MUTATORS.fullmatch, use.operations))
 
 
 def _is_among(value: Any, others: Iterable[Any]) -> bool:

@@ -14,6 +14,7 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+from clue_ft.plugins.bytecode import with_inner_blocks
 from clue_ft.plugins.locations import is_library
 from clue_ft.plugins.source_code import Source, package_fingerprint, read_sources
 from clue_ft.utils.files import digest
@@ -122,13 +123,6 @@ def _of_function(function: FunctionType) -> Iterator[Any]:
 def _imported_by(code: CodeType) -> list[str]:
     steps = (step for block in with_inner_blocks(code) for step in dis.get_instructions(block))
     return [step.argval for step in steps if step.opname == "IMPORT_NAME" and step.argval]
-
-
-def with_inner_blocks(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from with_inner_blocks(constant)
 
 
 def _lookups(namespace: dict[str, Any], names: list[str], words: list[str], entered: set[str]) -> Iterator[Any]:

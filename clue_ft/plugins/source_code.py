@@ -5,7 +5,6 @@ import importlib.util
 import re
 import runpy
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -14,6 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from clue_ft.plugins.edits import is_edited_since_import
 from clue_ft.plugins.locations import FRAMEWORKS, is_library
 from clue_ft.plugins.readings import ON_IMPORT, Reader, content_of, forget, readings_of, watching
 from clue_ft.utils.errors import UserError
@@ -24,7 +24,6 @@ _REGISTRY = re.compile(
     r"__init_subclass__|metaclass=(?!(abc\.)?ABCMeta)"
 )  # with one, defining a class can have an effect
 
-_STARTED = time.time()
 _IMPORTED: dict[str, str] = {}  # each module's text when it was last imported
 
 
@@ -167,7 +166,9 @@ def _is_any_stale(sources: dict[str, Source]) -> bool:
 def _is_stale(module: str, source: Source) -> bool:
     if Path(sys.modules[module].__file__ or "").resolve() != source.file.resolve():
         return True
-    return _IMPORTED[module] != source.text if module in _IMPORTED else source.file.stat().st_mtime > _STARTED
+    if module in _IMPORTED:
+        return _IMPORTED[module] != source.text
+    return is_edited_since_import(sys.modules[module], source.file, source.text)
 
 
 def _packages(module: str) -> list[str]:

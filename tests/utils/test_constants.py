@@ -147,9 +147,10 @@ class Drawn:
     shift = torch.rand(1)
     @classmethod
     def tune(cls): cls.shift = 2
-A, B, C, D, E, G, H, I, J, K, L, M = ([time.time()] for _ in range(12))
+A, B, C, D, E, G, H, I, J, K, L, M, N = ([time.time()] for _ in range(13))
+HELD, SPARE = dict(now=time.time()), nn.Linear(1, 1)
 class Words:
-    def load(self): self.words = ["a"]
+    def load(this): this.words = ["a"]
     def share(self):
         global A
         A = self
@@ -198,6 +199,9 @@ STATEMENTS = {
     "list(map(lambda module: module.J.clear(), [mine]))": "J",
     "random.shuffle(mine.K)": "K",
     "mine.nn.init.zeros_(mine.MEAN.data)": "MEAN",
+    "import changer": "N",
+    "mock.patch.dict(mine.HELD, now=1).start()": "HELD",
+    "for weight in mine.SPARE.parameters(): weight.data.add_(1)": "SPARE",
     "alias = mine.L\nalias.append(1)": "L",
     "mine.ADDED = 1": "ADDED",
     "def configure():\n    import mine\n    mine.DRAWN = 1\nconfigure()": "DRAWN",
@@ -218,6 +222,8 @@ COMPUTED = [
     "for name in ['SE']: setattr(other, f'NOI{name}', 1)",
     "tools.apply(mine, {'noise'.upper(): 1})",
     "vars(mine).update(NOISE=1)",
+    "getattr(mine, 'noise'.upper())[0] = 1",
+    "import importlib\nimportlib.import_module('MINE'.lower()).NOISE[0] = 1",
     "[tools.apply(module, {'noise'.upper(): 1}) for module in [mine]]",
     "mine.__dict__['noise'.upper()] = 1",
     "setattr(mine.os.sys.modules['mine'], 'noise'.upper(), 1)",
@@ -250,6 +256,7 @@ def place(request, module):
     module("helpers", "SCALE = 3\ndef scale(x): return x")
     module("mine", SOURCE + SETTERS)
     module("tools", TOOLS)
+    module("changer", "import mine\nmine.N.append(1)\ndef unused(): mine.M.clear()")
     sys.path.insert(0, str(Path.cwd()))
     return request.param
 
