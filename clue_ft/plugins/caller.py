@@ -78,6 +78,7 @@ class Assignments:
                 values = _values_along(use.path, scope)
                 self._handed_on.append(values[-1])
                 self._note_change(use, values)
+                self._note_changed_argument(use, scope)
                 self._note_computed_name(use, scope, names)
                 self._follow_use(use, values, scope, names)
 
@@ -86,10 +87,19 @@ class Assignments:
         if "STORE_ATTR" in use.operations and len(values) > 1 and isinstance(values[-2], ModuleType | type):
             self._replaced.append((values[-2], use.path[-1]))
         elif _changes_in_place(use):
-            self._changed += [value for value in values if not isinstance(value, ModuleType | type | None)]
-            if values[0] is _UNKNOWN:
-                attributes = use.path[2:] if use.path[0] == "self" else use.path[1:]
-                self._replaced += [(_UNKNOWN, name) for name in attributes]
+            self._note_in_place(use.path, values)
+
+    def _note_changed_argument(self, use: Use, namespace: Namespace) -> None:
+        """`shuffle(a.b)` or `zeros_(a.b)`."""
+        first = use.arguments[0] if use.arguments else None
+        if isinstance(first, tuple) and _ARGUMENT_MUTATORS.fullmatch(".".join(use.path)):
+            self._note_in_place(first, _values_along(first, namespace))
+
+    def _note_in_place(self, path: Path, values: list[Any]) -> None:
+        self._changed += [value for value in values if not isinstance(value, ModuleType | type | None)]
+        if values[0] is _UNKNOWN:
+            attributes = path[2:] if path[0] == "self" else path[1:]
+            self._replaced += [(_UNKNOWN, name) for name in attributes]
 
     def _note_computed_name(self, use: Use, namespace: Namespace, names: set[str]) -> None:
         """`setattr(a, name, 1)`, `patch(name, 1)`, `vars(a).update(b)` or `a.__dict__[name] = 1`."""
@@ -111,8 +121,6 @@ class Assignments:
     def _follow_use(self, use: Use, values: list[Any], namespace: Namespace, names: Container[str]) -> None:
         """Read the user's function that it names, or the methods of its class. `names` are all that the code has."""
         arguments = [_value_of(argument, namespace) for argument in use.arguments]
-        if use.arguments and isinstance(use.arguments[0], tuple) and _ARGUMENT_MUTATORS.fullmatch(".".join(use.path)):
-            self._note_change(Use(use.arguments[0], {"STORE_SUBSCR"}, []), _values_along(use.arguments[0], namespace))
         value = values[-1]
         owner = values[-2] if len(values) > 1 else None
         if isinstance(value, MethodType):
@@ -167,7 +175,7 @@ def _code_run_on_import(modules: Collection[str]) -> Iterator[tuple[CodeType, Na
     """The top level of the user's other modules that import one of these, without their functions."""
     last_names = "|".join(module.rpartition(".")[2] for module in modules)
     imports_one = re.compile(rf"^\s*(import|from) .*\b({last_names})\b".encode(), re.MULTILINE)
-    for name, module in list(sys.modules.items()) if modules else ():
+    for name, module in list(sys.modules.items()):
         namespace = getattr(module, "__dict__", {})
         file = str(namespace.get("__file__"))
         if name in modules or name == "__main__" or not file.endswith(".py") or is_library(file):

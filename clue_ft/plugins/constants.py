@@ -79,6 +79,8 @@ def constants_of(sources: Mapping[str, Source], target: str | None = None) -> li
     A value that can be worked out from the source shows any change. Another is one if the user's script assigns to it.
     `target` is the plug-in's import path, unless it is an object.
     """
+    if not sources:  # an installed plug-in, for which the script need not be read
+        return []
     constants = {(each.module, each.name): each for each in _worked_out(sources)}
     # To try out the plug-in's own functions is not to set anything, though they may change its state.
     own = _names_used(sources) | set(target.split(".")) if target else ()
