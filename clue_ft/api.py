@@ -17,6 +17,7 @@ from clue_ft.launch.job import Job
 from clue_ft.launch.packing import submit_if_asked
 from clue_ft.leaderboard import submit as packing
 from clue_ft.pipeline.arguments import configure_from
+from clue_ft.plugins.comparison import called_by_script
 from clue_ft.plugins.plugin import Plugins, remember_use
 from clue_ft.reports.formats import as_records
 from clue_ft.reports.report import make_report
@@ -139,6 +140,7 @@ class Run:
         return RunPredictor(self._run.folder, self._trust, self._objects)
 
 
+@called_by_script()
 def finetune(
     task: str | Mapping[str, Any],
     model: PathLike | Mapping[str, Any] | None = None,

@@ -16,6 +16,7 @@ from clue_ft.heads.masked import CHECKED_HEAD
 from clue_ft.heads.registry import HEADS
 from clue_ft.pipeline.arguments import configure_from
 from clue_ft.pipeline.head_choice import head_traits
+from clue_ft.plugins.comparison import called_by_script
 from clue_ft.plugins.loading import load_plugins
 from clue_ft.plugins.plugin import import_plugin
 from clue_ft.plugins.traits import HeadTraits, traits_of
@@ -85,6 +86,7 @@ def check_method(method: Any, task: str = _DEFAULT_TASK, **overrides: Any) -> di
     return _check(task, {f"methods.checked.{TARGET}": method} | overrides, HeadTraits(), None)
 
 
+@called_by_script()
 def _check(task: str, settings: dict[str, Any], traits: HeadTraits, head_name: str | None) -> dict[str, str]:
     # Every run would warn that it is short, and has learnt nothing.
     with quietly(logging.ERROR), tempfile.TemporaryDirectory(prefix="clue_ft-") as name:

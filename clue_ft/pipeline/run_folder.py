@@ -53,7 +53,7 @@ def choose_folder(config: Config, inputs: Inputs) -> RunFolder:
         _settle_doubt(config, latest, in_doubt[latest])
         return latest
     if changed and not of_other_code:
-        log.info("This is a new run, since %s has changed.", _listed(changed))
+        log.info("This is a new run, after a change to %s.", _listed(changed))
     return _free_folder(named, digest([changed, library_code()]))
 
 

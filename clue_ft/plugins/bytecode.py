@@ -56,6 +56,12 @@ def globals_assigned(code: CodeType) -> list[str]:
     return [step.argval for step in dis.get_instructions(code) if step.opname == "STORE_GLOBAL"]
 
 
+def globals_returned(code: CodeType) -> list[str]:
+    """The NAME in `return NAME`."""
+    steps = pairwise(dis.get_instructions(code))
+    return [step.argval for step, after in steps if (step.opname, after.opname) == ("LOAD_GLOBAL", "RETURN_VALUE")]
+
+
 def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     """One for each variable. Python 3.13 joins two on one line, and keeps the place of the first alone."""
     steps = list(dis.get_instructions(code))

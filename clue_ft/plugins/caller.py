@@ -10,7 +10,16 @@ from contextlib import suppress
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
-from clue_ft.plugins.bytecode import Argument, Path, Use, globals_assigned, texts_in, uses_in, with_inner_blocks
+from clue_ft.plugins.bytecode import (
+    Argument,
+    Path,
+    Use,
+    globals_assigned,
+    globals_returned,
+    texts_in,
+    uses_in,
+    with_inner_blocks,
+)
 from clue_ft.plugins.locations import FRAMEWORKS, is_library
 
 MUTATORS = re.compile(r"append|extend|insert|add|update|setdefault|pop|popitem|remove|discard|clear|sort|reverse")
@@ -19,6 +28,7 @@ _LAYER_MUTATORS = {"apply", "parameters", "named_parameters"}  # which hand a la
 _ARGUMENT_MUTATORS = re.compile(r"(.*\.)?(shuffle|setattr|copyto|patch\.dict|[a-z]\w*_)")  # of their first argument
 _SETTERS = {"setattr", "patch"}  # which take the attribute's name as a text
 _MODULE_LOOKUPS = {"import_module", "__import__", "modules"}
+_NAME_LOOKUPS = {"exec", "eval", "getattr", "vars", "__dict__", "attrgetter", "run_path"}
 _STORES = {"STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR"}
 _PYTHONS_OWN = re.compile(r"__\w+__|_abc_impl")
 _UNKNOWN = object()  # such as a local of a function that is not running
@@ -41,6 +51,7 @@ class Assignments:
         self._subjects_of_computed_names: list[Any] = []
         self._handed_on: list[Any] = []  # what the code uses as a whole, and so may give another name
         self._changed: list[Any] = []  # in place
+        self._names: set[str] = set()  # of the variables and attributes that the code uses
         self._followed: set[tuple[Any, ...]] = set()
         self._unread = list(_running_code())
         self._running = {code for code, _ in self._unread}
@@ -64,6 +75,10 @@ class Assignments:
         could_be_unknown = _is_among(_UNKNOWN, subjects) and _is_among(owner, self._handed_on)
         return isinstance(owner, ModuleType) and (could_be_unknown or _is_among(_ANY_MODULE, subjects))
 
+    def may_use(self, name: str) -> bool:
+        """Whether the code could get at a global or an attribute of this name, and so change it in any way."""
+        return name in self._names or not _NAME_LOOKUPS.isdisjoint(self._names)
+
     def _read(self, code: CodeType, namespace: Namespace) -> None:
         for block in with_inner_blocks(code):
             if block is not code and block in self._running:  # and so is read with its locals
@@ -72,6 +87,7 @@ class Assignments:
             hidden = dict.fromkeys(block.co_varnames[: block.co_argcount], _UNKNOWN) if block is not code else {}
             scope = {**namespace, **hidden}
             names = set(block.co_names)
+            self._names |= names
             if _SETTERS & names:
                 self._replaced += [(_UNKNOWN, text.rpartition(".")[2]) for text in texts_in(block)]
             for use in uses_in(block):
@@ -152,6 +168,7 @@ class Assignments:
             arguments = [_UNKNOWN if is_unmade else owner, *arguments]
         call = (function, *map(id, arguments))
         is_own = function.__module__ in self._modules and function.__name__ in self._own
+        self._names.update(globals_returned(code))
         if call in self._followed or code in self._running or is_own:
             return
         self._followed.add(call)

@@ -120,11 +120,11 @@ def _note(event: str, arguments: tuple[Any, ...], frame: FrameType) -> None:
     # Importing lists folders and opens bytecode. The module that it then runs is what counts.
     if event != "exec" and frame.f_code.co_filename.startswith("<frozen importlib"):
         return
-    reader = _reader_of(frame)
+    reader = reader_of(frame)
     path = Path(os.fsdecode(name))
     if reader is None or not is_input(path):
         return
-    if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+    if opens_for_writing(event, arguments):
         _written.add(path.absolute())
     else:
         if reader not in _watches[-1]:  # it reads anew, so what it read for an earlier run is no longer in use
@@ -135,12 +135,16 @@ def _note(event: str, arguments: tuple[Any, ...], frame: FrameType) -> None:
                 _readings[reader][file] = content_of(file)
 
 
+def opens_for_writing(event: str, arguments: tuple[Any, ...]) -> bool:
+    return event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+
+
 def _weights_beside(path: Path) -> list[Path]:
     """`from_pretrained` reads config.json in Python, and the weights in compiled code, which raises no event."""
     return sorted(path.parent.glob("*.safetensors")) if path.name == "config.json" else []
 
 
-def _reader_of(frame: FrameType | None) -> Reader | None:
+def reader_of(frame: FrameType | None) -> Reader | None:
     """The user's code that made the call, also through libraries. None if clue_ft made it, or a library's import."""
     while frame is not None:
         code = frame.f_code

@@ -3,7 +3,6 @@
 import ast
 import importlib.util
 import re
-import runpy
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,6 +15,7 @@ from typing import NamedTuple
 from clue_ft.plugins.edits import is_edited_since_import
 from clue_ft.plugins.locations import FRAMEWORKS, is_library
 from clue_ft.plugins.readings import ON_IMPORT, Reader, content_of, forget, readings_of, watching
+from clue_ft.plugins.second_import import import_a_copy
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import checksum, digest, remove
 
@@ -155,8 +155,7 @@ def _replay_import(module: str, source: Source) -> None:
     """See what a module has read that the user's program imported itself. A reload would undo what it set there."""
     statements = [statement for statement in ast.parse(source.code).body if not _defines(statement)]
     if any(re.search(r"open|read|load", ast.unparse(statement)) for statement in statements):
-        with suppress(Exception):  # it has been imported once, and need not bear a second time
-            runpy.run_path(str(source.file), run_name=module)
+        import_a_copy(module, source.file)
 
 
 def _is_any_stale(sources: dict[str, Source]) -> bool:

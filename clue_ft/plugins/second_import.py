@@ -1,0 +1,83 @@
+"""Running a user's module once more, to learn what it reads and makes. This second import writes no file."""
+
+import ast
+import importlib.util
+import os
+import re
+import sys
+import threading
+from functools import cache
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from types import CodeType, ModuleType
+from typing import Any
+
+from clue_ft.plugins.readings import opens_for_writing, reader_of
+
+_EFFECTS = re.compile(r"os\.(remove|rename|rmdir|truncate|system)|shutil\.rmtree|subprocess\.Popen|socket\.connect")
+
+_importing_threads: list[int] = []
+
+
+class _GuardedLoader(SourceFileLoader):
+    """Skips the rest of a statement that fails, or that would write a file, start a program or use the network."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        tree = ast.parse(self.get_data(self.path), self.path)
+        tree.body = [_tolerated(statement) for statement in tree.body]
+        return compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        _install_guard()
+        _importing_threads.append(threading.get_ident())
+        try:
+            super().exec_module(module)
+        finally:
+            _importing_threads.remove(threading.get_ident())
+
+
+class GuardedFinder:
+    """For `sys.meta_path`. It has these modules imported from these files, without effects."""
+
+    def __init__(self, files: dict[str, str]) -> None:
+        self._files = files
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        return _guarded_spec(name, self._files[name]) if name in self._files else None
+
+
+def import_a_copy(name: str, file: os.PathLike[str]) -> None:
+    """Run an imported module's statements in a namespace that is then dropped."""
+    spec = _guarded_spec(name, os.fspath(file))
+    original = sys.modules[name]
+    sys.modules[name] = importlib.util.module_from_spec(spec)  # where its own code may look for it
+    try:
+        _GuardedLoader(name, os.fspath(file)).exec_module(sys.modules[name])
+    finally:
+        sys.modules[name] = original
+
+
+def _guarded_spec(name: str, file: str) -> ModuleSpec:
+    spec = importlib.util.spec_from_file_location(name, file, loader=_GuardedLoader(name, file))
+    assert spec is not None  # since it was given a loader
+    return spec
+
+
+def _tolerated(statement: ast.stmt) -> ast.stmt:
+    match statement:
+        case ast.ImportFrom("__future__") | ast.Expr(ast.Constant()):  # which must stay first
+            return statement
+    errors = ast.parse("Exception, SystemExit", mode="eval").body
+    return ast.Try([statement], [ast.ExceptHandler(errors, None, [ast.Pass()])], [], [])
+
+
+@cache
+def _install_guard() -> None:
+    sys.addaudithook(_refuse_effect)
+
+
+def _refuse_effect(event: str, arguments: tuple[Any, ...]) -> None:
+    if not _importing_threads or threading.get_ident() not in _importing_threads:
+        return
+    has_effect = opens_for_writing(event, arguments) or _EFFECTS.fullmatch(event)
+    if has_effect and reader_of(sys._getframe(1)):  # a library's own import may do what it needs
+        raise PermissionError("The module's first import has done this already.")

@@ -1,0 +1,184 @@
+"""What the source of a plug-in's modules says of their globals: which it sets once, to what, and which it changes."""
+
+import ast
+import math
+import re
+import sys
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from clue_ft.plugins.caller import ARRAY_MUTATORS, MUTATORS
+from clue_ft.plugins.environment import globals_of_the_job, globals_of_the_moment
+from clue_ft.plugins.source_code import Source
+
+_LIBRARIES = ("math", "numpy", "torch")
+# The calls that give the same value each time and do nothing else, so that making them again is safe.
+_PURE = re.compile(
+    r"dict|(as_)?tensor|(Float|Long)Tensor|(as)?array|ones|zeros|full|eye|arange|linspace|\w+Loss"
+    r"|float|long|sum|mean|log|exp|sqrt"
+)
+
+
+class Definition(NamedTuple):
+    """Stands for the function or class that a `def` or a `class` statement makes."""
+
+    module: str
+    qualname: str
+
+    def has_made(self, value: Any) -> bool:
+        code = getattr(value, "__code__", None)  # which keeps a wrapper's own name, where `functools.wraps` hides it
+        qualname = code.co_qualname if code else getattr(value, "__qualname__", None)
+        return self == (getattr(value, "__module__", None), qualname)
+
+
+class Written(NamedTuple):
+    module: str
+    name: str  # such as `GAMMA` or `Focal.gamma`
+    value: Any
+
+
+def steady_names(sources: Mapping[str, Source]) -> set[str]:
+    """Those that an import assigns, less the ones whose values would vary without any script."""
+    trees = [ast.parse(source.code) for source in sources.values()]
+    names = {name for tree in trees for name in _stores(tree)} - _state_of_functions(trees)
+    for source in sources.values():
+        names -= globals_of_the_job(source.code) | globals_of_the_moment(source.code)
+    imports = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.alias)]
+    return names | {alias.asname for alias in imports if alias.asname and alias.name in names}
+
+
+def worked_out(sources: Mapping[str, Source]) -> Iterator[Written]:
+    """Those that the source sets once, and that its code never changes."""
+    trees = {module: ast.parse(source.code) for module, source in sources.items()}
+    # An array also changes through its parts, as in `MEAN.data.mul_(0.9)`, which says nothing of a number of that name.
+    array_state = _names_along_changes(trees.values())
+    for constant in _set_once(trees):
+        if not (hasattr(constant.value, "shape") and constant.name.rpartition(".")[2] in array_state):
+            yield constant
+
+
+def _set_once(trees: Mapping[str, ast.Module]) -> Iterator[Written]:
+    known: dict[str, Any] = {}  # of all the modules, since each may import from those before it
+    changed = list(_changed_in_place(trees.values(), MUTATORS))
+    global_state = {name for owner, name in changed if not owner or owner in trees}
+    class_state = {name for owner, name in changed if owner}
+    for module, tree in trees.items():
+        stores = _stores(tree)
+        for statement in tree.body:
+            known |= _libraries_imported(statement)
+            for name, value in _assigned(statement, known):
+                if stores[name] == 1 and name not in global_state:
+                    known[name] = value
+                    yield Written(module, name, value)
+            match statement:
+                case ast.FunctionDef(name, decorator_list=[]) | ast.ClassDef(name) if not stores[name]:
+                    known[name] = Definition(module, name)
+                    yield Written(module, name, known[name])
+                case ast.ImportFrom(origin, aliases, level) if level or origin in trees:
+                    for alias in aliases:
+                        name = alias.asname or alias.name
+                        if alias.name in known and not stores[name]:
+                            yield Written(module, name, known[alias.name])
+            if isinstance(statement, ast.ClassDef):
+                yield from _class_constants(module, statement.name, statement, known, class_state)
+
+
+def _class_constants(
+    module: str, path: str, cls: ast.ClassDef, known: dict[str, Any], state: Container[str]
+) -> Iterator[Written]:
+    """With those of the classes inside it. `path` is its own dotted name."""
+    found: dict[str, Any] = {}
+    for statement in cls.body:
+        found |= dict(_assigned(statement, known | found))
+        match statement:
+            case ast.FunctionDef(name, decorator_list=[]):
+                found[name] = Definition(module, f"{path}.{name}")
+            case ast.ClassDef(name):
+                yield from _class_constants(module, f"{path}.{name}", statement, known, state)
+    yield from (Written(module, f"{path}.{name}", value) for name, value in found.items() if name not in state)
+
+
+def _libraries_imported(statement: ast.stmt) -> dict[str, Any]:
+    """The names that it takes from math, numpy or torch. Nothing is imported that the program does not have yet."""
+    match statement:
+        case ast.Import(aliases):
+            imports: dict[str, ast.stmt] = {alias.name: ast.Import([alias]) for alias in aliases}
+        case ast.ImportFrom(str(module), level=0):
+            imports = {module: statement}
+        case _:
+            return {}
+    names: dict[str, Any] = {}
+    for module, single in imports.items():
+        if module.partition(".")[0] in _LIBRARIES and module in sys.modules:
+            with suppress(ImportError):  # which the plug-in's own import reports
+                exec(ast.unparse(single), {}, names)
+    return names
+
+
+def _assigned(statement: ast.stmt, known: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """The name and the value, if the statement is `NAME = value` and that can be worked out again."""
+    match statement:
+        case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, ast.expr() as value):
+            with suppress(Exception):  # it needs more than arithmetic and other constants
+                yield name, _evaluated(value, known)
+
+
+def _evaluated(expression: ast.expr, known: dict[str, Any]) -> Any:
+    """Raises unless all its calls are pure, or it is plain data made of plain data."""
+    if isinstance(expression, ast.Name):
+        return known[expression.id]
+    nodes = list(ast.walk(expression))
+    used = {node.id: known[node.id] for node in nodes if isinstance(node, ast.Name) and node.id in known}
+    calls = [ast.unparse(node.func).rpartition(".")[2] for node in nodes if isinstance(node, ast.Call)]
+    holds_code = any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in nodes)
+    holds_code |= any(isinstance(value, Definition) for value in used.values())
+    if all(map(_PURE.fullmatch, calls)) and not holds_code:
+        return _computed(expression, used)
+    plain = {name: _plain(value) for name, value in used.items() if value is not math}
+    return _plain(_computed(expression, plain))
+
+
+def _computed(expression: ast.expr, names: dict[str, Any]) -> Any:
+    return eval(ast.unparse(expression), {"__builtins__": {"dict": dict}, "math": math, **names})
+
+
+def _plain(value: Any) -> Any:
+    """A copy. Raises unless the value could be written as a literal."""
+    return ast.literal_eval(repr(value))
+
+
+def _stores(tree: ast.Module) -> Counter[str]:
+    """How often it assigns to each name."""
+    return Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+
+
+def _state_of_functions(trees: Iterable[ast.Module]) -> set[str]:
+    """The names of what they change, which a script's trial of the plug-in or a prediction changes too."""
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+    rebound = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
+    return rebound | _names_along_changes(functions)
+
+
+def _names_along_changes(trees: Iterable[ast.AST]) -> set[str]:
+    """MEAN and `data`, for `MEAN.data.mul_(0.9)`."""
+    changes = _changed_in_place(trees, ARRAY_MUTATORS)
+    return {word for owner, name in changes for word in (*owner.split("."), name)}
+
+
+def _changed_in_place(trees: Iterable[ast.AST], mutators: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    """The owner, if any, and the NAME in `NAME[key] = 1`, `self.NAME.append(1)` or `owner.NAME = 1`."""
+    for node in (node for tree in trees for node in ast.walk(tree)):
+        match node:
+            case ast.Attribute(ast.Name("self")):  # assigning to it leaves the class alone
+                continue
+            case ast.Subscript(ctx=ast.Store() | ast.Del()) | ast.Attribute(ctx=ast.Store()):
+                changed = ast.unparse(node)
+            case ast.Call(ast.Attribute(owner, method)) if mutators.fullmatch(method):
+                changed = ast.unparse(owner)
+            case _:
+                continue
+        path, _, name = changed.partition("[")[0].rpartition(".")
+        yield path, name
