@@ -4,5 +4,6 @@ rows:
   split: dev
   source: clue_ft's own runs of `task=TASK model=bert-base`, one seed
   scores:
+    afqmc: 73.31
     tnews: 56.6
     wsc: 78.95
