@@ -49,8 +49,9 @@ def supervise(config: Config, where: Workers, pruner: "Pruner | None" = None, ob
             environment = _environment(rank, where, Path(scratch))
             workers.append(_IDLE.take(environment, is_wanted=can_stay) or _Worker(environment))
             started.callback(_IDLE.keep_or_end, workers[-1])
+        path = list(map(str, sys.path))
         for worker in workers:
-            worker.send(("job", (list(map(str, sys.path)), config, pickled, constants, pruner is not None, can_stay)))
+            worker.send(("job", (path, sys.argv, config, pickled, constants, pruner is not None, can_stay)))
         with _forwarding_signals(workers) as received:
             _serve(workers, pruner)
     if (requeue := requeue_signal()) and requeue in received:  # however the workers ended
@@ -182,7 +183,8 @@ def constants_to_hand_over(config: Config, objects: Plugins) -> dict[str, dict[s
         for constant in constants_of(sources, path):
             if constant.is_changed:
                 module, name = constant.module, constant.name
-                constants[module][name] = _dumps(constant.value, f"{module}.{name}", f"Set it in the file of {module}.")
+                value = _dumps(constant.value, f"{module}.{name}", f"Set it in the file of {module}.")
+                constants.setdefault(module, {})[name] = value
     return constants if any(constants.values()) else {}
 
 

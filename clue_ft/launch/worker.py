@@ -53,6 +53,7 @@ def _run(
     parent: Connection,
     inbox: SimpleQueue[Any],
     path: list[str],
+    argv: list[str],
     config: Config,
     pickled: dict[str, bytes],
     constants: dict[str, dict[str, bytes]],
@@ -68,6 +69,7 @@ def _run(
         from clue_ft.pipeline.run import run
 
         sys.path += [entry for entry in path if entry not in sys.path]
+        sys.argv = argv  # which a plug-in's module may parse
         _set_constants(constants)
         objects = {key: _unpickled(plugin) for key, plugin in pickled.items()}
         with reporting_disk_faults():

@@ -12,7 +12,6 @@ from typing import NamedTuple
 from clue_ft.plugins.bytecode import with_inner_blocks
 from clue_ft.plugins.constants import Constant, constants_of
 from clue_ft.plugins.environment import NO_SETTING
-from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.source_code import Source
 from clue_ft.utils.files import digest
 
@@ -30,7 +29,7 @@ class Ambient(NamedTuple):
         """A hash of each variable that is set, and of each constant that a program has changed."""
         found = {f"${name}": digest(value) for name, value in os.environ.items() if name in self.variables}
         changed = (constant for constant in self.constants if constant.is_changed)
-        return found | {f"{each.module}.{each.name}": object_fingerprint(each.value) for each in changed}
+        return found | {f"{each.module}.{each.name}": each.fingerprint for each in changed}
 
 
 def ambient_of_code(blocks: Iterable[CodeType]) -> Ambient:

@@ -75,9 +75,13 @@ class Assignments:
         could_be_unknown = _is_among(_UNKNOWN, subjects) and _is_among(owner, self._handed_on)
         return isinstance(owner, ModuleType) and (could_be_unknown or _is_among(_ANY_MODULE, subjects))
 
+    def uses_any(self, names: Iterable[str]) -> bool:
+        """As a variable or an attribute."""
+        return not self._names.isdisjoint(names)
+
     def may_use(self, name: str) -> bool:
         """Whether the code could get at a global or an attribute of this name, and so change it in any way."""
-        return name in self._names or not _NAME_LOOKUPS.isdisjoint(self._names)
+        return self.uses_any({name, *_NAME_LOOKUPS})
 
     def _read(self, code: CodeType, namespace: Namespace) -> None:
         for block in with_inner_blocks(code):

@@ -15,11 +15,12 @@ from clue_ft.plugins.fresh_values import Global, fresh_fingerprints
 
 @dataclass
 class _History:
-    """The fingerprints that a global has had while untouched."""
+    """The fingerprints that a global is known to have had."""
 
     spec: Any  # its module's, which each import or reload makes anew
     on_import: list[str | None] = field(default_factory=list)  # in up to two other processes
     after_calls: set[str | None] = field(default_factory=set)
+    before_calls: dict[str | None, str | None] = field(default_factory=dict)  # of a changed value, by what a call left
 
     def explains(self, fingerprint: str | None) -> bool:
         return fingerprint is None or fingerprint in (*self.on_import, *self.after_calls)
@@ -38,7 +39,8 @@ class _History:
 @dataclass
 class _Call:
     specs_before: dict[str, Any]  # of the modules that the script could reach
-    is_changed: dict[Global, bool] = field(default_factory=dict)  # settled before the plug-in's code first runs
+    judged: set[Global] = field(default_factory=set)  # once each, before the plug-in's code first runs
+    changed: dict[Global, str | None] = field(default_factory=dict)  # with the fingerprint that the script gave it
 
 
 _HISTORIES: dict[Global, _History] = {}
@@ -54,8 +56,10 @@ def called_by_script() -> Iterator[None]:
         yield
     finally:
         _CALL.reset(token)
-        for each, is_changed in call.is_changed.items():
-            if not is_changed:
+        for each in call.judged:
+            if each in call.changed:
+                _history_of(each).before_calls[each.fingerprint()] = call.changed[each]
+            else:
                 _history_of(each).after_calls.add(each.fingerprint())
 
 
@@ -63,12 +67,25 @@ def changed_by_script(loaded: Collection[Global], named: Collection[Global], mod
     """Those of `loaded` that differ, if one does that the script has `named`. `modules` are all that they need."""
     if (call := _CALL.get()) is None:
         return []
-    new = [each for each in loaded if each not in call.is_changed]
+    new = [each for each in loaded if each not in call.judged]
     reachable = [each for each in new if call.specs_before.get(each.module) is _spec_of(each.module)]
     is_any_changed = bool(_unexplained([each for each in reachable if each in named], reachable, modules))
     changed = _unexplained(reachable, reachable, modules) if is_any_changed else []  # another may hold that one
-    call.is_changed |= {each: each in changed for each in new}
-    return [each for each in loaded if call.is_changed[each]]
+    call.judged.update(new)
+    call.changed |= {each: fingerprint_as_given(each) for each in changed}
+    return [each for each in loaded if each in call.changed]
+
+
+def fingerprint_as_given(value: Global) -> str | None:
+    """A value that a run has changed, and nobody since, still counts as what it was before that run."""
+    fingerprint = value.fingerprint()
+    return _history_of(value).before_calls.get(fingerprint, fingerprint)
+
+
+def is_as_imported(value: Global) -> bool:
+    """As far as the imports made so far show."""
+    known = [fingerprint for fingerprint in _history_of(value).on_import if fingerprint]
+    return bool(known) and value.fingerprint() in known
 
 
 def _unexplained(suspects: list[Global], reachable: list[Global], modules: Collection[str]) -> list[Global]:

@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from clue_ft.plugins.caller import Assignments
-from clue_ft.plugins.comparison import changed_by_script
-from clue_ft.plugins.environment import globals_of_the_job
+from clue_ft.plugins.comparison import changed_by_script, fingerprint_as_given, is_as_imported
+from clue_ft.plugins.environment import globals_of_the_command_line, globals_of_the_job
 from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.fresh_values import Global
 from clue_ft.plugins.source_code import Source
@@ -19,6 +19,7 @@ from clue_ft.plugins.written import Definition, steady_names, worked_out
 
 _UNKNOWN = object()  # what the source gives a name that it draws, loads or changes
 _RECEIVED: set[tuple[str, str]] = set()  # by a worker, in which the user's script is not running
+_JIEBA_EDITS = ("add_word", "del_word", "load_userdict", "set_dictionary", "suggest_freq")
 
 
 class Constant(NamedTuple):
@@ -41,6 +42,10 @@ class Constant(NamedTuple):
             return not self.written.has_made(value)
         return self.written is _UNKNOWN or object_fingerprint(value) != object_fingerprint(self.written)
 
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint_as_given(Global(self.module, self.name)) or object_fingerprint(self.value)
+
 
 def owner_of(module: ModuleType | None, name: str) -> tuple[Any, str]:
     """The module or class that holds `GAMMA` or `Focal.gamma`, and the name of that attribute."""
@@ -62,23 +67,40 @@ def constants_of(sources: Mapping[str, Source], target: str | None = None) -> li
     """
     if not sources:  # an installed plug-in, for which the script need not be read
         return []
-    constants = {(each.module, each.name): Constant(*each) for each in worked_out(sources)}
+    constants = {Global(each.module, each.name): Constant(*each) for each in worked_out(sources)}
     imported = [module for module in sources if module in sys.modules]
-    loaded = [each for each in _loaded_values(sources, imported) if each not in constants]
     # To try out the plug-in's own functions is not to set anything, though they may change its state.
     own = _names_used(sources) | set(target.split(".")) if target else ()
     assignments = Assignments(sources, own)
-    for module in imported:
-        of_the_job = globals_of_the_job(sources[module].code)  # which each worker must make for itself
-        for name in _attributes_of(sys.modules[module], module):
-            attribute = owner_of(sys.modules[module], name)
-            is_assigned = (module, name) in _RECEIVED or assignments.include(*attribute)
-            if is_assigned or (name not in of_the_job and assignments.may_include(*attribute)):
-                constants.setdefault((module, name), Constant(module, name, _UNKNOWN))
+    loaded = [each for each in _loaded_values(sources, imported) if each not in constants]
     named = [each for each in loaded if assignments.may_use(each.name.rpartition(".")[2])]
-    for each in changed_by_script(loaded, named, imported):
-        constants.setdefault(each, Constant(*each, _UNKNOWN))
-    return list(constants.values())
+    settings = changed_by_script(loaded, named, imported)
+    for module in imported:
+        code = sources[module].code
+        # An assignment further down the script has not happened yet.
+        settings += [each for each in _assigned(module, code, assignments) if not is_as_imported(each)]
+        settings += [Global(module, name) for name in globals_of_the_command_line(code)]
+    if any("jieba" in source.code for source in sources.values()):
+        settings += _jieba_dictionary(assignments)
+    return list(({each: Constant(*each, _UNKNOWN) for each in settings} | constants).values())
+
+
+def _assigned(module: str, code: str, assignments: Assignments) -> Iterator[Global]:
+    of_the_job = globals_of_the_job(code)  # which each worker must make for itself
+    for name in _attributes_of(sys.modules[module], module):
+        attribute = owner_of(sys.modules[module], name)
+        is_assigned = (module, name) in _RECEIVED or assignments.include(*attribute)
+        if is_assigned or (name not in of_the_job and assignments.may_include(*attribute)):
+            yield Global(module, name)
+
+
+def _jieba_dictionary(assignments: Assignments) -> list[Global]:
+    """The parts of jieba's shared dictionary, if the script edits it."""
+    is_edited = assignments.uses_any(_JIEBA_EDITS) or ("jieba", "dt.FREQ") in _RECEIVED
+    if not is_edited or "jieba" not in sys.modules:
+        return []
+    sys.modules["jieba"].initialize()  # or it would differ by whether a text has been segmented yet
+    return [Global("jieba", f"dt.{name}") for name in ("FREQ", "total", "initialized")]
 
 
 def _loaded_values(sources: Mapping[str, Source], imported: list[str]) -> Iterator[Global]:

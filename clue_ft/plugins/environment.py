@@ -1,4 +1,4 @@
-"""The environment variables that are no settings, and what a module makes of them or of the clock."""
+"""What a module makes of its surroundings: the variables that are no settings, the clock, and the command line."""
 
 import ast
 import re
@@ -26,6 +26,25 @@ def globals_of_the_moment(code: str) -> set[str]:
     return _globals_made_from(code, lambda statement: bool(_CLOCK.search(ast.unparse(statement))))
 
 
+def globals_of_the_command_line(code: str) -> set[str]:
+    """Those that it parses from there and then uses, as in `ARGS = parser.parse_args()` or `ARGS = options()`."""
+    tree = ast.parse(code)
+    parsers = {"argv", "parse_args", "parse_known_args"}
+    parsed: set[str] = set()
+    for statement in tree.body:
+        if parsers.isdisjoint(re.findall(r"\w+", ast.unparse(statement))):
+            continue
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            parsers.add(statement.name)
+        else:
+            parsed |= _variables(statement, ast.Store)
+    return parsed & _variables(tree, ast.Load)
+
+
+def _variables(tree: ast.AST, use: type[ast.expr_context]) -> set[str]:
+    return {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, use)}
+
+
 def _reads_variable_of_the_job(statement: ast.stmt) -> bool:
     constants = [node.value for node in ast.walk(statement) if isinstance(node, ast.Constant)]
     names_one = any(isinstance(constant, str) and NO_SETTING.fullmatch(constant) for constant in constants)
@@ -37,7 +56,6 @@ def _globals_made_from(code: str, is_origin: Callable[[ast.stmt], bool]) -> set[
     for statement in ast.parse(code).body:
         if isinstance(statement, ast.FunctionDef | ast.ClassDef):
             continue
-        names = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
-        if is_origin(statement) or any(name.id in found for name in names):
-            found |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        if is_origin(statement) or found & _variables(statement, ast.expr_context):
+            found |= _variables(statement, ast.Store)
     return found

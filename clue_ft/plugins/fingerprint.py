@@ -21,11 +21,17 @@ from clue_ft.utils.files import digest
 
 # What a used object may still hold of its run, and what differs between processes without changing a result.
 _OPAQUE_MODULES = ("clue_ft.backbones", "clue_ft.training", "os", "threading")
+_SCALARS = {type(None), bool, int, float, complex, str}
 
 
 def object_fingerprint(value: Any) -> str:
     module = getattr(value.func if isinstance(value, partial) else value, "__module__", None)
     return digest([_Walk().hash(value), package_fingerprint(module or "builtins")])
+
+
+def value_fingerprint(value: Any) -> str:
+    """Far faster on a lexicon. It is another hash than `object_fingerprint`, which runs are named by."""
+    return _QuickWalk().hash(value)
 
 
 def code_behind(value: Any) -> list[CodeType]:
@@ -67,7 +73,7 @@ class _Walk:
         self.seen: dict[int, tuple[Any, str]] = {}  # holding each value keeps its id from being used again
 
     def hash(self, value: Any) -> str:
-        if type(value) in (type(None), bool, int, float, complex, str):
+        if type(value) in _SCALARS:
             return repr(value)
         if id(value) not in self.seen:
             self.seen[id(value)] = value, "a cycle"
@@ -96,6 +102,13 @@ class _Walk:
         if isinstance(value, property):
             return value.fget, value.fset
         return _of_class(value) if isinstance(value, type) else _of_instance(value)
+
+
+class _QuickWalk(_Walk):
+    def _parts(self, value: Any) -> Iterable[Any]:
+        if type(value) is dict and _SCALARS.issuperset(map(type, [*value, *value.values()])):
+            return [repr(value)]
+        return super()._parts(value)
 
 
 def _of_function(function: FunctionType) -> Iterator[Any]:

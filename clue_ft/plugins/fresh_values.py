@@ -11,7 +11,7 @@ from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
-from clue_ft.plugins.fingerprint import object_fingerprint
+from clue_ft.plugins.fingerprint import value_fingerprint
 from clue_ft.plugins.second_import import GuardedFinder
 
 _PATIENCE_SECONDS = 300
@@ -24,7 +24,7 @@ class Global(NamedTuple):
     def fingerprint(self) -> str | None:
         """Of its value in this process. None if it has none, or one that cannot be hashed."""
         with suppress(Exception):  # each library refuses in its own way
-            return object_fingerprint(attrgetter(self.name)(sys.modules[self.module]))
+            return value_fingerprint(attrgetter(self.name)(sys.modules[self.module]))
         return None
 
 

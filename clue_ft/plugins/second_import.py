@@ -1,11 +1,13 @@
-"""Running a user's module once more, to learn what it reads and makes. This second import writes no file."""
+"""Running a user's module once more, to learn what it reads and makes. This second import leaves files alone."""
 
 import ast
 import importlib.util
+import io
 import os
 import re
 import sys
 import threading
+from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
@@ -13,16 +15,31 @@ from typing import Any
 
 from clue_ft.plugins.readings import opens_for_writing, reader_of
 
-_EFFECTS = re.compile(r"os\.(remove|rename|rmdir|truncate|system)|shutil\.rmtree|subprocess\.Popen|socket\.connect")
+# Python's audit events.
+_EFFECTS = re.compile(
+    r"os\.(remove|rename|mkdir|rmdir|truncate|link|symlink|system)|shutil\.rmtree|subprocess\.Popen|\w+\.connect"
+)
+# Compiled code, as behind `torch.save`, writes without an event. So such calls are known by their names.
+_WRITERS = re.compile(r"(save|export|write|serialize)\w*|dump|to_(parquet|feather|hdf|sql)")
 
 _importing_threads: list[int] = []
+
+
+class _WithoutWriters(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_writer = _WRITERS.fullmatch(ast.unparse(node.func).rpartition(".")[2])
+        return ast.Constant(None) if is_writer else self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        """A writer is never called, and so keeps its code and the fingerprint of its class."""
+        return node if _WRITERS.fullmatch(node.name) else self.generic_visit(node)
 
 
 class _GuardedLoader(SourceFileLoader):
     """Skips the rest of a statement that fails, or that would write a file, start a program or use the network."""
 
     def get_code(self, fullname: str) -> CodeType:
-        tree = ast.parse(self.get_data(self.path), self.path)
+        tree = _WithoutWriters().visit(ast.parse(self.get_data(self.path), self.path))
         tree.body = [_tolerated(statement) for statement in tree.body]
         return compile(ast.fix_missing_locations(tree), self.path, "exec", dont_inherit=True)
 
@@ -51,7 +68,8 @@ def import_a_copy(name: str, file: os.PathLike[str]) -> None:
     original = sys.modules[name]
     sys.modules[name] = importlib.util.module_from_spec(spec)  # where its own code may look for it
     try:
-        _GuardedLoader(name, os.fspath(file)).exec_module(sys.modules[name])
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            _GuardedLoader(name, os.fspath(file)).exec_module(sys.modules[name])
     finally:
         sys.modules[name] = original
 

@@ -9,7 +9,7 @@ from types import FunctionType
 
 import pytest
 
-from clue_ft.plugins import comparison, source_code
+from clue_ft.plugins import caller, comparison, source_code
 from clue_ft.plugins.comparison import called_by_script
 from clue_ft.plugins.constants import constants_of
 from clue_ft.plugins.plugin import import_plugin
@@ -125,7 +125,63 @@ def test_a_drawn_value_is_compared_with_what_the_last_run_left(script):
 
 def test_a_script_that_tries_out_the_plug_in_has_changed_nothing_and_costs_no_import(script, monkeypatch):
     monkeypatch.setattr(comparison, "fresh_fingerprints", None)
+    monkeypatch.setattr(caller, "_NAME_LOOKUPS", ())  # xdist starts its workers with `exec`
     assert script("mine.loss()", "print(mine.CALLS)") == set()
+
+
+def test_an_assignment_that_has_not_run_yet_is_no_change(script):
+    assert script("if trains: mine.A = mine.NOISE = 1") == {"NOISE"}
+
+
+def test_a_changed_value_counts_as_the_script_gave_it_though_training_changes_it_too(script):
+    def fingerprints():
+        with called_by_script():
+            return [each.fingerprint for each in constants_of(read_sources("mine"), "mine.loss") if each.is_changed]
+
+    script("mine.RNG.seed(5)")
+    given = fingerprints()
+    script("mine.RNG", trains=True)
+    assert sys.modules["mine"].RNG.getstate() != random.Random(5).getstate()
+    assert len(given) == 1
+    assert fingerprints() == given
+
+
+@pytest.mark.parametrize(
+    "parsing",
+    [
+        "ARGS, rest = parser.parse_known_args()",
+        "def options(): return parser.parse_known_args()[0]\nARGS = options()",
+        "ARGS = float(sys.argv[2])",
+    ],
+)
+def test_what_a_module_takes_from_the_command_line_counts(module, monkeypatch, parsing):
+    start = "import argparse, sys\nparser = argparse.ArgumentParser()\nparser.add_argument('--k')"
+    module("parsed", f"{start}\n{parsing}\ndef loss(): return ARGS")
+
+    def settings(*words):
+        monkeypatch.setattr(sys, "argv", ["script.py", *words])
+        sys.modules.pop("parsed", None)
+        return import_plugin("loss", "parsed.loss", {}).ambient.settings()
+
+    assert settings("--k", "4") == settings("--k", "4", "output_dir=elsewhere") != settings("--k", "5")
+
+
+@pytest.mark.filterwarnings("ignore")  # jieba's, on import
+def test_a_word_that_the_script_gives_jieba_counts(module, monkeypatch):
+    import jieba
+
+    segmenter = jieba.Tokenizer(write(Path("words.txt"), "借 5\n"))
+    segmenter.tmp_dir = Path.cwd()
+    monkeypatch.setattr(jieba, "dt", segmenter)
+    monkeypatch.setattr(jieba, "initialize", segmenter.initialize)
+    module("cutter", "import jieba\ndef loss(): return jieba.lcut('花呗')")
+    before = import_plugin("loss", "cutter.loss", {}).ambient.settings()
+    segmenter.add_word("花呗")
+    assert import_plugin("loss", "cutter.loss", {}).ambient.settings() != before
+
+
+def users_files():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*") if "__pycache__" not in path.parts}
 
 
 @pytest.mark.parametrize(
@@ -138,23 +194,31 @@ def test_a_script_that_tries_out_the_plug_in_has_changed_nothing_and_costs_no_im
         "os.replace('other.txt', 'kept.txt')",
         "shutil.rmtree('folder', ignore_errors=True)",
         "os.system('echo again > kept.txt')",
+        "def start(): sqlite3.connect('kept.txt').execute('create table t(a)')\nstart()",
+        "from safetensors.numpy import save_file\ndef start(): save_file({}, 'kept.txt')\nstart()",
+        "tempfile.mkdtemp(dir='folder')",
+        "print('imported')",
     ],
 )
-def test_a_second_import_leaves_the_users_files_alone_and_sees_what_is_read_later(module, monkeypatch, effect):
+def test_a_second_import_leaves_the_users_files_alone_and_sees_what_is_read_later(module, monkeypatch, capfd, effect):
     monkeypatch.setattr(source_code, "_IMPORTED", {})
-    module("writer", f"import logging, os, pathlib, shutil\n{effect}\nK = list(open('k.txt'))\ndef loss(): return K")
+    imports = "import logging, os, pathlib, shutil, sqlite3, tempfile"
+    module("writer", f"{imports}\n{effect}\nK = list(open('k.txt'))\ndef loss(): return K")
     sys.path.insert(0, str(Path.cwd()))
     files = [Path(name) for name in ("k.txt", "kept.txt", "other.txt", "folder/kept.txt")]
     for file in files:
-        write(file, "before")
+        write(file, "")
+    write(Path("k.txt"), "1")
     importlib.invalidate_caches()
-    writer = importlib.import_module("writer")
-    for file in files:
-        write(file, file.name)
-    list.clear(writer.K)
+    list.clear(importlib.import_module("writer").K)
+    for file in files[1:]:
+        write(file, "" if "sqlite3" in effect else file.name)  # an empty file is a database
+    before = users_files()
+    capfd.readouterr()
     with called_by_script():
         plugin = import_plugin("loss", "writer.loss", {})
-    assert [file.read_text() for file in files] == [file.name for file in files]
+    assert users_files() == before
+    assert not capfd.readouterr().out
     assert Path("k.txt") in readings_of(plugin.readers)
     assert list(plugin.ambient.settings()) == ["writer.K"]
 
