@@ -61,9 +61,12 @@ class Assignments:
 
     def include(self, owner: Any, name: str) -> bool:
         owners = [other for other, attribute in self._replaced if attribute == name]
-        if _is_among(owner, owners) or _is_among(vars(owner)[name], self._changed):
+        if _is_among(owner, owners) or self.change_in_place(vars(owner)[name]):
             return True
         return _is_among(_UNKNOWN, owners) and not _PYTHONS_OWN.fullmatch(name)
+
+    def change_in_place(self, *values: Any) -> bool:
+        return any(_is_among(value, self._changed) for value in values)
 
     def may_include(self, owner: Any, name: str) -> bool:
         """Under a name that the code computes."""

@@ -9,15 +9,17 @@ from functools import reduce
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from clue_ft.plugins.cached_results import CachedResults, is_cached
 from clue_ft.plugins.caller import Assignments
 from clue_ft.plugins.comparison import changed_by_script, fingerprint_as_given, is_as_imported
 from clue_ft.plugins.environment import globals_of_the_command_line, globals_of_the_job
-from clue_ft.plugins.fingerprint import object_fingerprint
+from clue_ft.plugins.fingerprint import object_fingerprint, value_fingerprint
 from clue_ft.plugins.fresh_values import Global
 from clue_ft.plugins.source_code import Source
 from clue_ft.plugins.written import Definition, steady_names, worked_out
 
 _UNKNOWN = object()  # what the source gives a name that it draws, loads or changes
+_CACHED = object()  # and a function, whose cached results count in its place
 _RECEIVED: set[tuple[str, str]] = set()  # by a worker, in which the user's script is not running
 _JIEBA_EDITS = ("add_word", "del_word", "load_userdict", "set_dictionary", "suggest_freq")
 
@@ -31,6 +33,8 @@ class Constant(NamedTuple):
     def value(self) -> Any:
         owner, attribute = owner_of(sys.modules.get(self.module), self.name)
         value = getattr(owner, attribute, self.written)
+        if self.written is _CACHED:
+            return CachedResults(value)
         is_field = isinstance(owner, EnumType) or inspect.isdatadescriptor(value)  # which its class has replaced
         return self.written if is_field else value
 
@@ -40,10 +44,13 @@ class Constant(NamedTuple):
             return False
         if isinstance(self.written, Definition):
             return not self.written.has_made(value)
-        return self.written is _UNKNOWN or object_fingerprint(value) != object_fingerprint(self.written)
+        is_unwritten = self.written is _UNKNOWN or self.written is _CACHED
+        return is_unwritten or object_fingerprint(value) != object_fingerprint(self.written)
 
     @property
     def fingerprint(self) -> str:
+        if self.written is _CACHED:
+            return value_fingerprint(self.value)
         return fingerprint_as_given(Global(self.module, self.name)) or object_fingerprint(self.value)
 
 
@@ -80,6 +87,7 @@ def constants_of(sources: Mapping[str, Source], target: str | None = None) -> li
         # An assignment further down the script has not happened yet.
         settings += [each for each in _assigned(module, code, assignments) if not is_as_imported(each)]
         settings += [Global(module, name) for name in globals_of_the_command_line(code)]
+        constants |= {each: Constant(*each, _CACHED) for each in _changed_caches(module, assignments)}
     if any("jieba" in source.code for source in sources.values()):
         settings += _jieba_dictionary(assignments)
     return list(({each: Constant(*each, _UNKNOWN) for each in settings} | constants).values())
@@ -91,6 +99,14 @@ def _assigned(module: str, code: str, assignments: Assignments) -> Iterator[Glob
         attribute = owner_of(sys.modules[module], name)
         is_assigned = (module, name) in _RECEIVED or assignments.include(*attribute)
         if is_assigned or (name not in of_the_job and assignments.may_include(*attribute)):
+            yield Global(module, name)
+
+
+def _changed_caches(module: str, assignments: Assignments) -> Iterator[Global]:
+    """`words` in `mine.words().add("好")`, if it is cached and has been called."""
+    for name, value in list(vars(sys.modules[module]).items()):
+        is_filled = is_cached(value) and value.cache_info().currsize
+        if is_filled and assignments.change_in_place(value, *CachedResults(value).values):
             yield Global(module, name)
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import operator
+import pickle
 import random
 import sys
 from pathlib import Path
@@ -178,6 +179,22 @@ def test_a_word_that_the_script_gives_jieba_counts(module, monkeypatch):
     before = import_plugin("loss", "cutter.loss", {}).ambient.settings()
     segmenter.add_word("花呗")
     assert import_plugin("loss", "cutter.loss", {}).ambient.settings() != before
+
+
+@pytest.mark.parametrize("decorator", ["cache", "lru_cache(2)"])
+@pytest.mark.parametrize("change", ["cached.words().add(word)", "held = cached.words()\nheld.add(word)"])
+def test_a_changed_result_of_a_cached_function_counts_and_cannot_be_sent(module, decorator, change):
+    module("cached", f"import functools\n@functools.{decorator}\ndef words(): return set()\ndef loss(): return words()")
+
+    def settings(word):
+        namespace = {"word": word, "import_plugin": import_plugin}
+        exec(f"import cached\n{change}\nplugin = import_plugin('loss', 'cached.loss', {{}})", namespace)
+        return namespace["plugin"].ambient
+
+    import_plugin("loss", "cached.loss", {})
+    assert settings("好").settings() == settings("好").settings() != settings("坏").settings()
+    with pytest.raises(TypeError, match="cache"):
+        pickle.dumps([constant.value for constant in settings("好").constants if constant.is_changed])
 
 
 def users_files():
