@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clue_ft.plugins.fresh_values import Global, fresh_fingerprints
+from clue_ft.plugins.second_import import refuse_in_second_import
 
 
 @dataclass
@@ -50,6 +51,7 @@ _CALL: ContextVar[_Call | None] = ContextVar("call", default=None)
 @contextmanager
 def called_by_script() -> Iterator[None]:
     """What changes inside is the plug-in's own doing, and what has changed before is the script's."""
+    refuse_in_second_import()  # of a module that trains as it is imported
     call = _Call({module: _spec_of(module) for module in list(sys.modules)})
     token = _CALL.set(call)
     try:

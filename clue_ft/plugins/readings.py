@@ -120,7 +120,7 @@ def _note(event: str, arguments: tuple[Any, ...], frame: FrameType) -> None:
     # Importing lists folders and opens bytecode. The module that it then runs is what counts.
     if event != "exec" and frame.f_code.co_filename.startswith("<frozen importlib"):
         return
-    reader = reader_of(frame)
+    reader = _reader_of(frame)
     path = Path(os.fsdecode(name))
     if reader is None or not is_input(path):
         return
@@ -144,7 +144,7 @@ def _weights_beside(path: Path) -> list[Path]:
     return sorted(path.parent.glob("*.safetensors")) if path.name == "config.json" else []
 
 
-def reader_of(frame: FrameType | None) -> Reader | None:
+def _reader_of(frame: FrameType | None) -> Reader | None:
     """The user's code that made the call, also through libraries. None if clue_ft made it, or a library's import."""
     while frame is not None:
         code = frame.f_code

@@ -7,13 +7,15 @@ import os
 import re
 import sys
 import threading
+import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from functools import cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from clue_ft.plugins.readings import opens_for_writing, reader_of
+from clue_ft.plugins.locations import is_library
+from clue_ft.plugins.readings import ON_IMPORT, opens_for_writing
 
 # Python's audit events.
 _EFFECTS = re.compile(
@@ -74,6 +76,11 @@ def import_a_copy(name: str, file: os.PathLike[str]) -> None:
         sys.modules[name] = original
 
 
+def refuse_in_second_import() -> None:
+    if threading.get_ident() in _importing_threads:
+        raise PermissionError("The module's first import has done this already.")
+
+
 def _guarded_spec(name: str, file: str) -> ModuleSpec:
     spec = importlib.util.spec_from_file_location(name, file, loader=_GuardedLoader(name, file))
     assert spec is not None  # since it was given a loader
@@ -94,8 +101,9 @@ def _install_guard() -> None:
 
 
 def _refuse_effect(event: str, arguments: tuple[Any, ...]) -> None:
-    if not _importing_threads or threading.get_ident() not in _importing_threads:
+    if not _importing_threads or not (opens_for_writing(event, arguments) or _EFFECTS.fullmatch(event)):
         return
-    has_effect = opens_for_writing(event, arguments) or _EFFECTS.fullmatch(event)
-    if has_effect and reader_of(sys._getframe(1)):  # a library's own import may do what it needs
-        raise PermissionError("The module's first import has done this already.")
+    running = (frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
+    being_imported = next((code.co_filename for code in running if code.co_name == ON_IMPORT), None)
+    if being_imported and not is_library(being_imported):  # a library's own import may do what it needs
+        refuse_in_second_import()

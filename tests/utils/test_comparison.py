@@ -7,6 +7,7 @@ import random
 import sys
 from pathlib import Path
 from types import FunctionType
+from unittest import mock
 
 import pytest
 
@@ -195,6 +196,28 @@ def test_a_changed_result_of_a_cached_function_counts_and_cannot_be_sent(module,
     assert settings("好").settings() == settings("好").settings() != settings("坏").settings()
     with pytest.raises(TypeError, match="cache"):
         pickle.dumps([constant.value for constant in settings("好").constants if constant.is_changed])
+
+
+def test_a_module_that_trains_as_it_is_imported_does_so_once(module):
+    module(
+        "eager",
+        """
+        from clue_ft.plugins.comparison import called_by_script
+        from clue_ft.plugins.plugin import import_plugin
+        import pathlib
+        K = list(pathlib.Path("k.txt").read_text())
+        def loss(): return K
+        list.clear(K)
+        with called_by_script():
+            pathlib.CALLS.append(import_plugin("loss", "eager.loss", {}).ambient.settings())
+        """,
+    )
+    write(Path("k.txt"), "1")
+    sys.path.insert(0, str(Path.cwd()))
+    importlib.invalidate_caches()
+    with mock.patch("pathlib.CALLS", [], create=True) as calls:
+        importlib.import_module("eager")
+    assert calls == [{}]
 
 
 def users_files():
