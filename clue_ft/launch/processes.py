@@ -182,8 +182,8 @@ def constants_to_hand_over(config: Config, objects: Plugins) -> dict[str, dict[s
         constants = {module: {} for module in sources if module in sys.modules} | constants
         for constant in constants_of(sources, path):
             if constant.is_changed:
-                module, name = constant.module, constant.name
-                value = _dumps(constant.value, f"{module}.{name}", f"Set it in the file of {module}.")
+                module, name = constant.place
+                value = _dumps(constant.value, str(constant.place), f"Set it in the file of {module}.")
                 constants.setdefault(module, {})[name] = value
     return constants if any(constants.values()) else {}
 

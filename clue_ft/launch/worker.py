@@ -1,6 +1,5 @@
 """One of the processes that `processes.supervise` starts. Runs come through a pipe, and their outcomes go back."""
 
-import importlib
 import os
 import pickle
 import signal
@@ -14,7 +13,9 @@ from typing import Any
 from clue_ft.config.schema import Config
 from clue_ft.launch.series import free_last_job, series_of_jobs
 from clue_ft.plugins.constants import receive
+from clue_ft.plugins.module_globals import Global
 from clue_ft.plugins.plugin import Plugin
+from clue_ft.plugins.source_code import import_fresh, read_sources
 from clue_ft.utils.console import set_up_console
 from clue_ft.utils.environment import is_main_process, shares_gpu
 from clue_ft.utils.errors import Busy, GpuFull, Interrupted, LostProcess, Pruned, UserError, is_out_of_memory
@@ -95,10 +96,10 @@ def _is_for_lack_of_memory(error: BaseException | None) -> bool:
 def _set_constants(constants: dict[str, dict[str, bytes]]) -> None:
     """Import all the modules and then change them, as the parent's program did."""
     for module in constants:
-        importlib.import_module(module)
+        import_fresh(module, read_sources(module))
     for module, values in constants.items():
         for name, value in values.items():
-            receive(module, name, pickle.loads(value))
+            receive(Global(module, name), pickle.loads(value))
 
 
 def _unpickled(data: bytes) -> Plugin:

@@ -2,7 +2,7 @@
 
 import dis
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from types import CodeType
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ class Use(NamedTuple):
     path: Path
     operations: set[str]  # STORE_SUBSCR in `a.b[0] = 1`; `add` and CALL in `a.b[0].add(1)`
     arguments: list[Argument]  # if it is called
+    taken_by: Path  # the function in `f(a.b[0])` and in `a.b.f()`, or an instruction such as ("BUILD_LIST",)
 
 
 def uses_in(code: CodeType) -> Iterator[Use]:
@@ -35,7 +36,7 @@ def uses_in(code: CodeType) -> Iterator[Use]:
             operations |= {steps[index].argval for index in applied if steps[index].opname in _ATTRIBUTE}
             call = next((index for index in applied if index >= end and steps[index].opname.startswith("CALL")), end)
             between = [steps[index] for index in range(end, call) if index not in applied]
-            yield Use(path, operations, list(_arguments(between)))
+            yield Use(path, operations, list(_arguments(between)), _taker(steps, first, end, by_start))
 
 
 def with_inner_blocks(code: CodeType) -> Iterator[CodeType]:
@@ -85,6 +86,27 @@ def _path_at(steps: list[dis.Instruction], first: int) -> Path:
     while end < len(steps) and steps[end].opname in _ATTRIBUTE:
         end += 1
     return (steps[first].argval, *(step.argval for step in steps[first + 1 : end]))
+
+
+def _taker(steps: list[dis.Instruction], first: int, end: int, by_start: Mapping[Any, list[int]]) -> Path:
+    """What gets the value of the dotted name from `first` to `end`, or a part of it. Empty if nothing keeps it."""
+    if steps[end - 1].opname == "STORE_ATTR":
+        return ()
+    for index in range(end, len(steps)):
+        step = steps[index]
+        is_store = step.opname.startswith(("STORE", "RETURN"))
+        if step.opname in ("BINARY_SUBSCR", "BINARY_SLICE", "LOAD_ATTR", "LOAD_METHOD"):
+            continue
+        if step.opname.startswith("CALL") and _spans(step, steps[first]):
+            callee = (steps[index] for index in by_start[_start(step)])
+            return tuple(
+                each.argval for each in callee if _VARIABLE.fullmatch(each.opname) or each.opname in _ATTRIBUTE
+            )
+        if _spans(step, steps[first]) or (is_store and index == end):
+            return (step.opname,)
+        if is_store or step.opname == "POP_TOP":
+            break
+    return ()
 
 
 def _arguments(steps: list[dis.Instruction]) -> Iterator[Argument]:

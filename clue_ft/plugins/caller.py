@@ -1,6 +1,8 @@
 """What the user's running script or notebook may assign to in a plug-in's modules."""
 
+import datetime
 import inspect
+import numbers
 import pathlib
 import re
 import sys
@@ -26,6 +28,13 @@ MUTATORS = re.compile(r"append|extend|insert|add|update|setdefault|pop|popitem|r
 ARRAY_MUTATORS = re.compile(rf"{MUTATORS.pattern}|fill|load_state_dict|[a-z]\w*_")
 _LAYER_MUTATORS = {"apply", "parameters", "named_parameters"}  # which hand a layer's weights to other code
 _ARGUMENT_MUTATORS = re.compile(r"(.*\.)?(shuffle|setattr|copyto|patch\.dict|[a-z]\w*_)")  # of their first argument
+# What shows, measures, copies or stores a value, or computes another from it.
+_READERS = re.compile(
+    r"print|len|repr|str|format|int|float|bool|type|isinstance|sorted|sum|min|max|mean|std|norm|size|item|tolist"
+    r"|clone|(deep)?copy|keys|state_dict|save\w*|dumps?|log|debug|info|warning|finetune"
+    r"|(BINARY|UNARY|COMPARE|CONTAINS|IS|FORMAT|CONVERT|POP|PRINT|TO)_[A-Z_]+"
+)
+_IMMUTABLE = str | bytes | numbers.Number | pathlib.PurePath | datetime.date | None
 _SETTERS = {"setattr", "patch"}  # which take the attribute's name as a text
 _MODULE_LOOKUPS = {"import_module", "__import__", "modules"}
 _NAME_LOOKUPS = {"exec", "eval", "getattr", "vars", "__dict__", "attrgetter", "run_path"}
@@ -51,6 +60,7 @@ class Assignments:
         self._subjects_of_computed_names: list[Any] = []
         self._handed_on: list[Any] = []  # what the code uses as a whole, and so may give another name
         self._changed: list[Any] = []  # in place
+        self._handled: list[Any] = []  # given to code that may change it, or kept under another name
         self._names: set[str] = set()  # of the variables and attributes that the code uses
         self._followed: set[tuple[Any, ...]] = set()
         self._unread = list(_running_code())
@@ -67,6 +77,10 @@ class Assignments:
 
     def change_in_place(self, *values: Any) -> bool:
         return any(_is_among(value, self._changed) for value in values)
+
+    def handles(self, value: Any) -> bool:
+        """Whether the code does more with it than to look at it, and so could change it in some way."""
+        return not isinstance(value, _IMMUTABLE) and _is_among(value, self._handled)
 
     def may_include(self, owner: Any, name: str) -> bool:
         """Under a name that the code computes."""
@@ -100,10 +114,16 @@ class Assignments:
             for use in uses_in(block):
                 values = _values_along(use.path, scope)
                 self._handed_on.append(values[-1])
+                self._note_handling(use, values)
                 self._note_change(use, values)
                 self._note_changed_argument(use, scope)
                 self._note_computed_name(use, scope, names)
                 self._follow_use(use, values, scope, names)
+
+    def _note_handling(self, use: Use, values: list[Any]) -> None:
+        """`f(a.b)`, `a.b.f()`, `[a.b]` or `c = a.b`. To call `a.b` itself is only to try it out."""
+        if use.taken_by and not _READERS.fullmatch(use.taken_by[-1]) and not isinstance(values[-1], _IMMUTABLE):
+            self._handled += values[:-1] if use.taken_by == use.path else values
 
     def _note_change(self, use: Use, values: list[Any]) -> None:
         """`a.b = 1`, `a.b[0] = 1` or `a.b.append(1)`."""
@@ -176,6 +196,7 @@ class Assignments:
         call = (function, *map(id, arguments))
         is_own = function.__module__ in self._modules and function.__name__ in self._own
         self._names.update(globals_returned(code))
+        self._handled += map(function.__globals__.get, globals_returned(code))
         if call in self._followed or code in self._running or is_own:
             return
         self._followed.add(call)

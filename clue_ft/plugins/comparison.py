@@ -1,17 +1,30 @@
 """Which of a plug-in's loaded values the user's script has changed, told by their content.
 
-A value is untouched if it is what an import makes, or what a call such as `finetune` left.
+A value is untouched if it is what an import makes, or what a call such as `finetune` left. Where neither can show that,
+a value that may have changed counts as changed.
 """
 
+import os
+import pickle
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from clue_ft.plugins.fresh_values import Global, fresh_fingerprints
-from clue_ft.plugins.second_import import refuse_in_second_import
+from clue_ft.plugins.guard import refuse_in_second_import
+from clue_ft.plugins.module_globals import Global
+from clue_ft.plugins.second_import import SecondImport, import_again
+
+
+class Exposure(NamedTuple):
+    """How near the script comes to each loaded value."""
+
+    loaded: list[Global]
+    steady: set[Global]  # those that only a script would change
+    named: set[Global]  # those of the steady ones that it could get at
+    handled: set[Global]  # those that it gives to code which may change them
 
 
 @dataclass
@@ -22,15 +35,16 @@ class _History:
     on_import: list[str | None] = field(default_factory=list)  # in up to two other processes
     after_calls: set[str | None] = field(default_factory=set)
     before_calls: dict[str | None, str | None] = field(default_factory=dict)  # of a changed value, by what a call left
+    has_unseen_inputs: bool = False  # whether it may come from a file that no import was seen to read
 
     def explains(self, fingerprint: str | None) -> bool:
-        return fingerprint is None or fingerprint in (*self.on_import, *self.after_calls)
+        return fingerprint is not None and fingerprint in (*self.on_import, *self.after_calls)
 
     @property
     def is_conclusive(self) -> bool:
         """Whether any other value is a change. One import cannot show that, since the value may be drawn anew."""
         is_repeatable = len(self.on_import) == 2 and self.on_import[0] == self.on_import[1] is not None
-        return is_repeatable or (bool(self.after_calls) and bool(self.on_import))
+        return is_repeatable or (bool(self.after_calls - {None}) and bool(self.on_import))
 
     @property
     def needs_import(self) -> bool:
@@ -65,17 +79,31 @@ def called_by_script() -> Iterator[None]:
                 _history_of(each).after_calls.add(each.fingerprint())
 
 
-def changed_by_script(loaded: Collection[Global], named: Collection[Global], modules: Collection[str]) -> list[Global]:
-    """Those of `loaded` that differ, if one does that the script has `named`. `modules` are all that they need."""
+def recover_readings(modules: Collection[str], loaded: Collection[Global]) -> None:
+    """Learn what modules have read that the script imported itself. A reload would undo what it set there."""
+    second = import_again(modules, loaded, for_readings=True)
+    _remember(second)
+    for each in loaded:
+        _history_of(each).has_unseen_inputs |= not second.is_whole
+
+
+def changed_by_script(exposure: Exposure, modules: Collection[str]) -> list[Global]:
+    """`modules` are all that the loaded values need."""
     if (call := _CALL.get()) is None:
         return []
-    new = [each for each in loaded if each not in call.judged]
+    new = [each for each in exposure.loaded if each not in call.judged]
     reachable = [each for each in new if call.specs_before.get(each.module) is _spec_of(each.module)]
-    is_any_changed = bool(_unexplained([each for each in reachable if each in named], reachable, modules))
-    changed = _unexplained(reachable, reachable, modules) if is_any_changed else []  # another may hold that one
+
+    def changed_among(suspects: set[Global]) -> list[Global]:
+        unexplained = _unexplained([each for each in reachable if each in suspects], reachable, modules)
+        return [each for each in unexplained if _counts(each, each in exposure.handled)]
+
+    suspects = exposure.named | exposure.handled | {each for each in new if _history_of(each).has_unseen_inputs}
+    # A value that has changed may be held by another, which the script never mentions.
+    changed = changed_among(suspects) and changed_among(suspects | exposure.steady)
     call.judged.update(new)
     call.changed |= {each: fingerprint_as_given(each) for each in changed}
-    return [each for each in loaded if each in call.changed]
+    return [each for each in exposure.loaded if each in call.changed]
 
 
 def fingerprint_as_given(value: Global) -> str | None:
@@ -96,10 +124,33 @@ def _unexplained(suspects: list[Global], reachable: list[Global], modules: Colle
     while True:
         suspects = [each for each in suspects if not _history_of(each).explains(now[each])]
         if not any(_history_of(each).needs_import for each in suspects):
-            return [each for each in suspects if _history_of(each).is_conclusive]
-        open_cases = [each for each in reachable if _history_of(each).needs_import]
-        for each, fingerprint in fresh_fingerprints(open_cases, modules).items():
-            _history_of(each).on_import.append(fingerprint)
+            return suspects
+        _remember(import_again(modules, [each for each in reachable if _history_of(each).needs_import]))
+
+
+def _counts(unexplained: Global, is_handled: bool) -> bool:
+    """Whether it is a setting. A value that is drawn anew, or that a second import cannot make, may well be none."""
+    history = _history_of(unexplained)
+    if history.is_conclusive:
+        return True
+    may_differ = is_handled or (history.has_unseen_inputs and None in history.on_import)
+    return may_differ and not _is_resource(unexplained.value)
+
+
+def _is_resource(value: Any) -> bool:
+    """An open file, a connection or a temporary folder, which each process must make for itself."""
+    if isinstance(value, str | os.PathLike):
+        return os.path.lexists(value)
+    try:
+        pickle.dumps(value)
+    except Exception as error:  # any other refusal is of a lambda, or of data that is nested deeply
+        return isinstance(error, TypeError)
+    return False
+
+
+def _remember(second: SecondImport) -> None:
+    for each, fingerprint in second.fingerprints.items():
+        _history_of(each).on_import.append(fingerprint)
 
 
 def _history_of(value: Global) -> _History:

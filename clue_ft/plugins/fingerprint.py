@@ -73,12 +73,28 @@ class _Walk:
         self.seen: dict[int, tuple[Any, str]] = {}  # holding each value keeps its id from being used again
 
     def hash(self, value: Any) -> str:
-        if type(value) in _SCALARS:
-            return repr(value)
-        if id(value) not in self.seen:
-            self.seen[id(value)] = value, "a cycle"
-            self.seen[id(value)] = value, digest([type(value).__name__, *map(self.hash, self._parts(value))])
-        return self.seen[id(value)][1]
+        """Without recursion, since a trie or an automaton may be nested more deeply than Python's stack allows."""
+        hashes: list[str] = []
+        parts: Iterator[Any] = iter([value])
+        unfinished: list[tuple[Any, Iterator[Any], list[str]]] = []  # each value, and where the walk was before it
+        while True:
+            for part in parts:
+                if type(part) in _SCALARS:
+                    hashes.append(repr(part))
+                elif id(part) in self.seen:
+                    hashes.append(self.seen[id(part)][1])
+                else:
+                    self.seen[id(part)] = part, "a cycle"
+                    unfinished.append((part, parts, hashes))
+                    parts, hashes = iter(self._parts(part)), [type(part).__name__]
+                    break
+            else:
+                if not unfinished:
+                    return hashes[0]
+                fingerprint = digest(hashes)
+                whole, parts, hashes = unfinished.pop()
+                self.seen[id(whole)] = whole, fingerprint
+                hashes.append(fingerprint)
 
     def _parts(self, value: Any) -> Iterable[Any]:
         torch = sys.modules.get("torch")

@@ -18,6 +18,7 @@ from clue_ft.plugins.fingerprint import code_behind, object_fingerprint
 from clue_ft.plugins.readings import Reader, reader_for
 from clue_ft.plugins.source_code import (
     import_fresh,
+    is_imported_unseen,
     module_file,
     note_imported,
     package_fingerprint,
@@ -94,8 +95,10 @@ def import_plugin(key: str, path: str, arguments: dict[str, Any]) -> Plugin:
         # The longest prefix that is a file. The rest are attributes, such as nested classes.
         cut = next((cut for cut in range(len(parts) - 1, 1, -1) if module_file(".".join(parts[:cut]))), 1)
         module, attributes = ".".join(parts[:cut]), parts[cut:]
+        sources = read_sources(module, attributes[0])
+        is_unseen = is_imported_unseen(sources)
         try:
-            target = _attribute(key, path, import_fresh(module, read_sources(module, attributes[0])), attributes)
+            target = _attribute(key, path, import_fresh(module, sources), attributes)
         except ModuleNotFoundError as error:
             if error.name != parts[0]:
                 raise
@@ -108,7 +111,7 @@ def import_plugin(key: str, path: str, arguments: dict[str, Any]) -> Plugin:
         raise unexpected(f"{key}.{TARGET}={path}", "a class or a function", target)
     code = digest([[source.code for source in sources.values()], package_fingerprint(module)])
     modules = tuple(source.file.absolute() for source in sources.values())
-    ambient = ambient_of_sources(sources, path)
+    ambient = ambient_of_sources(sources, path, is_unseen)
     return Plugin(key, target, code, arguments, readers=readers_in(sources), modules=modules, ambient=ambient)
 
 

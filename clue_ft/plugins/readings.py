@@ -97,6 +97,18 @@ def forget(files: Iterable[Path]) -> None:
         del _readings[reader]
 
 
+def record() -> tuple[dict[Reader, Readings], set[Path]]:
+    """All that the user's code has read and written in this process."""
+    return _readings, _written
+
+
+def adopt(read: dict[Reader, Readings], written: set[Path]) -> None:
+    """Add the record of another process."""
+    _written.update(written)
+    for reader, files in read.items():
+        _readings[reader] = files | _readings.get(reader, {})
+
+
 @cache
 def _install_hook() -> None:
     """A hook cannot be removed, and slows the whole process a little. So it waits for the first plug-in."""

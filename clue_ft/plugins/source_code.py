@@ -15,7 +15,6 @@ from typing import NamedTuple
 from clue_ft.plugins.edits import is_edited_since_import
 from clue_ft.plugins.locations import FRAMEWORKS, is_library
 from clue_ft.plugins.readings import ON_IMPORT, Reader, content_of, forget, readings_of, watching
-from clue_ft.plugins.second_import import import_a_copy
 from clue_ft.utils.errors import UserError
 from clue_ft.utils.files import checksum, digest, remove
 
@@ -98,11 +97,8 @@ def import_fresh(module: str, sources: dict[str, Source]) -> ModuleType:
     if stale:
         forget(files)
     with watching():
-        for name in loaded:
-            if stale:
-                importlib.reload(sys.modules[name])
-            elif name not in _IMPORTED:
-                _replay_import(name, sources[name])
+        for name in loaded if stale else ():
+            importlib.reload(sys.modules[name])
         imported = importlib.import_module(module)
     note_imported(sources)
     return imported
@@ -117,6 +113,11 @@ def sources_kept(path: str) -> dict[str, Source]:
         return {}
     sources = read_sources(module, path.removeprefix(f"{module}.").partition(".")[0])
     return {} if _is_any_stale(sources) else sources
+
+
+def is_imported_unseen(sources: dict[str, Source]) -> bool:
+    """Whether the user's program has imported one of these itself, and `import_fresh` would keep that import."""
+    return any(name in sys.modules and name not in _IMPORTED for name in sources) and not _is_any_stale(sources)
 
 
 def note_imported(sources: dict[str, Source]) -> None:
@@ -149,13 +150,6 @@ def _drop_bytecode(files: Iterable[Path]) -> None:
     for file in files:
         with suppress(OSError, UserError):
             remove(Path(importlib.util.cache_from_source(str(file))))
-
-
-def _replay_import(module: str, source: Source) -> None:
-    """See what a module has read that the user's program imported itself. A reload would undo what it set there."""
-    statements = [statement for statement in ast.parse(source.code).body if not _defines(statement)]
-    if any(re.search(r"open|read|load", ast.unparse(statement)) for statement in statements):
-        import_a_copy(module, source.file)
 
 
 def _is_any_stale(sources: dict[str, Source]) -> bool:

@@ -10,8 +10,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from clue_ft.plugins.caller import ARRAY_MUTATORS, MUTATORS
-from clue_ft.plugins.environment import globals_of_the_job, globals_of_the_moment
-from clue_ft.plugins.source_code import Source
+from clue_ft.plugins.environment import globals_of_the_job, globals_of_the_moment, variables
+from clue_ft.plugins.module_globals import Global
+
+Trees = Mapping[str, ast.Module]  # by module, each after those that it imports
+Written = tuple[Global, Any]  # with its value in the source
 
 _LIBRARIES = ("math", "numpy", "torch")
 # The calls that give the same value each time and do nothing else, so that making them again is safe.
@@ -33,54 +36,66 @@ class Definition(NamedTuple):
         return self == (getattr(value, "__module__", None), qualname)
 
 
-class Written(NamedTuple):
-    module: str
-    name: str  # such as `GAMMA` or `Focal.gamma`
-    value: Any
+def assigned_names(trees: Trees) -> set[str]:
+    """Less those that say where the job runs."""
+    assigned = {name for tree in trees.values() for name in variables(tree, ast.Store)}
+    of_the_job = {name for tree in trees.values() for name in globals_of_the_job(tree)}
+    return _with_aliases(assigned - of_the_job, trees)
 
 
-def steady_names(sources: Mapping[str, Source]) -> set[str]:
-    """Those that an import assigns, less the ones whose values would vary without any script."""
-    trees = [ast.parse(source.code) for source in sources.values()]
-    names = {name for tree in trees for name in _stores(tree)} - _state_of_functions(trees)
-    for source in sources.values():
-        names -= globals_of_the_job(source.code) | globals_of_the_moment(source.code)
-    imports = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.alias)]
+def varying_names(trees: Trees) -> set[str]:
+    """Those whose values would vary without any script."""
+    of_the_moment = {name for tree in trees.values() for name in globals_of_the_moment(tree)}
+    return _with_aliases(of_the_moment | _state_of_functions(trees.values()), trees)
+
+
+def may_read_on_import(node: ast.AST) -> bool:
+    """Whether it makes a call that is not pure, outside the bodies of its functions."""
+    match node:
+        case ast.FunctionDef(args=defaults) | ast.Lambda(args=defaults):
+            return may_read_on_import(defaults)
+        case ast.Call(callee) if not _PURE.fullmatch(ast.unparse(callee).rpartition(".")[2]):
+            return True
+    return any(map(may_read_on_import, ast.iter_child_nodes(node)))
+
+
+def worked_out(trees: Trees) -> Iterator[Written]:
+    """Those that the source sets once, and that its code never changes."""
+    # An array also changes through its parts, as in `MEAN.data.mul_(0.9)`, which says nothing of a number of that name.
+    array_state = _names_along_changes(trees.values())
+    for place, value in _set_once(trees):
+        if not (hasattr(value, "shape") and place.attribute in array_state):
+            yield place, value
+
+
+def _with_aliases(names: set[str], trees: Trees) -> set[str]:
+    """Also the names under which other modules import them."""
+    imports = [node for tree in trees.values() for node in ast.walk(tree) if isinstance(node, ast.alias)]
     return names | {alias.asname for alias in imports if alias.asname and alias.name in names}
 
 
-def worked_out(sources: Mapping[str, Source]) -> Iterator[Written]:
-    """Those that the source sets once, and that its code never changes."""
-    trees = {module: ast.parse(source.code) for module, source in sources.items()}
-    # An array also changes through its parts, as in `MEAN.data.mul_(0.9)`, which says nothing of a number of that name.
-    array_state = _names_along_changes(trees.values())
-    for constant in _set_once(trees):
-        if not (hasattr(constant.value, "shape") and constant.name.rpartition(".")[2] in array_state):
-            yield constant
-
-
-def _set_once(trees: Mapping[str, ast.Module]) -> Iterator[Written]:
+def _set_once(trees: Trees) -> Iterator[Written]:
     known: dict[str, Any] = {}  # of all the modules, since each may import from those before it
     changed = list(_changed_in_place(trees.values(), MUTATORS))
     global_state = {name for owner, name in changed if not owner or owner in trees}
     class_state = {name for owner, name in changed if owner}
     for module, tree in trees.items():
-        stores = _stores(tree)
+        stores = Counter(variables(tree, ast.Store))
         for statement in tree.body:
             known |= _libraries_imported(statement)
             for name, value in _assigned(statement, known):
                 if stores[name] == 1 and name not in global_state:
                     known[name] = value
-                    yield Written(module, name, value)
+                    yield Global(module, name), value
             match statement:
                 case ast.FunctionDef(name, decorator_list=[]) | ast.ClassDef(name) if not stores[name]:
                     known[name] = Definition(module, name)
-                    yield Written(module, name, known[name])
+                    yield Global(module, name), known[name]
                 case ast.ImportFrom(origin, aliases, level) if level or origin in trees:
                     for alias in aliases:
                         name = alias.asname or alias.name
                         if alias.name in known and not stores[name]:
-                            yield Written(module, name, known[alias.name])
+                            yield Global(module, name), known[alias.name]
             if isinstance(statement, ast.ClassDef):
                 yield from _class_constants(module, statement.name, statement, known, class_state)
 
@@ -97,7 +112,7 @@ def _class_constants(
                 found[name] = Definition(module, f"{path}.{name}")
             case ast.ClassDef(name):
                 yield from _class_constants(module, f"{path}.{name}", statement, known, state)
-    yield from (Written(module, f"{path}.{name}", value) for name, value in found.items() if name not in state)
+    yield from ((Global(module, f"{path}.{name}"), value) for name, value in found.items() if name not in state)
 
 
 def _libraries_imported(statement: ast.stmt) -> dict[str, Any]:
@@ -147,11 +162,6 @@ def _computed(expression: ast.expr, names: dict[str, Any]) -> Any:
 def _plain(value: Any) -> Any:
     """A copy. Raises unless the value could be written as a literal."""
     return ast.literal_eval(repr(value))
-
-
-def _stores(tree: ast.Module) -> Counter[str]:
-    """How often it assigns to each name."""
-    return Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
 
 
 def _state_of_functions(trees: Iterable[ast.Module]) -> set[str]:

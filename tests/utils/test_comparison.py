@@ -1,23 +1,21 @@
-"""However a script changes a plug-in's loaded value, that counts. The import to compare it with harms nothing."""
+"""However a script changes a plug-in's loaded value, that counts."""
 
 import importlib
 import operator
-import pickle
 import random
 import sys
 from pathlib import Path
 from types import FunctionType
-from unittest import mock
 
 import pytest
 
-from clue_ft.plugins import caller, comparison, source_code
+from clue_ft.plugins import caller, comparison, second_import
+from clue_ft.plugins.ambient import ambient_of_sources
 from clue_ft.plugins.comparison import called_by_script
 from clue_ft.plugins.constants import constants_of
-from clue_ft.plugins.plugin import import_plugin
-from clue_ft.plugins.readings import readings_of
 from clue_ft.plugins.source_code import read_sources
 from clue_ft.results.folder import RunFolder
+from clue_ft.utils.errors import UserError
 from tests.corpus import write
 from tests.helpers import logged
 
@@ -93,7 +91,7 @@ def library(trains):
     if trains:
         constants_of(read_sources("mine"), "mine.loss")
         sys.modules["mine"].loss()
-    return {each.name for each in constants_of(read_sources("mine"), "mine.loss") if each.is_changed}
+    return {each.place.name for each in constants_of(read_sources("mine"), "mine.loss") if each.is_changed}
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -126,7 +124,7 @@ def test_a_drawn_value_is_compared_with_what_the_last_run_left(script):
 
 
 def test_a_script_that_tries_out_the_plug_in_has_changed_nothing_and_costs_no_import(script, monkeypatch):
-    monkeypatch.setattr(comparison, "fresh_fingerprints", None)
+    monkeypatch.setattr(comparison, "import_again", None)
     monkeypatch.setattr(caller, "_NAME_LOOKUPS", ())  # xdist starts its workers with `exec`
     assert script("mine.loss()", "print(mine.CALLS)") == set()
 
@@ -148,119 +146,78 @@ def test_a_changed_value_counts_as_the_script_gave_it_though_training_changes_it
     assert fingerprints() == given
 
 
-@pytest.mark.parametrize(
-    "parsing",
-    [
-        "ARGS, rest = parser.parse_known_args()",
-        "def options(): return parser.parse_known_args()[0]\nARGS = options()",
-        "ARGS = float(sys.argv[2])",
-    ],
-)
-def test_what_a_module_takes_from_the_command_line_counts(module, monkeypatch, parsing):
-    start = "import argparse, sys\nparser = argparse.ArgumentParser()\nparser.add_argument('--k')"
-    module("parsed", f"{start}\n{parsing}\ndef loss(): return ARGS")
-
-    def settings(*words):
-        monkeypatch.setattr(sys, "argv", ["script.py", *words])
-        sys.modules.pop("parsed", None)
-        return import_plugin("loss", "parsed.loss", {}).ambient.settings()
-
-    assert settings("--k", "4") == settings("--k", "4", "output_dir=elsewhere") != settings("--k", "5")
-
-
-@pytest.mark.filterwarnings("ignore")  # jieba's, on import
-def test_a_word_that_the_script_gives_jieba_counts(module, monkeypatch):
-    import jieba
-
-    segmenter = jieba.Tokenizer(write(Path("words.txt"), "借 5\n"))
-    segmenter.tmp_dir = Path.cwd()
-    monkeypatch.setattr(jieba, "dt", segmenter)
-    monkeypatch.setattr(jieba, "initialize", segmenter.initialize)
-    module("cutter", "import jieba\ndef loss(): return jieba.lcut('花呗')")
-    before = import_plugin("loss", "cutter.loss", {}).ambient.settings()
-    segmenter.add_word("花呗")
-    assert import_plugin("loss", "cutter.loss", {}).ambient.settings() != before
+# Values that no second import can vouch for.
+INCOMPARABLE = {
+    "drawn": "X = [random.random(), 2]",
+    "of the clock": "X = [time.time(), 2]",
+    "made by a program": "X = list(subprocess.check_output([sys.executable, '-c', 'print(12)']))",
+    "after a crash": "X = [1, 2]\nX += []\nif not hasattr(sys, 'is_first'): os._exit(3)",
+    "the plug-in's own state": "X = [1, 2]\ndef count(): X.append(1)",
+}
+HANDLINGS = [
+    "operator.setitem(odd.X, 0, 5)",
+    "for each in (odd.X, []): list.reverse(each)",
+    "odd.X.__imul__(2)",
+    "class Job: ...\njob = Job()\njob.held = odd.X\njob.held += [1]",
+    "bisect.insort(a=odd.X, x=0 if odd else 1)",
+    "from odd import X as given\nprint(list.pop(given))",
+    "bisect.insort(odd.getter(), 0)",
+]
+LOOKS = ["print(odd.X, len(odd.X))", "f'{odd.X}'", "first = odd.X[0]", "both = odd.X + [1]", "odd.X.copy()", "odd.X"]
 
 
-@pytest.mark.parametrize("decorator", ["cache", "lru_cache(2)"])
-@pytest.mark.parametrize("change", ["cached.words().add(word)", "held = cached.words()\nheld.add(word)"])
-def test_a_changed_result_of_a_cached_function_counts_and_cannot_be_sent(module, decorator, change):
-    module("cached", f"import functools\n@functools.{decorator}\ndef words(): return set()\ndef loss(): return words()")
+@pytest.fixture
+def odd(script, module, monkeypatch):
+    """Runs statements on a module that makes X in this way, and gives what a call of the library then counts."""
+    monkeypatch.setattr(sys, "is_first", True, raising=False)
 
-    def settings(word):
-        namespace = {"word": word, "import_plugin": import_plugin}
-        exec(f"import cached\n{change}\nplugin = import_plugin('loss', 'cached.loss', {{}})", namespace)
-        return namespace["plugin"].ambient
+    def run(making, *statements):
+        imports = "import os, random, subprocess, sys, time"
+        module("odd", f"{imports}\n{making}\ndef getter(): return X\ndef loss(): return X")
+        importlib.invalidate_caches()
+        sys.modules.pop("odd", None)
+        script("import odd")
+        namespace = {"settings": called_by_script()(lambda: ambient_of_sources(sources, "odd.loss", False).settings())}
+        sources = read_sources("odd")
+        lines = ["import bisect, operator, odd", *statements, "found = settings()"]
+        FunctionType(compile("\n".join(lines), "script.py", "exec"), namespace)()
+        return list(namespace["found"])
 
-    import_plugin("loss", "cached.loss", {})
-    assert settings("好").settings() == settings("好").settings() != settings("坏").settings()
-    with pytest.raises(TypeError, match="cache"):
-        pickle.dumps([constant.value for constant in settings("好").constants if constant.is_changed])
-
-
-def test_a_module_that_trains_as_it_is_imported_does_so_once(module):
-    module(
-        "eager",
-        """
-        from clue_ft.plugins.comparison import called_by_script
-        from clue_ft.plugins.plugin import import_plugin
-        import pathlib
-        K = list(pathlib.Path("k.txt").read_text())
-        def loss(): return K
-        list.clear(K)
-        with called_by_script():
-            pathlib.CALLS.append(import_plugin("loss", "eager.loss", {}).ambient.settings())
-        """,
-    )
-    write(Path("k.txt"), "1")
-    sys.path.insert(0, str(Path.cwd()))
-    importlib.invalidate_caches()
-    with mock.patch("pathlib.CALLS", [], create=True) as calls:
-        importlib.import_module("eager")
-    assert calls == [{}]
+    return run
 
 
-def users_files():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*") if "__pycache__" not in path.parts}
+@pytest.mark.parametrize("kind", INCOMPARABLE)
+def test_a_value_that_cannot_be_compared_counts_once_the_script_does_more_than_look(odd, kind):
+    assert odd(INCOMPARABLE[kind], *LOOKS) == []
+    for statement in random.Random(kind).sample(HANDLINGS, 3):
+        assert odd(INCOMPARABLE[kind], statement) == ["odd.X"], statement
 
 
-@pytest.mark.parametrize(
-    "effect",
-    [
-        "open('kept.txt', 'w').close()",
-        "with open('kept.txt', 'a') as file: file.write('again')",
-        "logging.FileHandler('kept.txt', 'w').close()",
-        "pathlib.Path('kept.txt').unlink(missing_ok=True)",
-        "os.replace('other.txt', 'kept.txt')",
-        "shutil.rmtree('folder', ignore_errors=True)",
-        "os.system('echo again > kept.txt')",
-        "def start(): sqlite3.connect('kept.txt').execute('create table t(a)')\nstart()",
-        "from safetensors.numpy import save_file\ndef start(): save_file({}, 'kept.txt')\nstart()",
-        "tempfile.mkdtemp(dir='folder')",
-        "print('imported')",
-    ],
-)
-def test_a_second_import_leaves_the_users_files_alone_and_sees_what_is_read_later(module, monkeypatch, capfd, effect):
-    monkeypatch.setattr(source_code, "_IMPORTED", {})
-    imports = "import logging, os, pathlib, shutil, sqlite3, tempfile"
-    module("writer", f"{imports}\n{effect}\nK = list(open('k.txt'))\ndef loss(): return K")
-    sys.path.insert(0, str(Path.cwd()))
-    files = [Path(name) for name in ("k.txt", "kept.txt", "other.txt", "folder/kept.txt")]
-    for file in files:
-        write(file, "")
-    write(Path("k.txt"), "1")
-    importlib.invalidate_caches()
-    list.clear(importlib.import_module("writer").K)
-    for file in files[1:]:
-        write(file, "" if "sqlite3" in effect else file.name)  # an empty file is a database
-    before = users_files()
-    capfd.readouterr()
-    with called_by_script():
-        plugin = import_plugin("loss", "writer.loss", {})
-    assert users_files() == before
-    assert not capfd.readouterr().out
-    assert Path("k.txt") in readings_of(plugin.readers)
-    assert list(plugin.ambient.settings()) == ["writer.K"]
+def test_an_import_that_never_ends_vouches_for_nothing(odd, monkeypatch):
+    monkeypatch.setattr(second_import, "_PATIENCE_SECONDS", 0.01)
+    assert odd("X = list('ab')", HANDLINGS[0]) == ["odd.X"]
+
+
+def test_a_file_that_the_script_closes_is_no_setting(odd):
+    assert odd("X = open('odd.log', 'w')", "odd.X.close()") == []
+
+
+def test_a_value_that_cannot_be_hashed_is_named(odd):
+    making = "class Odd(dict):\n    def __reduce_ex__(self, _): return Odd, (), None, map(int, 'x')\nX = Odd()"
+    assert odd(making, "print(odd.X)") == []
+    with pytest.raises(UserError, match=r"odd\.X, which cannot be hashed"):
+        odd(making, HANDLINGS[0])
+
+
+def test_a_value_is_compared_however_deeply_it_is_nested(odd):
+    making = "X = [0]\nfor _ in range(3000): X = [0, X]"
+    assert odd(making, "list(odd.X)") == []
+    assert odd(making, HANDLINGS[0]) == ["odd.X"]
+
+
+def test_an_object_whose_class_can_write_is_as_imported(odd):
+    making = "class Lexicon:\n    def keep(self, file): return [file.write(word) for word in self]\nX = Lexicon()"
+    assert odd(making, "held = odd.X") == []
 
 
 def test_finetune_trains_anew_on_a_value_that_a_library_function_has_changed(finetune, module):

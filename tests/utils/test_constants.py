@@ -114,7 +114,7 @@ def mine(module):
 
 
 def changed():
-    return {constant.name for constant in constants_of(read_sources("mine"), "mine.train") if constant.is_changed}
+    return {each.place.name for each in constants_of(read_sources("mine"), "mine.train") if each.is_changed}
 
 
 @pytest.mark.parametrize("seed", range(8))
