@@ -94,7 +94,6 @@ def _taker(steps: list[dis.Instruction], first: int, end: int, by_start: Mapping
         return ()
     for index in range(end, len(steps)):
         step = steps[index]
-        is_store = step.opname.startswith(("STORE", "RETURN"))
         if step.opname in ("BINARY_SUBSCR", "BINARY_SLICE", "LOAD_ATTR", "LOAD_METHOD"):
             continue
         if step.opname.startswith("CALL") and _spans(step, steps[first]):
@@ -102,10 +101,8 @@ def _taker(steps: list[dis.Instruction], first: int, end: int, by_start: Mapping
             return tuple(
                 each.argval for each in callee if _VARIABLE.fullmatch(each.opname) or each.opname in _ATTRIBUTE
             )
-        if _spans(step, steps[first]) or (is_store and index == end):
+        if _spans(step, steps[first]) or step.opname.startswith(("STORE", "RETURN", "POP_TOP")):
             return (step.opname,)
-        if is_store or step.opname == "POP_TOP":
-            break
     return ()
 
 

@@ -51,11 +51,14 @@ class Assignments:
 
     An assignment counts whether or not it has run yet. Where its owner or its name is known only as it runs, it counts
     for all that it could be. `own` names the functions in `modules` that are the plug-in itself, which are left out.
+    `entry` has the name by which the config knows the plug-in.
     """
 
-    def __init__(self, modules: Collection[str], own: Container[str]) -> None:
+    def __init__(self, modules: Collection[str], own: Container[str], entry: Container[str]) -> None:
         self._modules = modules
         self._own = own
+        self._entry = entry
+        self.calls_helper = False  # whether the code uses one of the plug-in's own functions other than that
         self._replaced: list[tuple[Any, str]] = []  # a module or a class, and its attribute
         self._subjects_of_computed_names: list[Any] = []
         self._handed_on: list[Any] = []  # what the code uses as a whole, and so may give another name
@@ -71,12 +74,9 @@ class Assignments:
 
     def include(self, owner: Any, name: str) -> bool:
         owners = [other for other, attribute in self._replaced if attribute == name]
-        if _is_among(owner, owners) or self.change_in_place(vars(owner)[name]):
+        if _is_among(owner, owners) or _is_among(vars(owner)[name], self._changed):
             return True
         return _is_among(_UNKNOWN, owners) and not _PYTHONS_OWN.fullmatch(name)
-
-    def change_in_place(self, *values: Any) -> bool:
-        return any(_is_among(value, self._changed) for value in values)
 
     def handles(self, value: Any) -> bool:
         """Whether the code does more with it than to look at it, and so could change it in some way."""
@@ -122,7 +122,11 @@ class Assignments:
 
     def _note_handling(self, use: Use, values: list[Any]) -> None:
         """`f(a.b)`, `a.b.f()`, `[a.b]` or `c = a.b`. To call `a.b` itself is only to try it out."""
-        if use.taken_by and not _READERS.fullmatch(use.taken_by[-1]) and not isinstance(values[-1], _IMMUTABLE):
+        if not use.taken_by or _READERS.fullmatch(use.taken_by[-1]) or isinstance(values[-1], _IMMUTABLE):
+            return
+        # An item of a dict or a list is mostly a number or a text, but a slice of an array shares its memory.
+        keeps_item = use.taken_by[-1].startswith("STORE") and "BINARY_SUBSCR" in use.operations
+        if not (keeps_item and isinstance(values[-1], dict | list)):
             self._handled += values[:-1] if use.taken_by == use.path else values
 
     def _note_change(self, use: Use, values: list[Any]) -> None:
@@ -197,6 +201,7 @@ class Assignments:
         is_own = function.__module__ in self._modules and function.__name__ in self._own
         self._names.update(globals_returned(code))
         self._handled += map(function.__globals__.get, globals_returned(code))
+        self.calls_helper |= is_own and function.__qualname__.partition(".")[0] not in self._entry
         if call in self._followed or code in self._running or is_own:
             return
         self._followed.add(call)
@@ -233,9 +238,9 @@ def _code_run_on_import(modules: Collection[str]) -> Iterator[tuple[CodeType, Na
 
 
 def _is_users(code: CodeType, namespace: Namespace) -> bool:
-    """Python's own frozen modules have no file, and a framework may be installed from a clone."""
+    """A framework may be installed from a clone."""
     package = str(namespace.get("__name__")).partition(".")[0]
-    return not (is_library(code.co_filename) or code.co_filename.startswith("<frozen") or package in FRAMEWORKS)
+    return not (is_library(code.co_filename) or package in FRAMEWORKS)
 
 
 def _values_along(path: Path, namespace: Namespace) -> list[Any]:

@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from clue_ft.plugins.cached_results import is_cached
 from clue_ft.plugins.guard import refuse_in_second_import
 from clue_ft.plugins.module_globals import Global
 from clue_ft.plugins.second_import import SecondImport, import_again
@@ -23,8 +24,9 @@ class Exposure(NamedTuple):
 
     loaded: list[Global]
     steady: set[Global]  # those that only a script would change
-    named: set[Global]  # those of the steady ones that it could get at
+    named: set[Global]  # those that it could get at
     handled: set[Global]  # those that it gives to code which may change them
+    filled: set[Global]  # caches and lazily loaded globals, which any call of the plug-in's code may have filled
 
 
 @dataclass
@@ -98,7 +100,9 @@ def changed_by_script(exposure: Exposure, modules: Collection[str]) -> list[Glob
         unexplained = _unexplained([each for each in reachable if each in suspects], reachable, modules)
         return [each for each in unexplained if _counts(each, each in exposure.handled)]
 
-    suspects = exposure.named | exposure.handled | {each for each in new if _history_of(each).has_unseen_inputs}
+    suspects = exposure.named | exposure.handled
+    suspects |= {each for each in new if _history_of(each).has_unseen_inputs}
+    suspects |= {each for each in exposure.filled if not _history_of(each).after_calls}  # from files read unseen
     # A value that has changed may be held by another, which the script never mentions.
     changed = changed_among(suspects) and changed_among(suspects | exposure.steady)
     call.judged.update(new)
@@ -132,15 +136,16 @@ def _counts(unexplained: Global, is_handled: bool) -> bool:
     """Whether it is a setting. A value that is drawn anew, or that a second import cannot make, may well be none."""
     history = _history_of(unexplained)
     if history.is_conclusive:
-        return True
+        return not (is_cached(unexplained.value) and _is_resource(unexplained.content.by_arguments))
     may_differ = is_handled or (history.has_unseen_inputs and None in history.on_import)
-    return may_differ and not _is_resource(unexplained.value)
+    return may_differ and not _is_resource(unexplained.content)
 
 
 def _is_resource(value: Any) -> bool:
-    """An open file, a connection or a temporary folder, which each process must make for itself."""
+    """An open file, a connection or a temporary path, which each process must make for itself."""
     if isinstance(value, str | os.PathLike):
-        return os.path.lexists(value)
+        path = os.fspath(value)
+        return os.path.lexists(path) or os.path.lexists(os.path.split(path)[0])  # since it may be gone already
     try:
         pickle.dumps(value)
     except Exception as error:  # any other refusal is of a lambda, or of data that is nested deeply

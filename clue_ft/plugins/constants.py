@@ -20,10 +20,19 @@ from clue_ft.plugins.comparison import (
     recover_readings,
 )
 from clue_ft.plugins.environment import command_line_parsers, globals_of_the_command_line, globals_of_the_job
-from clue_ft.plugins.fingerprint import object_fingerprint, value_fingerprint
+from clue_ft.plugins.fingerprint import object_fingerprint
 from clue_ft.plugins.module_globals import Global, globals_in
 from clue_ft.plugins.source_code import Source
-from clue_ft.plugins.written import Definition, Trees, assigned_names, may_read_on_import, varying_names, worked_out
+from clue_ft.plugins.written import (
+    Definition,
+    Trees,
+    assigned_names,
+    may_read_on_import,
+    names_loaded_lazily,
+    names_of_state,
+    names_of_the_moment,
+    worked_out,
+)
 from clue_ft.utils.errors import UserError
 
 _RECEIVED: set[Global] = set()  # by a worker, in which the user's script is not running
@@ -37,7 +46,7 @@ class Constant:
 
     @property
     def value(self) -> Any:
-        return getattr(self.place.owner, self.place.attribute, None)
+        return self.place.content
 
     @property
     def is_changed(self) -> bool:
@@ -72,21 +81,11 @@ class _Written(Constant):
         return object_fingerprint(value) != object_fingerprint(self.written)
 
 
-class _Cached(Constant):
-    """A function, whose cached results count in its place."""
-
-    @property
-    def value(self) -> CachedResults:
-        return CachedResults.of(self.place.value)
-
-    @property
-    def fingerprint(self) -> str:
-        return value_fingerprint(self.value.by_arguments)
-
-
 def receive(place: Global, value: Any) -> None:
     """In a worker, change a constant as the parent's program did."""
-    setattr(place.owner, place.attribute, value.held_by(place.value) if isinstance(value, CachedResults) else value)
+    if isinstance(value, CachedResults):
+        value = value.in_place_of(getattr(place.owner, place.attribute, None))
+    setattr(place.owner, place.attribute, value)
     _RECEIVED.add(place)
 
 
@@ -103,33 +102,46 @@ def constants_of(sources: Mapping[str, Source], target: str | None = None, is_un
     imported = [module for module in sources if module in sys.modules]
     present = [each for module in imported for each in globals_in(module)]
     written = {place: _Written(place, value) for place, value in worked_out(trees)}
-    # To try out the plug-in's own functions is not to set anything, though they may change its state.
-    own = _names_used(sources) | set(target.split(".")) if target else ()
-    assignments = Assignments(sources, own)
-    exposure = _exposure([each for each in present if each not in written], trees, assignments)
+    entry = set(target.split(".")) if target else set()
+    # To try out the plug-in is not to set anything, though that may change its state.
+    assignments = Assignments(sources, own=_names_used(sources) | entry if target else (), entry=entry)
+    helpers = list(sources)[:-1]  # whose changed values a later import may have used
+    has_changed_helper = any(each.is_changed for place, each in written.items() if place.module in helpers)
+    unwritten = [each for each in present if each not in written]
+    exposure = _exposure(unwritten, trees, assignments, is_all_named=has_changed_helper or assignments.calls_helper)
     if is_unseen and any(map(may_read_on_import, trees.values())):
         recover_readings(imported, exposure.loaded)
-    helpers = list(sources)[:-1]
-    if any(constant.is_changed for place, constant in written.items() if place.module in helpers):
-        exposure = exposure._replace(named=exposure.steady)  # since a later import may have used the changed value
     settings = changed_by_script(exposure, imported)
     # An assignment further down the script has not happened yet.
     settings += [each for each in _assigned(present, trees, assignments) if not is_as_imported(each)]
     settings += _parsed(present, trees)
     if assignments.uses_any(jieba_state.EDITS) or not _RECEIVED.isdisjoint(jieba_state.DICTIONARY):
         settings += jieba_state.used_by(sources)
-    caches = {each: _Cached(each) for each in present if _is_changed_cache(each, assignments)}
-    return list(({each: Constant(each) for each in settings} | caches | written).values())
+    return list(({each: Constant(each) for each in settings} | written).values())
 
 
-def _exposure(unwritten: list[Global], trees: Trees, assignments: Assignments) -> Exposure:
+def _exposure(unwritten: list[Global], trees: Trees, assignments: Assignments, is_all_named: bool) -> Exposure:
+    """`is_all_named` says that the script may have changed a value through the plug-in's own code."""
     assigned = assigned_names(trees)
-    varying = varying_names(trees)
-    loaded = [each for each in unwritten if each.attribute in assigned]
-    steady = {each for each in loaded if each.attribute not in varying}
-    named = {each for each in steady if assignments.may_use(each.attribute)}
-    handled = {each for each in loaded if assignments.handles(vars(each.owner)[each.attribute])}
-    return Exposure(loaded, steady, named, handled)
+    of_the_moment = names_of_the_moment(trees)
+    state = names_of_state(trees)
+    lazy = names_loaded_lazily(trees)
+    values = {each: vars(each.owner)[each.attribute] for each in unwritten}
+    loaded = [each for each in unwritten if each.attribute in assigned or _is_own_cache(values[each], trees)]
+    timeless = {each for each in loaded if each.attribute not in of_the_moment}
+    steady = {each for each in timeless if each.attribute not in state and not is_cached(values[each])}
+    filled = {each for each in timeless if _is_filled(values[each], is_lazy=each.attribute in lazy)}
+    named = {each for each in steady | filled if assignments.may_use(each.attribute)}
+    handled = {each for each in loaded if assignments.handles(values[each])}
+    return Exposure(loaded, steady, timeless if is_all_named else named, handled, filled)
+
+
+def _is_own_cache(value: Any, trees: Trees) -> bool:
+    return is_cached(value) and getattr(value, "__module__", None) in trees
+
+
+def _is_filled(value: Any, is_lazy: bool) -> bool:
+    return bool(value.cache_info().currsize) if is_cached(value) else is_lazy and value is not None
 
 
 def _assigned(present: list[Global], trees: Trees, assignments: Assignments) -> Iterator[Global]:
@@ -145,15 +157,6 @@ def _parsed(present: list[Global], trees: Trees) -> list[Global]:
     parsers = command_line_parsers(trees.values())
     parsed = {module: globals_of_the_command_line(tree, parsers) for module, tree in trees.items()}
     return [each for each in present if each.name in parsed[each.module]]
-
-
-def _is_changed_cache(place: Global, assignments: Assignments) -> bool:
-    """`words` in `mine.words().add("好")`, if it is cached and has been called."""
-    function = vars(place.owner)[place.attribute]
-    if not (is_cached(function) and function.cache_info().currsize):
-        return False
-    results = CachedResults.of(function).by_arguments.values()
-    return place in _RECEIVED or assignments.change_in_place(function, *results)
 
 
 def _names_used(sources: Mapping[str, Source]) -> set[str]:

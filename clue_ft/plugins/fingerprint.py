@@ -129,7 +129,7 @@ class _QuickWalk(_Walk):
 
 def _of_function(function: FunctionType) -> Iterator[Any]:
     code = function.__code__
-    installed = is_library(code.co_filename) or code.co_filename.startswith("<frozen")
+    installed = is_library(code.co_filename)
     yield from (function.__module__, function.__qualname__) if installed else (code,)
     if installed and hasattr(function, "__wrapped__"):  # by a decorator such as torch.no_grad
         yield function.__wrapped__

@@ -23,7 +23,11 @@ _EFFECTS = re.compile(
 )
 # Compiled code, as behind `torch.save`, writes without an event. So such calls are known by their names.
 _WRITERS = re.compile(r"(save|export|(im)?write(?!r$)|serialize(?!r$))\w*|dump|to_(parquet|feather|hdf|sql)")
+_DATABASES = re.compile(r"(.*\.)?((shelve|n?dbm|gnu|lmdb|zarr)\.open\w*|connect|DB|\w+Writer)(?<!DictWriter)")
+_OPENERS = re.compile(r".*(\.open\w*|File|Store|Dataset)")  # such as `h5py.File`, which write if their mode says so
+_WRITING_MODE = re.compile(r"[wax][+-]?|r\+")
 _NOTE = "__note_skipped__"  # the global through which a module reports a statement that failed
+_REFUSE = "__refuse__"  # and the one that it calls in place of a writer whose result it needs
 
 _skipped: list[BaseException] | None = None  # a list during a second import
 _unguarded: dict[CodeType, CodeType] = {}  # each function's code as it is written, by its code without writers
@@ -89,7 +93,7 @@ class _GuardedLoader(SourceFileLoader):
         return guarded
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module)[_NOTE] = _note_skipped
+        vars(module).update({_NOTE: _note_skipped, _REFUSE: refuse_in_second_import})
         super().exec_module(module)
 
     def _compiled(self, tree: ast.Module) -> CodeType:
@@ -100,12 +104,30 @@ class _WithoutWriters(ast.NodeTransformer):
     def __init__(self, own_functions: set[str]) -> None:
         self._own_functions = own_functions  # which may run, since their bodies are guarded
 
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        if isinstance(node.value, ast.Call) and self._may_write(node.value):
+            return ast.Expr(_in_place_of(node.value, ast.Constant(None)))
+        return self.generic_visit(node)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        callee = ast.unparse(node.func)
-        if callee in self._own_functions or not _WRITERS.fullmatch(callee.rpartition(".")[2]):
-            return self.generic_visit(node)
-        # The call stays in a branch that is never taken, so that each function keeps its closure and inner blocks.
-        return ast.IfExp(ast.Name(_NOTE, ast.Load()), ast.Constant(None), node)
+        if self._may_write(node):
+            return _in_place_of(node, ast.Call(ast.Name(_REFUSE, ast.Load()), [], []))
+        return self.generic_visit(node)
+
+    def _may_write(self, call: ast.Call) -> bool:
+        callee = ast.unparse(call.func)
+        if callee in self._own_functions:
+            return False
+        if _WRITERS.fullmatch(callee.rpartition(".")[2]) or _DATABASES.fullmatch(callee):
+            return True
+        arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+        texts = [str(argument.value) for argument in arguments if isinstance(argument, ast.Constant)]
+        return bool(_OPENERS.fullmatch(callee)) and any(map(_WRITING_MODE.fullmatch, texts))
+
+
+def _in_place_of(call: ast.Call, other: ast.expr) -> ast.expr:
+    """The call stays in a branch that is never taken, so that its function keeps its closure and inner blocks."""
+    return ast.IfExp(ast.Name(_REFUSE, ast.Load()), other, call)
 
 
 def _tolerated(statement: ast.stmt) -> ast.stmt:

@@ -7,6 +7,7 @@ from functools import reduce
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from clue_ft.plugins.cached_results import CachedResults, is_cached
 from clue_ft.plugins.fingerprint import value_fingerprint
 
 
@@ -31,10 +32,15 @@ class Global(NamedTuple):
     def value(self) -> Any:
         return getattr(self.owner, self.attribute)
 
+    @property
+    def content(self) -> Any:
+        """Its value, or the results of a cached function."""
+        return CachedResults.of(self.value, self.name) if is_cached(self.value) else self.value
+
     def fingerprint(self) -> str | None:
-        """Of its value in this process. None if it has none, or one that cannot be hashed."""
+        """Of its content in this process. None if it has none, or one that cannot be hashed."""
         with suppress(Exception):  # each library refuses in its own way
-            return value_fingerprint(self.value)
+            return value_fingerprint(self.content)
         return None
 
 

@@ -162,7 +162,7 @@ def _reader_of(frame: FrameType | None) -> Reader | None:
         code = frame.f_code
         if str(frame.f_globals.get("__name__")).partition(".")[0] == _OWN_PACKAGE:
             return None
-        if not (code.co_filename.startswith("<frozen") or is_library(code.co_filename)):
+        if not is_library(code.co_filename):
             return reader_for(code)
         if code.co_name == ON_IMPORT:
             return None

@@ -22,6 +22,7 @@ _PURE = re.compile(
     r"dict|(as_)?tensor|(Float|Long)Tensor|(as)?array|ones|zeros|full|eye|arange|linspace|\w+Loss"
     r"|float|long|sum|mean|log|exp|sqrt"
 )
+_READS = re.compile(r"\b(open|read\w*|load\w*|from_\w+|\w*from(file|txt)|connect)\(")
 
 
 class Definition(NamedTuple):
@@ -43,10 +44,21 @@ def assigned_names(trees: Trees) -> set[str]:
     return _with_aliases(assigned - of_the_job, trees)
 
 
-def varying_names(trees: Trees) -> set[str]:
-    """Those whose values would vary without any script."""
-    of_the_moment = {name for tree in trees.values() for name in globals_of_the_moment(tree)}
-    return _with_aliases(of_the_moment | _state_of_functions(trees.values()), trees)
+def names_of_the_moment(trees: Trees) -> set[str]:
+    return _with_aliases({name for tree in trees.values() for name in globals_of_the_moment(tree)}, trees)
+
+
+def names_of_state(trees: Trees) -> set[str]:
+    """Of what the functions change, which a script's trial of the plug-in or a prediction changes too."""
+    return _with_aliases(_changed_by(_functions(trees)), trees)
+
+
+def names_loaded_lazily(trees: Trees) -> set[str]:
+    """Of what a function changes that reads a file, as in `if WORDS is None: WORDS = read_words()`."""
+    functions = _functions(trees)
+    readers = {function.name for function in functions if _READS.search(ast.unparse(function))}
+    loaders = [each for each in functions if readers.intersection([each.name, *variables(each, ast.Load)])]
+    return _changed_by(loaders)
 
 
 def may_read_on_import(node: ast.AST) -> bool:
@@ -164,10 +176,12 @@ def _plain(value: Any) -> Any:
     return ast.literal_eval(repr(value))
 
 
-def _state_of_functions(trees: Iterable[ast.Module]) -> set[str]:
-    """The names of what they change, which a script's trial of the plug-in or a prediction changes too."""
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+def _functions(trees: Trees) -> list[ast.FunctionDef]:
+    return [node for tree in trees.values() for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+
+
+def _changed_by(functions: list[ast.FunctionDef]) -> set[str]:
+    nodes = [node for function in functions for node in ast.walk(function)]
     rebound = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
     return rebound | _names_along_changes(functions)
 

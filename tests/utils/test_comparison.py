@@ -129,6 +129,15 @@ def test_a_script_that_tries_out_the_plug_in_has_changed_nothing_and_costs_no_im
     assert script("mine.loss()", "print(mine.CALLS)") == set()
 
 
+def test_a_call_of_its_helper_is_no_trial(odd):
+    making = "X = [1]\ndef note(x): X.append(x)\ndef step(): note(1)"
+    assert odd(making, "odd.note(5)") == ["odd.X"]
+
+
+def test_a_slice_of_a_drawn_array_shares_its_memory(odd):
+    assert odd("import numpy\nX = numpy.random.rand(3)", "head = odd.X[:1]", "head += 1") == ["odd.X"]
+
+
 def test_an_assignment_that_has_not_run_yet_is_no_change(script):
     assert script("if trains: mine.A = mine.NOISE = 1") == {"NOISE"}
 

@@ -1,6 +1,9 @@
 """A second import shows what a module has read that the script imported itself, and harms nothing."""
 
+import dbm
 import importlib
+import os
+import shelve
 import sys
 from pathlib import Path
 from unittest import mock
@@ -44,7 +47,7 @@ def program(module, monkeypatch):
         "def K(words=pathlib.Path('k.txt').read_text()): return words",
         "def save_dir(): return '.'\nK = pathlib.Path(save_dir(), 'k.txt').read_text()",
         "K = pathlib.Path(helper.save_dir(), 'k.txt').read_text()",
-        "def made():\n    os.makedirs('log.d', exist_ok=True)\n    return pathlib.Path('k.txt').read_text()\nK = made()",
+        "def made():\n    os.makedirs('logs', exist_ok=True)\n    return pathlib.Path('k.txt').read_text()\nK = made()",
         "K = []\nfor name in ['k.txt']:\n    pathlib.Path('log').touch()\n    K.append(pathlib.Path(name).read_text())",
         "def build():\n    global K\n    os.system('cd .')\n    K = pathlib.Path('k.txt').read_text()\nbuild()",
         "try:\n    open('log', 'w').close()\n    K = pathlib.Path('k.txt').read_text()\nexcept OSError:\n    K = ''",
@@ -57,6 +60,33 @@ def test_an_edit_to_what_the_scripts_own_import_has_read_counts(program, code):
     assert program(code) == first
     write(Path("k.txt"), "2")
     assert program(code) != first
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import functools\n@functools.cache\ndef K(): return pathlib.Path('k.txt').read_text()",
+        "import functools\ndef read(): return pathlib.Path('k.txt').read_text()\nK = functools.lru_cache(1)(read)",
+        "W = None\ndef K():\n    global W\n    W = W or pathlib.Path('k.txt').read_text()",
+        "W = {}\ndef text(): return pathlib.Path('k.txt').read_text()\ndef K(): W or W.update(k=text())",
+    ],
+)
+def test_so_does_one_to_what_a_trial_call_has_read_and_kept(program, code):
+    def trial():
+        importlib.import_module("own").loss()()
+
+    write(Path("k.txt"), "1")
+    first = program(code, trial)
+    assert program(code, trial) == first
+    write(Path("k.txt"), "2")
+    assert program(code, trial) != first
+
+
+@pytest.mark.parametrize("opening", ["shelve.open('store')", "shelve.open('store', 'n')", "dbm.open('store', 'c')"])
+def test_a_database_is_written_once(program, opening):
+    program(f"import dbm, shelve\nK = 1\nwith {opening} as store: store['by'] = str(os.getpid())")
+    with (shelve if "shelve" in opening else dbm).open("store", "r") as store:
+        assert int(store["by"]) == os.getpid()
 
 
 def test_so_does_a_file_that_the_script_chose_through_a_helper(program):
@@ -78,7 +108,7 @@ def test_a_modules_change_to_a_helper_is_made_once(program):
 
 def test_a_log_a_temporary_folder_and_a_draw_are_no_settings(program):
     code = "import random, tempfile\nK = [random.random()]\nTMP = tempfile.mkdtemp(dir='.')\nLOG = open('log', 'w')"
-    assert program(code) == ({}, {})
+    assert program(f"{code}\nwith tempfile.TemporaryDirectory() as gone: pass") == ({}, {})
     sys.modules["own"].LOG.close()
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from clue_ft.plugins import constants
+from clue_ft.plugins.comparison import called_by_script
 from clue_ft.plugins.plugin import from_object, import_plugin
 from tests.corpus import write
 
@@ -103,8 +104,14 @@ def loss(): return words()
 
 
 @pytest.mark.parametrize("decorator", ["cache", "lru_cache(2)", "lru_cache(3, typed=True)"])
-@pytest.mark.parametrize("call", ["words()", "words('a')", "words(1, kind='b')"])
-@pytest.mark.parametrize("change", ["cached.{}.add(word)", "held = cached.{}\nheld.add(word)"])
+@pytest.mark.parametrize(
+    ("call", "change"),
+    [
+        ("words()", "cached.{}.add(word)"),
+        ("words('a')", "held = cached.{}\nheld |= {{word}}"),
+        ("words(1, kind='b')", "set.add(cached.{}, word)"),
+    ],
+)
 def test_a_changed_result_of_a_cached_function_counts_and_reaches_a_worker(
     module, monkeypatch, decorator, call, change
 ):
@@ -112,7 +119,7 @@ def test_a_changed_result_of_a_cached_function_counts_and_reaches_a_worker(
     module("cached", CACHED.format(decorator))
 
     def after(statement, word=None):
-        namespace = {"word": word, "import_plugin": import_plugin}
+        namespace = {"word": word, "import_plugin": called_by_script()(import_plugin)}
         exec(f"import cached\n{statement}\nplugin = import_plugin('loss', 'cached.loss', {{}})", namespace)
         return namespace["plugin"].ambient
 
@@ -127,3 +134,16 @@ def test_a_changed_result_of_a_cached_function_counts_and_reaches_a_worker(
     constants.receive(place, pickle.loads(sent))
     assert eval(call, vars(cached)) == {"好", "坏"}
     assert after("").settings() == settings
+
+
+def test_another_cached_function_in_its_place_counts_by_its_code(module):
+    module("cached", CACHED.format("cache"))
+    import_plugin("loss", "cached.loss", {})
+
+    def settings(result):
+        namespace = {"import_plugin": import_plugin}
+        script = f"import cached, functools\ncached.words = functools.cache(lambda: {result})"
+        exec(f"{script}\nplugin = import_plugin('loss', 'cached.loss', {{}})", namespace)
+        return namespace["plugin"].ambient.settings()
+
+    assert settings(1) == settings(1) != settings(2)
