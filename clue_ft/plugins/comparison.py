@@ -7,6 +7,7 @@ a value that may have changed counts as changed.
 import os
 import pickle
 import sys
+import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -143,6 +144,8 @@ def _counts(unexplained: Global, is_handled: bool) -> bool:
 
 def _is_resource(value: Any) -> bool:
     """An open file, a connection or a temporary path, which each process must make for itself."""
+    if isinstance(value, tempfile.TemporaryDirectory):  # which can be pickled, unlike a temporary file
+        return True
     if isinstance(value, str | os.PathLike):
         path = os.fspath(value)
         return os.path.lexists(path) or os.path.lexists(os.path.split(path)[0])  # since it may be gone already

@@ -112,6 +112,14 @@ def test_a_log_a_temporary_folder_and_a_draw_are_no_settings(program):
     sys.modules["own"].LOG.close()
 
 
+@pytest.mark.parametrize("kind", ["TemporaryDirectory", "NamedTemporaryFile", "TemporaryFile", "SpooledTemporaryFile"])
+def test_a_temporary_object_that_the_module_keeps_is_no_setting(program, kind):
+    code = f"import tempfile\nK = 1\nTMP = tempfile.{kind}(dir='.')"
+    found = program(code)
+    with sys.modules["own"].TMP:
+        assert found == ({}, {})
+
+
 def test_a_module_that_calls_nothing_as_it_is_imported_is_imported_once(program, monkeypatch):
     monkeypatch.setattr(comparison, "import_again", None)
     assert program("K = dict(a=1)\ndef later(): return open('k.txt')") == ({}, {})
