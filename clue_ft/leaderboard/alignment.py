@@ -1,6 +1,7 @@
 """Do a file's predictions line up with a test set: as many rows, in the same order, or the same keys?"""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,7 +24,7 @@ def against_examples(predictions: Predictions, task: TaskConfig, examples: Seque
     elif len(predictions.ids) != len(ids):
         yield wrong_count(len(predictions.ids), len(ids))
     else:
-        yield from _order(predictions.ids, _as_numbers(predictions.ids) == ids, sorted(ids, key=str))
+        yield from _order(predictions.ids, _as_numbers(predictions.ids) == _as_numbers(ids), _as_numbers(ids))
         beyond = [
             row
             for row, (answer, example) in enumerate(zip(predictions.answers, examples, strict=True), 1)
@@ -42,7 +43,7 @@ def against_pins(predictions: Predictions, task: TaskConfig, test: TestSet) -> I
         yield wrong_count(len(ids), test.rows)
     elif test.first_id is not None:
         official = range(int(test.first_id), int(test.first_id) + len(ids))
-        yield from _order(ids, digest(_as_numbers(ids)) == test.ids, sorted(official, key=str))
+        yield from _order(ids, digest(_as_numbers(ids)) == test.ids, official)
     elif test.ids not in (None, digest(_as_numbers(ids))) and _as_numbers(ids) != list(range(len(ids))):
         yield "does not have the test file's ids in their order. Copy each row's id, and keep the rows' order."
 
@@ -57,21 +58,44 @@ def wrong_count(found: int, expected: int) -> str:
     return f"has {found:,} rows, and the test set {expected:,}. Write one row for each row of the test file."
 
 
-def _order(predicted: list[Any], in_file_order: bool, official_ids: list[Any]) -> Iterator[str]:
-    """The leaderboard pairs rows by position and ignores ids. They matter here as evidence of a shuffle."""
-    ids, lines = _as_numbers(predicted), list(range(len(predicted)))
-    if in_file_order or ids == lines:
+def are_line_numbers(ids: list[Any], first: int) -> bool:
+    """Whether each row that has an id has its line's number."""
+    return all(key in (line, None) for line, key in enumerate(_as_numbers(ids), first))
+
+
+def _order(predicted: list[Any], in_file_order: bool, official_ids: Iterable[Any]) -> Iterator[str]:
+    """Where most rows have the test file's ids, or line numbers, each row must have its own.
+
+    The leaderboard pairs rows by position and ignores ids. They matter as evidence of rows moved, lost or repeated.
+    """
+    ids, count = _as_numbers(predicted), len(predicted)
+    given, official = Counter(map(str, ids)), Counter(map(str, official_ids))
+    if in_file_order or are_line_numbers(ids, 0) or len(given) == 1:
         return
-    as_text = sorted(ids, key=str)
     # Counting lines from 1 cannot be told from sorting a file whose shuffled ids start at 1, as CSL's do.
-    if as_text in (official_ids, sorted(lines, key=str)):
+    if are_line_numbers(ids, 1) and given != official:
+        return
+    numberings = [official, *(Counter(map(str, range(first, first + count))) for first in (0, 1))]
+    nearest = min(numberings, key=lambda numbering: (numbering - given).total())
+    if sum(given[key] for key in nearest) <= count / 2:
+        return
+    if missing := nearest - given:
+        fault = f"lacks the ids {some(missing)}, and has repeated or unknown ones ({some(given - nearest)})"
+    else:
+        as_text = sorted(ids, key=str)
         as_numbers = sorted(as_text, key=lambda key: len(str(key)))
-        how = "re-sorted by id" if ids in (as_text, as_numbers) else "out of order"
-        yield (
-            f"has its rows {how}. The leaderboard pairs rows by position, so keep the test file's order, "
-            "with its ids or with line numbers from 0."
-        )
+        fault = f"has its rows {'re-sorted by id' if ids in (as_text, as_numbers) else 'out of order'}"
+    yield (
+        f"{fault}. The leaderboard pairs rows by position, so keep the test file's order, "
+        "and give each row its `id` field or its line number from 0."
+    )
 
 
 def _as_numbers(ids: list[Any]) -> list[Any]:
-    return [int(key) if isinstance(key, str) and len(key) < 19 and key.isdecimal() else key for key in ids]
+    return [int(key) if _is_whole_number(key) else key for key in ids]
+
+
+def _is_whole_number(key: object) -> bool:
+    if isinstance(key, str):
+        return len(key) < 19 and key.isdecimal()
+    return isinstance(key, float) and key.is_integer()

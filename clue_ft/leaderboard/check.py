@@ -23,6 +23,7 @@ from clue_ft.utils.errors import MissingData, UserError, some, unknown
 # Generous enough for a file that also holds its texts, escaped and indented.
 _BYTES_A_ROW, _SEPARATORS_A_ROW = 8192, 60
 _BLANKS_A_LINE, _ROWS_IF_UNKNOWN = 10, 10_000
+_HOW_TO_ZIP = "Make it with `zip -j submit.zip *_predict.json`."
 
 
 @dataclass
@@ -46,7 +47,7 @@ def check_zip(
     path: Path, board: Board, data_dir: str | None = None, made_from: dict[str, Provenance] | None = None
 ) -> Report:
     """`made_from` says, by file name, what the predictions were made on, where that is known."""
-    archive = open_zip(path).root
+    archive = open_zip(path, _HOW_TO_ZIP).root
     names = {PurePosixPath(name).name for name in archive.namelist() if not PurePosixPath(name).name.startswith(".")}
     if board.by_split:
         other = load_board(board.by_split)
@@ -85,7 +86,7 @@ class _Checker:
         self.report.problems += [f"There are {n} files for {slot}. Keep one." for slot, n in present.items() if n > 1]
         wanted = [str(slot) for slot in self.slots.values() if slot.task.name in self.board.tasks]
         if not present:
-            self.report.problems.append(f"The zip holds no predictions for {self.board.name}. Add some.")
+            self.report.problems.append(f"The zip holds no predictions for {self.board.name}. {_HOW_TO_ZIP}")
         elif missing := [slot for slot in wanted if slot not in present]:
             self.report.notes.append(f"This is a partial submission, without {some(missing, 12)}.")
         return self.report
@@ -94,10 +95,7 @@ class _Checker:
         names = [entry.filename for entry in archive.infolist() if not entry.is_dir()]
         litter = [name for name in names if "__MACOSX/" in name or PurePosixPath(name).name.startswith(".")]
         if litter:
-            self.report.problems.append(
-                f"The zip holds hidden or __MACOSX files ({some(litter)}). "
-                "Make it with `zip -j submit.zip *_predict.json`."
-            )
+            self.report.problems.append(f"The zip holds hidden or __MACOSX files ({some(litter)}). {_HOW_TO_ZIP}")
         members = [name for name in names if name not in litter]
         if folders := sorted({str(PurePosixPath(name.replace("\\", "/")).parent) for name in members} - {"."}):
             self.report.problems.append(
@@ -111,7 +109,9 @@ class _Checker:
         for right, slot in self.slots.items():
             ending = f"_{slot.split}.json" if slot.split else ".json"
             stale = (known.replace(".json", ending) for known in slot.task.stale_names)
-            if name.lower() in (known.lower() for known in (right, *stale)):
+            # An editor may add an extension of its own, which a file manager then hides.
+            spellings = (f"{known}{added}".lower() for known in (right, *stale) for added in ("", ".txt", ".json"))
+            if name.lower() in spellings:
                 self.report.problems.append(f"{name} is a stale or wrong name, which scores 0. Rename it to {right}.")
                 return slot
             for test in slot.task.tests:

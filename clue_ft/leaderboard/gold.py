@@ -9,7 +9,7 @@ from clue_ft.data.examples import Answer
 from clue_ft.data.io.records import Document
 from clue_ft.data.io.text import read_text
 from clue_ft.data.splits import Split
-from clue_ft.leaderboard.alignment import against_examples
+from clue_ft.leaderboard.alignment import against_examples, are_line_numbers
 from clue_ft.leaderboard.predictions import read_predictions
 from clue_ft.utils.errors import UserError, some
 
@@ -31,7 +31,9 @@ def answers_for(gold: Split, file: Path, task: TaskConfig) -> list[Answer | None
         return answers
     if len(predictions.ids) == len(gold.examples) + len(gold.left_out):
         rows = [row for row in range(len(predictions.ids)) if row not in gold.left_out]
-        predictions.ids = [predictions.ids[row] for row in rows]
+        is_numbered = any(are_line_numbers(predictions.ids, first) for first in (0, 1))
+        # Gaps in line numbers would look like lost rows.
+        predictions.ids = predictions.ids[: len(rows)] if is_numbered else [predictions.ids[row] for row in rows]
         predictions.answers = [predictions.answers[row] for row in rows]
     if problems := list(against_examples(predictions, task, gold.examples)):
         raise UserError(f"Against {gold.source}, {file} " + " It also ".join(problems))

@@ -59,7 +59,8 @@ def _keyed_answers(values: list[Node], predictions: Predictions) -> list[Node | 
 def _row_answers(document: Document, values: list[Node], key: str, predictions: Predictions) -> list[Node | None]:
     rows = values[0].items() if len(values) == 1 and isinstance(values[0].value, list) else values
     if not any(isinstance(row.value, dict) and key in row.value for row in rows):
-        raise values[0].error(f'this task takes one JSON object a line, such as {{"id": 0, "{key}": ...}}.')
+        example = f'{{"id": 0, "{key}": ...}}'
+        raise values[0].error(f'no row has a "{key}". This task takes one JSON object a line, such as {example}.')
     if rows is not values or len(document.text.removesuffix("\n").split("\n")) != len(rows):
         shape = "is a JSON array" if rows is not values else "has blank lines, or rows that are not one a line"
         predictions.layout_problems.append(f"{document.name} {shape}. Write exactly one JSON object a line.")

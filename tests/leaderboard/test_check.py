@@ -66,6 +66,9 @@ def test_harmless_differences(check, name, content):
     [
         ("ocnli_predict.json", rows(3000, ("neutral", "entailment")), "Rename it to ocnli_50k_predict.json"),
         ("AFQMC_predict.json", AFQMC, "Rename it to afqmc_predict.json"),
+        ("afqmc_predict.json.txt", AFQMC, "Rename it to afqmc_predict.json"),
+        ("afqmc_predict.json", AFQMC.replace('"label"', '"pred"'), 'no row has a "label"'),
+        ("afqmc_predict.json", rows(0, ids=range(2, 3863)), "lacks the ids 1, and has repeated or unknown ones (3862)"),
         ("afqmc_predict.json", rows(3860), "has 3,860 rows, and the test set 3,861"),
         ("cluewsc11_predict.json", rows(290, WSC), "is for test version 1.0"),
         ("c311_predict.json", rows(3892, (0, 1)), "is for test version 1.0"),
@@ -95,7 +98,7 @@ def test_harmless_differences(check, name, content):
         ("chid11_predict.json", blanks(20000).replace("{", '{"#idiom623387#": 0, '), "repeats the keys #idiom623387#"),
         ("chid11_predict.json", blanks(20000, answer=lambda row: "一心一意"), "index as a number, from 0 to 9"),
     ],
-    ids=range(26),
+    ids=range(29),
 )
 def test_each_fault_is_named_once_with_its_cure(check, name, content, message):
     finished = check({name: content})
@@ -139,7 +142,7 @@ def test_local_data_names_keys_and_options(check, data_dir):
 def test_an_empty_zip_and_no_zip(check, refusal, tmp_path):
     assert check({}).status == 1
     (tmp_path / "submit.zip").write_text("rar")
-    assert "as a zip" in refusal("check", "submit.zip")
+    assert "as a zip: File is not a zip file. Make it with `zip" in refusal("check", "submit.zip")
     assert "No such file" in refusal("check", "absent.zip")
 
 

@@ -63,11 +63,11 @@ def is_present(task: TaskConfig, folder: Path) -> bool:
     return bool(task.source.archive) and folder.is_dir() and bool(_homes(task, folder))
 
 
-def open_zip(file: File) -> zipfile.Path:
+def open_zip(file: File, cure: str = "Get a fresh copy.") -> zipfile.Path:
     try:
         archive = zipfile.ZipFile(file if isinstance(file, Path) else io.BytesIO(read_bytes(file)))
     except (OSError, *ZIP_ERRORS) as error:
-        raise UserError(f"Cannot open {file} as a zip: {first_line(error)}. Get a fresh copy.") from error
+        raise UserError(f"Cannot open {file} as a zip: {first_line(error)}. {cure}") from error
     archive.filename = str(file)
     return zipfile.Path(archive)
 
