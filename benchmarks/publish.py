@@ -31,7 +31,7 @@ REFERENCE = ROOT / "conf/reference.yaml"
 
 _NOTICE = "Written by `python -m benchmarks.publish` from benchmarks/full_runs/."
 _TABLE = re.compile(rf"(?<=<!-- {re.escape(_NOTICE)} -->\n\n)(\|.*\n)+")
-_HEADER = "| Task | Command, of one seed | Dev, best | Dev, last | Published dev | Processor | Precision | Time |"
+_HEADER = "| Task | Command | Dev, best | Dev, last | Published dev | Processor | Precision | Time |"
 _EARLIER_STAGE = ("train.transfer", "train.tapt", "train.tapt_lr")
 
 
