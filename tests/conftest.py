@@ -22,6 +22,7 @@ import runpy
 import subprocess
 import sys
 import textwrap
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -34,6 +35,7 @@ from omegaconf import OmegaConf
 
 import clue_ft
 from clue_ft.cli import main
+from clue_ft.config import catalog
 from clue_ft.training import devices
 from tests import corpus
 
@@ -237,3 +239,11 @@ def gpu_path(monkeypatch):
     """The CPU takes the branches that a GPU would."""
     for name in ("attention", "dropout", "unpadded"):
         monkeypatch.setattr(f"clue_ft.backbones.{name}.is_eager_cpu", lambda tensor: False)
+
+
+@pytest.fixture
+def released_reference_scores(monkeypatch):
+    """Reports show TNEWS's reference score alone: each full run since the releases adds one that they lacked."""
+    scores = {kind: catalog.load_scores(kind) for kind in ("published", "reference")}
+    scores["reference"] = [replace(row, scores={"tnews": row.scores["tnews"]}) for row in scores["reference"]]
+    monkeypatch.setattr(catalog, "load_scores", scores.get)

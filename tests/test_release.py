@@ -71,6 +71,7 @@ def test_an_unfinished_run_resumes(cli, monkeypatch, command):
     assert_as_released(RunFolder.open(Path("unfinished")), CURVES[command])
 
 
+@pytest.mark.usefixtures("released_reference_scores")
 def test_reports_and_zips(cli):
     assert cli("report", "finished").out == ANSWERS["report"]
     assert cli("report", "finished", "--configs").out == ANSWERS["configs"]

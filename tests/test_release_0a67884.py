@@ -3,13 +3,11 @@
 import json
 import re
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import clue_ft
-from clue_ft.config import catalog
 from clue_ft.pipeline.configure import configure
 from clue_ft.pipeline.inputs import load_inputs
 from clue_ft.pipeline.run_folder import choose_folder
@@ -55,11 +53,8 @@ def test_an_unfinished_run_resumes(cli, command):
     assert_as_released(run_of(finished), RECORD["curves"][command])
 
 
-def test_reports_and_zips(cli, monkeypatch):
-    scores = {kind: catalog.load_scores(kind) for kind in ("published", "reference")}
-    # That commit had one full run, and each later one adds a reference score.
-    scores["reference"] = [replace(row, scores={"tnews": row.scores["tnews"]}) for row in scores["reference"]]
-    monkeypatch.setattr(catalog, "load_scores", scores.get)
+@pytest.mark.usefixtures("released_reference_scores")
+def test_reports_and_zips(cli):
     assert cli("report", "finished").out == RECORD["report"]
     assert cli("report", "finished", "--configs").out == RECORD["configs"]
     account = cli("submit", "finished", "--unofficial", "--data-dir", "data").out
