@@ -24,7 +24,8 @@ def against_examples(predictions: Predictions, task: TaskConfig, examples: Seque
     elif len(predictions.ids) != len(ids):
         yield wrong_count(len(predictions.ids), len(ids))
     else:
-        yield from _order(predictions.ids, _as_numbers(predictions.ids) == _as_numbers(ids), _as_numbers(ids))
+        official = _as_numbers(ids)
+        yield from _order(predictions.ids, _as_numbers(predictions.ids) == official, official)
         beyond = [
             row
             for row, (answer, example) in enumerate(zip(predictions.answers, examples, strict=True), 1)
@@ -69,8 +70,10 @@ def _order(predicted: list[Any], in_file_order: bool, official_ids: Iterable[Any
     The leaderboard pairs rows by position and ignores ids. They matter as evidence of rows moved, lost or repeated.
     """
     ids, count = _as_numbers(predicted), len(predicted)
+    if in_file_order or are_line_numbers(ids, 0):
+        return
     given, official = Counter(map(str, ids)), Counter(map(str, official_ids))
-    if in_file_order or are_line_numbers(ids, 0) or len(given) == 1:
+    if len(given) == 1:  # one id for every row says nothing of their order
         return
     # Counting lines from 1 cannot be told from sorting a file whose shuffled ids start at 1, as CSL's do.
     if are_line_numbers(ids, 1) and given != official:
