@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from clue_ft.answers.registry import answer_type_of
 from clue_ft.config.schema import TaskConfig
@@ -31,10 +32,17 @@ def answers_for(gold: Split, file: Path, task: TaskConfig) -> list[Answer | None
         return answers
     if len(predictions.ids) == len(gold.examples) + len(gold.left_out):
         rows = [row for row in range(len(predictions.ids)) if row not in gold.left_out]
-        is_numbered = any(are_line_numbers(predictions.ids, first) for first in (0, 1))
+        is_numbered = _is_numbered_by_line(predictions.ids, gold)
         # Gaps in line numbers would look like lost rows.
         predictions.ids = predictions.ids[: len(rows)] if is_numbered else [predictions.ids[row] for row in rows]
         predictions.answers = [predictions.answers[row] for row in rows]
     if problems := list(against_examples(predictions, task, gold.examples)):
         raise UserError(f"Against {gold.source}, {file} " + " It also ".join(problems))
     return predictions.answers
+
+
+def _is_numbered_by_line(ids: list[Any], gold: Split) -> bool:
+    """Numbers from 1 may instead be the gold file's own shuffled ids, sorted."""
+    own = [example.id for example in gold.examples]
+    is_shuffled = set(own) <= set(range(1, len(ids) + 1)) and own != sorted(own)
+    return are_line_numbers(ids, 0) or (are_line_numbers(ids, 1) and not is_shuffled)

@@ -68,3 +68,22 @@ def test_score_pairs_rows_around_an_unlabelled_one_and_refuses_a_repeat(cli, ref
     (tmp_path / "repeat.json").write_text(lines([*rows[:5], rows[4]]))
     assert json.loads(cli("score", "ocnli", "whole.json", "--gold", "gold.json").out)["accuracy"] == 100
     assert "repeated or unknown" in refusal("score", "ocnli", "repeat.json", "--gold", "gold.json")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_score_tells_lines_from_1_from_sorted_ids_despite_an_unlabelled_row(cli, refusal, tmp_path, seed):
+    rng, count = random.Random(seed), 12
+    labels = rng.choices(["neutral", "entailment", "contradiction"], k=count)
+    rows = [{"id": line, "label": label} for line, label in enumerate(labels, 1)]
+    (tmp_path / "rows.json").write_text(lines(rows))
+    labels[seed] = "-"
+
+    def command(ids):
+        gold = zip(ids, labels, strict=True)
+        text = lines({"id": key, "sentence1": "甲", "sentence2": "乙", "label": label} for key, label in gold)
+        (tmp_path / "gold.json").write_text(text, encoding="utf-8")
+        return "score", "ocnli", "rows.json", "--gold", "gold.json"
+
+    for ids in (range(count), range(1, count + 1), rng.sample(range(100, 200), count)):
+        assert json.loads(cli(*command(ids)).out)["accuracy"] == 100
+    assert "pairs rows by position" in refusal(*command(rng.sample(range(1, count + 1), count)))
